@@ -1,0 +1,1 @@
+"""Trains, encodes and decodes arrays, one package a method."""

@@ -1,0 +1,59 @@
+"""Decodes one group: up to 16 slices that depend on nothing but a model."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.method import Method, decoder
+from tsvq_codec.codecs.scene import Canvas
+from tsvq_codec.errors import FormatError, InputError, ModelError
+from tsvq_codec.models.builtin import builtin_model
+from tsvq_codec.models.model import Model
+from tsvq_codec.vectors.background import Pixels
+from tsvq_codec.wire import Bytes, Reader
+
+# Looks for a model that is not built in, by its content hash.
+ModelFinder = Callable[[str], Model | None]
+
+
+def describe_group(data: Bytes) -> GroupHeader:
+    """Shape, type, mode, model and error, without decoding."""
+    return GroupHeader.read(Reader(data))
+
+
+def decode_group(data: Bytes, find_model: ModelFinder, threads: int = 1) -> Pixels:
+    """The pixels, as slices x channels x rows x columns."""
+    reader = Reader(data)
+    header = GroupHeader.read(reader)
+    if header.model_id is None:
+        stored = reader.raw(math.prod(header.shape) * header.dtype.itemsize)
+        reader.end()
+        pixels: Pixels = np.frombuffer(stored, header.dtype.newbyteorder("<"))
+        return pixels.astype(header.dtype).reshape(header.shape)
+    model = _model(header.model_id, header.method, find_model)
+    canvas = Canvas.read(reader, header.shape, header.dtype)
+    return decoder(header.method).decode(reader.rest(), canvas, model, threads)
+
+
+def preview_group(prefix: Bytes, find_model: ModelFinder) -> Pixels:
+    """A coarser picture from the first bytes of a group."""
+    reader = Reader(prefix)
+    header = GroupHeader.read(reader)
+    if header.model_id is None or header.method == Method.EXACT:
+        raise InputError("a preview needs transform vectors, or pixel vectors with raw paths")
+    model = _model(header.model_id, header.method, find_model)
+    canvas = Canvas.read(reader, header.shape, header.dtype)
+    return decoder(header.method).preview(reader.rest(), canvas, model)
+
+
+def _model(model_id: str, method: Method, find_model: ModelFinder) -> Model:
+    model = builtin_model(model_id) or find_model(model_id)
+    if model is None:
+        raise ModelError(f"model {model_id} is needed and was not found")
+    if model.id != model_id:
+        raise ModelError(f"wrong model: {model_id} is needed, and {model.id} was given")
+    if Method.of(model) != method:
+        raise FormatError("damaged: the model is not of the kind that the data needs")
+    return model

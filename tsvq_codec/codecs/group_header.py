@@ -1,0 +1,85 @@
+"""The fields at the start of a coded group: what it holds, how, and with what error."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tsvq_codec import limits
+from tsvq_codec.codecs.method import Method
+from tsvq_codec.codecs.quality import Quality
+from tsvq_codec.codecs.scene import Shape
+from tsvq_codec.errors import FormatError, LimitError
+from tsvq_codec.models.model import ID_BYTES
+from tsvq_codec.wire import Reader, Writer
+
+DTYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2")))
+
+
+def check_shape(shape: Shape) -> None:
+    slices, channels, rows, columns = shape
+    if (
+        slices > limits.MAX_GROUP_SLICES
+        or channels > limits.MAX_CHANNELS
+        or max(rows, columns) > limits.MAX_SIDE
+        or math.prod(shape) > limits.MAX_GROUP_SAMPLES
+    ):
+        raise LimitError(
+            f"{slices} x {rows} x {columns} pixels of {channels} channels are past the limit"
+            f" ({limits.MAX_GROUP_SAMPLES} samples, {limits.MAX_SIDE} a side)"
+        )
+
+
+@dataclass(frozen=True)
+class GroupHeader:
+    method: Method
+    shape: Shape
+    dtype: np.dtype[Any]
+    model_id: str | None  # None for stored pixels
+    errors: tuple[tuple[int, int, int], ...] = ()  # each slice's squared, samples and largest
+    peak: int = 0
+
+    @property
+    def mode(self) -> str:
+        if not self.errors:
+            return "lossless"
+        return "bounded" if self.method == Method.EXACT else "lossy"
+
+    @property
+    def slice_qualities(self) -> list[Quality]:
+        """The error that the encoder measured in each slice; empty for a lossless group."""
+        return [Quality(*numbers, self.peak) for numbers in self.errors]
+
+    def write(self, writer: Writer) -> None:
+        slices, channels, rows, columns = self.shape
+        writer.unsigned(self.method | DTYPES.index(self.dtype) << 3 | bool(self.errors) << 5)
+        writer.unsigned(slices - 1 | channels - 1 << 4, rows, columns)
+        writer.raw(bytes.fromhex(self.model_id or ""))
+        if self.errors:
+            writer.unsigned(self.peak)
+        for squared, samples, largest in self.errors:
+            writer.unsigned(squared, channels * rows * columns - samples, largest)
+
+    @classmethod
+    def read(cls, reader: Reader) -> "GroupHeader":
+        kind, counts = reader.unsigned(63), reader.unsigned(63)
+        if kind & 7 > max(Method):
+            raise FormatError("damaged, or from a newer tsvq: unknown coding method")
+        method = Method(kind & 7)
+        shape = (
+            counts % 16 + 1,
+            counts // 16 + 1,
+            reader.unsigned(least=1),
+            reader.unsigned(least=1),
+        )
+        check_shape(shape)
+        model_id = None if method == Method.STORED else reader.raw(ID_BYTES).hex()
+        peak, errors, size = 0, [], math.prod(shape[1:])
+        if kind & 32:
+            peak = reader.unsigned(65535)
+            for _ in range(shape[0]):
+                errors.append(
+                    (reader.unsigned(), size - reader.unsigned(size), reader.unsigned(65535))
+                )
+        return cls(method, shape, DTYPES[kind >> 3 & 3], model_id, tuple(errors), peak)

@@ -1,0 +1,204 @@
+# mypy: ignore-errors
+"""The one entropy coder: rANS with four interleaved states.
+
+A symbol is coded as its *interval* of the 65,536 slots, packed as ``start << 16 | length - 1``.
+An encoder lists its intervals in decoding order and calls `encode`. A state stays within
+[2**24, 2**40), and moves to and from the stream 16 bits at a time.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from tsvq_codec.errors import FormatError
+
+LOWEST_STATE = cython.declare(uint64_t, 1 << 24)
+STATE_BYTES = cython.declare(cython.Py_ssize_t, 5)
+
+
+@cython.final
+@cython.cclass
+class Tables:
+    """Static frequency tables, each of which sums to ``2**bits``.
+
+    Symbols are numbered through all the tables: table t has ``offsets[t]`` to ``offsets[t + 1]``,
+    and ``intervals[symbol]`` is what `encode` takes. The numbers may come from a file.
+    """
+
+    def __init__(self, frequencies: np.ndarray, sizes: np.ndarray, bits: int) -> None:
+        frequencies, sizes = frequencies.astype(np.int64), sizes.astype(np.int64)
+        offsets = np.concatenate([[0], np.cumsum(sizes)])
+        if not (
+            1 <= bits <= 16
+            and 0 < len(sizes) << bits <= 1 << 24
+            and sizes.min() > 0
+            and offsets[len(sizes)] == len(frequencies) <= 1 << 16
+            and frequencies.min() > 0
+            and (np.add.reduceat(frequencies, offsets[: len(sizes)]) == 1 << bits).all()
+        ):
+            raise FormatError("damaged: a frequency table does not add up")
+        lengths = frequencies << 16 - bits
+        starts = (np.cumsum(lengths) - lengths) & 0xFFFF
+        self.bits, self.count, self.offsets = bits, len(sizes), offsets.astype(np.int32)
+        self.intervals = (starts << 16 | lengths - 1).astype(np.uint32)
+        self._symbol_array = np.repeat(np.arange(len(lengths), dtype=np.uint16), frequencies)
+        symbols: uint16_t[::1] = self._symbol_array
+        intervals: uint32_t[::1] = self.intervals
+        self._symbols, self._intervals = cython.address(symbols[0]), cython.address(intervals[0])
+
+
+def encode(intervals: cython.const[uint32_t][::1]) -> bytes:
+    """The stream from which a `Decoder` takes these intervals, first to last."""
+    count: cython.Py_ssize_t = intervals.shape[0]
+    stream = np.empty(2 * count + 4 * STATE_BYTES + 2, np.uint8)
+    view: uint8_t[::1] = stream
+    out: cython.pointer[uint8_t] = cython.address(view[0])
+    position: cython.Py_ssize_t = view.shape[0]
+    a: uint64_t = LOWEST_STATE
+    b: uint64_t = LOWEST_STATE
+    c: uint64_t = LOWEST_STATE
+    d: uint64_t = LOWEST_STATE
+    index: cython.Py_ssize_t
+    with cython.nogil:
+        for index in range(count - 1, -1, -1):
+            length: uint64_t = (intervals[index] & 0xFFFF) + 1
+            full: uint64_t = d >= length << 24
+            out[position - 2] = cython.cast(uint8_t, d)
+            out[position - 1] = cython.cast(uint8_t, d >> 8)
+            position -= 2 * full
+            d >>= 16 * full
+            # Exact below 2**40, and quicker than a 64-bit integer division.
+            quotient: uint64_t = cython.cast(
+                int64_t,
+                cython.cast(cython.double, cython.cast(int64_t, d)) / cython.cast(int64_t, length),
+            )
+            a, b, c, d = d + quotient * (65536 - length) + (intervals[index] >> 16), a, b, c
+    states = b"".join([int(state).to_bytes(STATE_BYTES, "little") for state in (a, b, c, d)])
+    return states + stream[position:].tobytes()
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _step(
+    state: uint64_t,
+    interval: uint32_t,
+    data: cython.pointer[cython.const[uint8_t]],
+    position: cython.pointer[cython.Py_ssize_t],
+    size: cython.Py_ssize_t,
+) -> uint64_t:
+    """Take an interval out of a state and refill it, without a branch or a read past the end."""
+    state = ((interval & 0xFFFF) + 1) * (state >> 16) + (state & 0xFFFF) - (interval >> 16)
+    data += min(position[0], size - 2)
+    word: uint64_t = data[0] | data[1] << 8
+    low: uint64_t = state < 1 << 24
+    position[0] += 2 * low
+    return state << 16 * low | word & -low
+
+
+@cython.final
+@cython.cclass
+class Decoder:
+    """Reads one stream. Damaged data gives wrong symbols, but only ones from the chosen tables."""
+
+    def __init__(self, data: cython.const[uint8_t][::1]) -> None:
+        if data.shape[0] < 4 * STATE_BYTES:
+            raise FormatError("truncated: a coded stream ends early")
+        self._data, self._bytes, self._size = data, cython.address(data[0]), data.shape[0]
+        self._position = 4 * STATE_BYTES
+        index: cython.Py_ssize_t
+        for index in range(4 * STATE_BYTES - 1, -1, -1):
+            lane: cython.Py_ssize_t = index // STATE_BYTES
+            self._states[lane] = self._states[lane] << 8 | data[index]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def symbols(
+        self,
+        tables: Tables,
+        chosen: cython.pointer[cython.const[int32_t]],
+        out: cython.pointer[int32_t],
+        count: cython.Py_ssize_t,
+    ) -> cython.void:
+        """One symbol from each chosen table. The caller vouches for the tables' numbers."""
+        a: uint64_t = self._states[0]
+        b: uint64_t = self._states[1]
+        c: uint64_t = self._states[2]
+        d: uint64_t = self._states[3]
+        position: cython.Py_ssize_t = self._position
+        size: cython.Py_ssize_t = self._size
+        data: cython.pointer[cython.const[uint8_t]] = self._bytes
+        lookup: cython.pointer[cython.const[uint16_t]] = tables._symbols
+        intervals: cython.pointer[cython.const[uint32_t]] = tables._intervals
+        shift: cython.int = 16 - tables.bits
+        index: cython.Py_ssize_t
+        for index in range(count):
+            symbol: int32_t = lookup[
+                (cython.cast(uint64_t, chosen[index]) << 16 | a & 0xFFFF) >> shift
+            ]
+            out[index] = symbol
+            a, b, c, d = b, c, d, _step(a, intervals[symbol], data, cython.address(position), size)
+        self._states[0], self._states[1], self._states[2], self._states[3] = a, b, c, d
+        self._position = position
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def bits(
+        self,
+        widths: cython.pointer[cython.const[int32_t]],
+        out: cython.pointer[int32_t],
+        count: cython.Py_ssize_t,
+    ) -> cython.void:
+        """Uniform numbers of 0 to 16 bits. Width 0 has an interval too: all the slots."""
+        index: cython.Py_ssize_t
+        for index in range(count):
+            spare: cython.int = 16 - widths[index]
+            value: uint32_t = self.slot() >> spare
+            out[index] = value
+            self.advance(value << spare << 16 | (1 << spare) - 1)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def slot(self) -> uint32_t:
+        """For adaptive models: find the interval that holds this slot, and `advance` by it."""
+        return self._states[0] & 0xFFFF
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def advance(self, interval: uint32_t) -> cython.void:
+        states: cython.pointer[uint64_t] = self._states
+        state: uint64_t = _step(
+            states[0], interval, self._bytes, cython.address(self._position), self._size
+        )
+        states[0], states[1], states[2], states[3] = states[1], states[2], states[3], state
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def overran(self) -> cython.bint:
+        """Whether the data ran out, so that the latest symbols may be wrong."""
+        return self._position > self._size
+
+    def read(self, tables: Tables, chosen: cython.const[int32_t][::1]) -> np.ndarray:
+        """`symbols`, for callers in Python."""
+        count: cython.Py_ssize_t = chosen.shape[0]
+        out = np.empty(count, np.int32)
+        if count:
+            if not 0 <= np.min(chosen) <= np.max(chosen) < tables.count:
+                raise FormatError("damaged: no such frequency table")
+            view: int32_t[::1] = out
+            with cython.nogil:
+                self.symbols(tables, cython.address(chosen[0]), cython.address(view[0]), count)
+        return out
+
+    def finish(self) -> None:
+        """Check that the stream ends where, and as, its encoder began."""
+        lane: cython.int
+        for lane in range(4):
+            if self._states[lane] != LOWEST_STATE or self._position != self._size:
+                raise FormatError("damaged: a coded stream does not end as it should")

@@ -1,0 +1,1 @@
+"""Grows, prunes and searches trees. It knows vectors, and nothing of images."""
