@@ -27,3 +27,13 @@ class ModelError(TsvqError, LookupError):
 
 class BuildError(TsvqError, ImportError):
     """The compiled kernels are missing."""
+
+
+def describe_error(error: BaseException) -> str:
+    """One line for the user, whatever went wrong."""
+    if isinstance(error, OSError) and error.strerror:
+        name = error.filename2 or error.filename
+        return f"{name}: {error.strerror}" if name else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return str(error) if isinstance(error, TsvqError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,1 @@
+"""The .tsvq container, safe writing, and batches."""

@@ -1,0 +1,66 @@
+"""The `tsvq` command. Each sub-command is the `command` of the module that bears its name."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from tsvq_codec import __version__
+from tsvq_codec.archive.temporary import remove_all_temporaries
+from tsvq_codec.cli.console import say
+from tsvq_codec.errors import UsageError, describe_error
+
+# The summaries are here so that `tsvq --help` imports no sub-command.
+COMMANDS = {
+    "encode": "Compress DICOM and PNG files, and folders.",
+    "decode": "Restore files and folders.",
+    "verify": "Decode in full and check, writing nothing.",
+    "info": "Describe a .tsvq file or a model.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            say(f"tsvq: error: {describe_error(error)}")
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "-V", "--version", message="tsvq %(version)s")
+def tsvq() -> None:
+    """Compress medical images. Nothing is lost unless you give a target or a model."""
+
+
+def _stop(number: int, frame: object) -> None:
+    """Leave nothing half written, then die of the signal, so that a calling shell stops too."""
+    remove_all_temporaries()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # reached only as a container's first process
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    # The commands run their own threads, and idle BLAS threads spin for a while after import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tsvq(sys.argv[1:], prog_name="tsvq")

@@ -1,0 +1,51 @@
+"""What every command shares: common options, messages, JSON lines and progress bars."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+force_option = click.option("-f", "--force", is_flag=True, help="Overwrite existing output.")
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only errors.")
+threads_option = click.option(
+    "-T",
+    "--threads",
+    type=click.IntRange(0, 4096),
+    default=0,
+    metavar="N",
+    help="Threads to use.  [default: all cores]",
+)
+
+
+def printable(text: object) -> str:
+    """`text` on one line, with whatever a terminal might act on spelled as an escape."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def say(message: object) -> None:
+    """One line on standard error, clear of any progress bar."""
+    if "tqdm" in sys.modules:
+        sys.modules["tqdm"].tqdm.write(printable(message), file=sys.stderr)
+    else:
+        click.echo(printable(message), err=True)
+
+
+def print_json(fields: Mapping[str, Any], *, err: bool = False) -> None:
+    click.echo(json.dumps(fields, allow_nan=False), err=err)
+
+
+@contextmanager
+def progress_bar(label: str, quiet: bool = False) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share done, 0 to 1. The bar shows only on a terminal."""
+    if quiet or not sys.stderr.isatty():
+        yield lambda share_done: None
+        return
+    from tqdm import tqdm
+
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+    with tqdm(total=1.0, desc=label, bar_format=layout, leave=False, delay=0.5) as bar:
+        yield lambda share_done: bar.update(min(share_done, 1.0) - bar.n)

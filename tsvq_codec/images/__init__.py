@@ -1,0 +1,1 @@
+"""DICOM, PNG and series: files to arrays and back."""
