@@ -2,15 +2,33 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.vectors.background import Mask, Padding, Pixels, find_background
+from tsvq_codec.entropy.masks import read_masks, write_masks
+from tsvq_codec.errors import FormatError
+from tsvq_codec.vectors import background_kernel
+from tsvq_codec.vectors.background import (
+    Mask,
+    Padding,
+    Pixels,
+    extent,
+    find_background,
+    find_flat_area,
+)
 from tsvq_codec.wire import Reader, Writer
 
 Shape = tuple[int, int, int, int]  # slices, channels, rows, columns
+Mode = Literal["lossy", "bounded", "lossless"]
+
+_PADDED = 4  # a flag beside the form of the hidden values:
+_NO_MASK, _ONE_VALUE, _VALUE_A_PLANE, _VALUE_A_PIXEL = range(4)
+
+# A transform codes a constant almost for nothing, so there a mask pays only by sparing it a step
+# of this share of the range.
+_LOSSY_STEP = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -23,39 +41,80 @@ class Canvas:
     high: int
     padding: Padding  # given only where it lies inside that range
     hidden: Mask | None  # pixels that are stored here, so that a method need not code them
-    hidden_values: Pixels | None
+    hidden_values: tuple[int, ...] | Pixels  # a constant for each plane, or every hidden pixel
 
     def finish(self, pixels: Pixels) -> None:
         """Make a method's output final, in place: in range, off the padding, background exact."""
-        np.clip(pixels, self.low, self.high, out=pixels)
-        if self.padding:
-            first, last = self.padding
-            inside = (pixels >= first) & (pixels <= last)
-            pixels[inside] = np.where(pixels[inside] <= (first + last) // 2, first - 1, last + 1)
-        if self.hidden is not None:
+        if not pixels.flags.c_contiguous:
+            raise ValueError("pixels must be contiguous")
+        background_kernel.finish(pixels.reshape(-1), self.low, self.high, *self.padding or (1, 0))
+        if self.hidden is None:
+            return
+        if not isinstance(self.hidden_values, tuple):
             pixels[self.hidden] = self.hidden_values
+            return
+        planes = pixels.reshape(len(self.hidden_values), -1)
+        masks = self.hidden.reshape(planes.shape).view(np.uint8)
+        for plane, mask, value in zip(planes, masks, self.hidden_values, strict=True):
+            background_kernel.paint(plane, mask, value)
 
     def write(self, writer: Writer) -> None:
+        values = self.hidden_values
+        if self.hidden is None:
+            form = _NO_MASK
+        elif isinstance(values, tuple):
+            form = _ONE_VALUE if len(set(values)) == 1 else _VALUE_A_PLANE
+        else:
+            form = _VALUE_A_PIXEL
         writer.signed(self.low, self.high)
-        writer.unsigned(bool(self.padding), self.hidden is not None)
+        writer.unsigned(form + _PADDED * bool(self.padding))
         writer.signed(*self.padding or ())
-        if self.hidden is not None and self.hidden_values is not None:
-            writer.counted(zlib.compress(np.packbits(self.hidden).tobytes()))
-            writer.counted(zlib.compress(self.hidden_values.tobytes()))
+        if self.hidden is None:
+            return
+        write_masks(writer, self.hidden.reshape(-1, *self.shape[2:]))
+        if isinstance(values, tuple):
+            writer.signed(*values[: 1 if form == _ONE_VALUE else None])
+        else:
+            # Low bytes, then high bytes: within a padding range the latter hardly change.
+            by_byte = values.astype(self.dtype.newbyteorder("<")).view(np.uint8)
+            packer = zlib.compressobj(strategy=zlib.Z_RLE)
+            data = packer.compress(by_byte.reshape(len(values), -1).T.tobytes())
+            writer.counted(data + packer.flush())
 
     @classmethod
     def read(cls, reader: Reader, shape: Shape, dtype: np.dtype[Any]) -> "Canvas":
         limits = np.iinfo(dtype)
         low = reader.signed(limits.min, limits.max)
         high = reader.signed(low, limits.max)
-        padded, masked = reader.unsigned(1), reader.unsigned(1)
-        padding = (reader.signed(low, high), reader.signed(low, high)) if padded else None
-        hidden = values = None
-        if masked:
-            bits = np.frombuffer(zlib.decompress(reader.counted()), np.uint8)
-            hidden = np.unpackbits(bits, count=int(np.prod(shape))).reshape(shape).view(bool)
-            values = np.frombuffer(zlib.decompress(reader.counted()), dtype)
+        padded, form = divmod(reader.unsigned(2 * _PADDED - 1), _PADDED)
+        padding = None
+        if padded:
+            first = reader.signed(low + 1, high - 1)
+            padding = first, reader.signed(first, high - 1)
+        if form == _NO_MASK:
+            return cls(shape, dtype, low, high, padding, None, ())
+        planes = shape[0] * shape[1]
+        hidden = read_masks(reader, planes, *shape[2:]).reshape(shape)
+        values: tuple[int, ...] | Pixels
+        if form == _ONE_VALUE:
+            values = (reader.signed(limits.min, limits.max),) * planes
+        elif form == _VALUE_A_PLANE:
+            values = tuple(reader.signed(limits.min, limits.max) for _ in range(planes))
+        else:
+            values = _inflate(reader.counted(), int(np.count_nonzero(hidden)), dtype)
         return cls(shape, dtype, low, high, padding, hidden, values)
+
+
+def _inflate(data: memoryview, count: int, dtype: np.dtype[Any]) -> Pixels:
+    unpacker = zlib.decompressobj()
+    try:
+        raw = unpacker.decompress(data, count * dtype.itemsize + 1)
+    except zlib.error:
+        raw = b""
+    if len(raw) != count * dtype.itemsize or not unpacker.eof or unpacker.unused_data:
+        raise FormatError("damaged: the padding values do not fit their mask")
+    by_pixel = np.frombuffer(raw, np.uint8).reshape(dtype.itemsize, count).T.tobytes()
+    return np.frombuffer(by_pixel, dtype.newbyteorder("<"))
 
 
 @dataclass(frozen=True)
@@ -81,22 +140,58 @@ class Scene:
     value_range: tuple[int, int] | None  # outside the background; None if there is nothing else
 
     @classmethod
-    def of(cls, pixels: Pixels, padding: Padding) -> "Scene":
-        background = find_background(pixels, padding)
-        shown = pixels if background is None else pixels[~background]
-        value_range = (int(shown.min()), int(shown.max())) if shown.size else None
+    def of(cls, pixels: Pixels, padding: Padding, mode: Mode = "lossy") -> "Scene":
+        """Choose what to hide. A "lossless" scene has no background, and must be coded exactly."""
+        if mode == "lossless":
+            padding, background = None, None
+        else:
+            background = find_background(pixels, padding)
+        value_range = extent(pixels, background)
         low, high = value_range or (0, 0)
-        inner = padding if padding and low < padding[0] and padding[1] < high else None
-        values = None if background is None else pixels[background]
-        canvas = Canvas(pixels.shape, pixels.dtype, low, high, inner, background, values)
+        hidden = _add_flat_areas(pixels, background, (high - low) * _LOSSY_STEP * (mode == "lossy"))
+        if hidden is not background:
+            low, high = extent(pixels, hidden) or (0, 0)
+        inner = padding if padding and low < padding[0] <= padding[1] < high else None
+        values = () if hidden is None else _hidden_values(pixels, hidden)
+        canvas = Canvas(pixels.shape, pixels.dtype, low, high, inner, hidden, values)
         return cls(pixels, canvas, background, value_range)
 
     def errors(self, decoded: Pixels) -> SliceErrors:
-        difference = (decoded.astype(np.int64) - self.pixels).reshape(len(decoded), -1)
-        samples = np.full(len(decoded), difference.shape[1])
+        """The error of finished pixels."""
+        pairs = zip(self.pixels, decoded, strict=True)
+        squared, largest = np.array(
+            [background_kernel.error(a.reshape(-1), b.reshape(-1)) for a, b in pairs]
+        ).T
+        samples = np.full(len(decoded), self.pixels[0].size)
         if self.background is not None:
-            samples -= self.background.reshape(difference.shape).sum(axis=1)
-        return SliceErrors(np.square(difference).sum(axis=1), samples, abs(difference).max(axis=1))
+            samples -= [np.count_nonzero(mask) for mask in self.background]
+        return SliceErrors(squared, samples, largest)
+
+
+def _add_flat_areas(pixels: Pixels, background: Mask | None, least_step: float) -> Mask | None:
+    """The background, and a flat area in each slice that has no background."""
+    hidden = background
+    for index, image in enumerate(pixels):
+        if background is not None and background[index].any():
+            continue
+        if (area := find_flat_area(image, least_step)) is not None:
+            if hidden is None:
+                hidden = np.zeros(pixels.shape, bool)
+            elif hidden is background:
+                hidden = hidden.copy()
+            hidden[index] = area
+    return hidden
+
+
+def _hidden_values(pixels: Pixels, hidden: Mask) -> tuple[int, ...] | Pixels:
+    planes = pixels.reshape(-1, *pixels.shape[2:])
+    ranges = [
+        extent(*pair, True) for pair in zip(planes, hidden.reshape(planes.shape), strict=True)
+    ]
+    if any(low < high for low, high in filter(None, ranges)):
+        return pixels[hidden]
+    usual = next(filter(None, ranges))
+    return tuple((each or usual)[0] for each in ranges)
 
 
 @dataclass(frozen=True)

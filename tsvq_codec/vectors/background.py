@@ -1,9 +1,12 @@
-"""Finds the pixels that are no part of the picture. Peak and error leave them out."""
+"""Finds the pixels that are no part of the picture, and constant areas that a mask codes best."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tsvq_codec.vectors import background_kernel
 
 Pixels = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
@@ -12,23 +15,72 @@ Padding = tuple[int, int] | None  # the lowest and the highest padding value
 # An undeclared background lies more than this below all else, over more than this share.
 _GAP = 100
 _SHARE = 0.05
+_GAP_IN_LEVELS = 8  # of the next two values' distance, so that sparse levels are not taken for one
+
+_SHORTEST_RUN = 24
+_AREA_PER_END = 16  # below this, an outline costs more than the area inside it saves
 
 
 def find_background(pixels: Pixels, padding: Padding) -> Mask | None:
-    """Declared padding, and in each grey slice a common constant far below all other values.
+    """Declared padding, and in each 16-bit grey slice a common constant far below all else.
 
-    `pixels` is slices x channels x rows x columns. None stands for an empty mask.
+    Peak and error leave these pixels out. `pixels` is slices x channels x rows x columns. None
+    stands for an empty mask.
     """
-    mask = np.zeros(pixels.shape, bool)
-    if padding:
-        mask |= (pixels >= padding[0]) & (pixels <= padding[1])
-    if pixels.shape[1] == 1:
-        for plane, hidden in zip(pixels, mask, strict=True):
-            levels, counts = np.unique(plane[~hidden], return_counts=True)
-            if (
-                len(levels) > 1
-                and int(levels[1]) - int(levels[0]) > _GAP
-                and counts[0] > _SHARE * plane.size
-            ):
-                hidden |= plane == levels[0]
+    pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
+    if not padding:
+        mask = np.zeros(pixels.shape, bool)
+    elif padding[0] == padding[1]:
+        mask = pixels == padding[0]
+    else:
+        mask = pixels >= padding[0]
+        mask &= pixels <= padding[1]
+    if pixels.shape[1] == 1 and pixels.itemsize == 2:
+        for plane, marks in zip(pixels, mask, strict=True):
+            _mark_far_constant(plane, marks)
     return mask if mask.any() else None
+
+
+def extent(pixels: Pixels, mask: Mask | None, marked: bool = False) -> tuple[int, int] | None:
+    """The range of the pixels outside the mask (or inside it); None if there are none."""
+    if mask is None:
+        return int(pixels.min()), int(pixels.max())
+    found: tuple[int, int] | None = background_kernel.extent(
+        pixels.reshape(-1), mask.reshape(-1).view(np.uint8), marked
+    )
+    return found
+
+
+def _mark_far_constant(plane: Pixels, marks: Mask) -> None:
+    low, high = extent(plane, marks) or (0, 0)
+    if high - low <= _GAP:
+        return
+    lowest = plane == low
+    if np.count_nonzero(lowest) <= _SHARE * plane.size:
+        return
+    lowest |= marks
+    second, _ = extent(plane, lowest) or (low, low)
+    if second - low > _GAP and second < high:
+        third, _ = extent(plane, lowest | (plane == second)) or (high, high)
+        if second - low > _GAP_IN_LEVELS * (third - second):
+            marks[:] = lowest
+
+
+def find_flat_area(image: Pixels, least_step: float) -> Mask | None:
+    """A large, compact area of one value at the border of channels x rows x columns, if any.
+
+    Across its outline the value must change by `least_step` or more, on average.
+    """
+    _, rows, columns = image.shape
+    grid = image[:, :: max(1, rows // 32), :: max(1, columns // 32)]
+    border = np.concatenate([grid[:, 0], grid[:, -1], grid[:, :, 0], grid[:, :, -1]], axis=1)
+    colour, count = Counter(zip(*border.tolist(), strict=True)).most_common(1)[0]
+    if count < border.shape[1] / 8 or np.count_nonzero(grid[0] == colour[0]) < grid[0].size / 32:
+        return None
+    mask: Mask = image[0] == colour[0]
+    for plane, value in zip(image[1:], colour[1:], strict=True):
+        mask &= plane == value
+    area, ends, steps = background_kernel.keep_long_runs(
+        image[0], mask.view(np.uint8), _SHORTEST_RUN
+    )
+    return mask if area > _AREA_PER_END * ends and steps >= least_step * ends else None

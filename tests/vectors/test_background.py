@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from tests.pictures import outside_circle, scan
+from tsvq_codec.vectors.background import find_background
+
+OUTSIDE = outside_circle(64, 64)
+
+
+def test_undeclared_constant_is_found_slice_by_slice():
+    pixels = scan((3, 1, 64, 64))
+    pixels[0, 0, OUTSIDE], pixels[2, 0, OUTSIDE] = -2000, 0
+    found = find_background(pixels, None)
+    assert np.array_equal(found[:, 0], [OUTSIDE, np.zeros_like(OUTSIDE), OUTSIDE])
+
+
+def test_declared_range_and_a_constant_below_the_rest_are_both_found():
+    pixels = scan((1, 1, 64, 64))
+    pixels[..., OUTSIDE] = -1000
+    pixels[0, 0, 30, 30:33] = -3000, -2999, -2998
+    assert np.array_equal(find_background(pixels, (-3000, -2990)), pixels <= -1000)
+
+
+def test_a_rare_or_near_constant_is_not_background():
+    rare, near = scan((1, 1, 64, 64)), scan((1, 1, 64, 64))
+    rare[0, 0, :3] = 0
+    near[..., OUTSIDE] = near.min() - 100
+    assert find_background(rare, None) is None
+    assert find_background(near, None) is None
+
+
+@pytest.mark.parametrize(
+    ("levels", "dtype"),
+    [([0, 255], "u1"), ([0, 250, 251], "u1"), ([0, 4095], "u2"), (range(0, 2570, 257), "u2")],
+)
+def test_pictures_with_few_levels_have_no_background(levels, dtype):
+    pixels = np.random.default_rng(0).choice(levels, (1, 1, 32, 32)).astype(dtype)
+    assert find_background(pixels, None) is None
+
+
+def test_padding_that_the_type_cannot_hold_marks_nothing():
+    assert find_background(np.zeros((1, 1, 4, 4), np.uint8), (-2000, -2000)) is None
