@@ -1,0 +1,65 @@
+"""Stored bytes to pixel values and back: byte order, planes, unused bits and alpha."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tsvq_codec.vectors.background import Pixels
+from tsvq_codec.wire import Bytes
+
+
+class Layout(NamedTuple):
+    """How a file stores its samples."""
+
+    png: bool = False
+    planar: bool = False  # a frame's channels follow one another, and are not interleaved
+    big_endian: bool = False
+    alpha: bool = False  # the last channel, which is never approximated
+    bits: int = 0  # of the value within a sample; 0 where the sample is the value
+    shift: int = 0  # the value's lowest bit
+
+
+def split_samples(
+    data: Bytes, frame: tuple[int, int, int], dtype: np.dtype[Any], layout: Layout
+) -> tuple[Pixels, Pixels | None, Layout]:
+    """Values as frames x channels x rows x columns, what else the samples hold, and their layout.
+
+    Where every sample is just its value, the layout returned has no bit field.
+    """
+    channels, rows, columns = frame
+    words = np.frombuffer(data, _stored_type(dtype, layout))
+    if layout.planar:
+        words = words.reshape(-1, channels, rows, columns)
+    else:
+        words = words.reshape(-1, rows, columns, channels + layout.alpha).transpose(0, 3, 1, 2)
+    if layout.alpha:
+        return words[:, :-1], words[:, -1:], layout
+    if not layout.bits:
+        return words, None, layout
+    least = -(1 << layout.bits - 1) if dtype.kind == "i" else 0
+    if not layout.shift and words.min() >= least and words.max() < least + (1 << layout.bits):
+        return words, None, layout._replace(bits=0)
+    unused = 8 * dtype.itemsize - layout.bits
+    values = words << unused - layout.shift >> unused  # the right shift extends the sign
+    return values, words & ~_field(dtype, layout), layout
+
+
+def join_samples(values: Pixels, spare: Pixels | None, layout: Layout) -> memoryview:
+    """The stored bytes, from what `split_samples` gave."""
+    if layout.alpha and spare is not None:
+        values = np.concatenate([values, spare], axis=1)
+    elif layout.bits:
+        values = values << layout.shift & _field(values.dtype, layout)
+        if spare is not None:
+            values |= spare
+    words = values if layout.planar else values.transpose(0, 2, 3, 1)
+    stored = np.ascontiguousarray(words, _stored_type(values.dtype, layout))
+    return stored.reshape(-1).view(np.uint8).data
+
+
+def _field(dtype: np.dtype[Any], layout: Layout) -> Any:
+    return np.array((1 << layout.bits) - 1 << layout.shift).astype(dtype)
+
+
+def _stored_type(dtype: np.dtype[Any], layout: Layout) -> np.dtype[Any]:
+    return dtype.newbyteorder(">" if layout.big_endian else "<")
