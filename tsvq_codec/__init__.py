@@ -10,8 +10,19 @@ if TYPE_CHECKING:
     from tsvq_codec.archive.arrays import decode as decode
     from tsvq_codec.archive.arrays import encode as encode
     from tsvq_codec.archive.arrays import preview as preview
+    from tsvq_codec.archive.checking import describe_file as describe_file
+    from tsvq_codec.archive.checking import verify_file as verify_file
+    from tsvq_codec.archive.decode_batch import decode_files as decode_files
+    from tsvq_codec.archive.decode_batch import verify_files as verify_files
+    from tsvq_codec.archive.decode_options import DecodeOptions as DecodeOptions
+    from tsvq_codec.archive.decoding import decode_file as decode_file
+    from tsvq_codec.archive.encode_batch import encode_files as encode_files
+    from tsvq_codec.archive.encoding import encode_file as encode_file
+    from tsvq_codec.archive.report import Failure as Failure
+    from tsvq_codec.archive.report import Report as Report
     from tsvq_codec.archive.streams import decode_slices as decode_slices
     from tsvq_codec.archive.streams import encode_slices as encode_slices
+    from tsvq_codec.archive.treatment import EncodeOptions as EncodeOptions
     from tsvq_codec.codecs.settings import Settings as Settings
     from tsvq_codec.errors import TsvqError as TsvqError
     from tsvq_codec.models.model import Model as Model
@@ -20,14 +31,25 @@ __version__ = "1.0.0"
 
 # Each name's module is imported on first use, so that the command starts without numpy.
 _EXPORTS = {
+    "DecodeOptions": "archive.decode_options",
+    "EncodeOptions": "archive.treatment",
+    "Failure": "archive.report",
     "Model": "models.model",
+    "Report": "archive.report",
     "Settings": "codecs.settings",
     "TsvqError": "errors",
     "decode": "archive.arrays",
+    "decode_file": "archive.decoding",
+    "decode_files": "archive.decode_batch",
     "decode_slices": "archive.streams",
+    "describe_file": "archive.checking",
     "encode": "archive.arrays",
+    "encode_file": "archive.encoding",
+    "encode_files": "archive.encode_batch",
     "encode_slices": "archive.streams",
     "preview": "archive.arrays",
+    "verify_file": "archive.checking",
+    "verify_files": "archive.decode_batch",
 }
 __all__ = list(_EXPORTS)
 

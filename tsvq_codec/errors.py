@@ -17,6 +17,14 @@ class FormatError(TsvqError, ValueError):
     """A .tsvq file or a model is damaged, or is not one."""
 
 
+class DamageError(FormatError):
+    """A folder archive is damaged. The files that are not `lost` are intact."""
+
+    def __init__(self, message: str, lost: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.lost = lost
+
+
 class LimitError(TsvqError, ValueError):
     """Input is, or claims to be, past a limit in `tsvq_codec.limits`."""
 

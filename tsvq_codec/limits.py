@@ -10,6 +10,7 @@ MAX_TREE_DEPTH = 48
 MAX_FRAMES = 1 << 20  # in one DICOM file or array
 MAX_FILES = 1 << 20  # files and folders in one archive
 MAX_NAME_BYTES = 4096
+MAX_PIECES = 256  # files that share one record
 MAX_HEADER_BYTES = 1 << 26  # what one image file holds besides its pixels
 MAX_PACKED_BYTES = 1 << 27  # what one zstd frame of an archive unpacks to
 MAX_RECORD_BYTES = 3 << 29

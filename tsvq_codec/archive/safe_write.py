@@ -7,7 +7,7 @@ import stat
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tsvq_codec.archive.temporary import temporary
@@ -37,6 +37,10 @@ class Attributes:
             if not (others and (group or part.owner[1] == source.owner[1])):
                 mode &= ~0o007
         return cls(mode, source.mtime_ns, source.owner)
+
+    def for_folder(self) -> "Attributes":
+        """Whoever may read such a file may also enter the folder."""
+        return replace(self, mode=self.mode | (self.mode & 0o444) >> 2 | 0o700)
 
     def apply(self, descriptor: int) -> None:
         mode, status = self.mode, os.fstat(descriptor)
@@ -74,6 +78,12 @@ def check_free(path: Path, force: bool) -> None:
         raise InputError(f"{path} already exists, and is not a file")
     if os.path.lexists(path) and not force:
         raise already_exists(path)
+
+
+def check_not_input(output: Path, source: Source) -> None:
+    with suppress(OSError):
+        if output != STANDARD_STREAM and output.samefile(source.path):
+            raise InputError(f"the output {output} is the input itself")
 
 
 @contextmanager
@@ -117,10 +127,10 @@ def sync(path: Path, attributes: Attributes | None = None) -> None:
         os.close(descriptor)
 
 
-def sync_folder(path: Path) -> None:
+def sync_folder(path: Path, attributes: Attributes | None = None) -> None:
     """Make its entries last, unless it is write-only or its file system cannot."""
     try:
-        sync(path)
+        sync(path, attributes)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EINVAL):
             raise

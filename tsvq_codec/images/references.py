@@ -37,15 +37,16 @@ def references_in(source: Source, header: Header | None) -> frozenset[bytes]:
     return frozenset(found - {b"", instance_uid(header) if header else b""})
 
 
-def references_of(source: Source) -> frozenset[bytes]:
-    """Those of any file; none if it cannot be read, which is reported when its turn comes."""
+def references_of(source: Source) -> tuple[bytes, frozenset[bytes]]:
+    """Any file's own UID and its references; none if it cannot be read."""
     with suppress(OSError, InputError):
         if is_dicom(source.read(0, 512)):
             try:
-                return references_in(source, read_header(source))
+                header = read_header(source)
             except Unmodelled:
-                return references_in(source, None)
-    return frozenset()
+                return b"", references_in(source, None)
+            return instance_uid(header), references_in(source, header)
+    return b"", frozenset()
 
 
 def references_near(folder: Path) -> set[bytes]:
@@ -65,5 +66,5 @@ def references_near(folder: Path) -> set[bytes]:
                 finally:
                     os.close(descriptor)
                 if not _ORDINARY_IMAGE.search(start) and is_dicom(start):
-                    found |= references_of(Source.of(Path(entry.path)))
+                    found |= references_of(Source.of(Path(entry.path)))[1]
     return found

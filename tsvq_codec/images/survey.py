@@ -34,7 +34,7 @@ def survey(source: Source, with_references: bool = False) -> Survey:
             return Survey(source, reason=NOT_AN_IMAGE_FILE)
     except Unmodelled as error:
         reason = str(error)
-    if with_references and not start.startswith(SIGNATURE):
+    if with_references and (header or not start.startswith(SIGNATURE)):
         return Survey(source, image, reason, references_in(source, header))
     return Survey(source, image, reason)
 

@@ -1,0 +1,122 @@
+"""What a command found or did for one input."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.method import Method
+from tsvq_codec.codecs.quality import Quality
+
+_MODES = ("stored", "lossless", "bounded", "lossy")  # a file's is the last that any piece has
+
+
+@dataclass
+class Report:
+    """The result for one input. Its fields are those of ``--json``.
+
+    Attributes
+    ----------
+    input, output : str
+    mode : str
+        "lossless", "bounded", "lossy" or "stored"; "mixed" for a folder; "skipped" where
+        existing output was left alone.
+    bytes_in, bytes_out : int
+    ratio, bpp : float
+        Uncompressed pixel bytes over coded bytes, and coded bits a pixel. Coded bytes leave out
+        the source's headers and an embedded model. With no coded pixels, `ratio` is that of
+        the stored bytes and `bpp` is None.
+    psnr, worst_psnr : float or None
+        In dB, over all approximated groups and for the worst slice; None when exact.
+    peak, rmse, max_error
+        In stored units; `peak` is None when exact.
+    model : str or None
+        The content hash of the model; a lossy one, if there are several.
+    files : dict
+        How many files have each mode.
+    notices : list of str
+    """
+
+    input: str
+    output: str | None
+    mode: str
+    bytes_in: int | None = None
+    bytes_out: int | None = None
+    ratio: float | None = None
+    bpp: float | None = None
+    psnr: float | None = None
+    worst_psnr: float | None = None
+    peak: int | None = None
+    rmse: float | None = None
+    max_error: int | None = None
+    model: str | None = None
+    files: dict[str, int] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def set_quality(self, slices: Sequence[Quality]) -> None:
+        total = Quality.total(slices)
+        self.psnr, self.rmse, self.max_error = total.psnr, total.rmse, total.max_error
+        self.peak = total.peak if total.max_error else None
+        self.worst_psnr = min((q.psnr for q in slices if q.psnr is not None), default=None)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An input that was not done, or for a damaged folder archive not all done."""
+
+    input: str
+    error: str
+    lost: tuple[str, ...] = ()  # the files that could not be restored
+
+    def as_dict(self) -> dict[str, Any]:
+        lost = {"lost": list(self.lost)} if self.lost else {}
+        return {"input": self.input, "error": self.error, **lost}
+
+
+@dataclass
+class Tally:
+    """Adds up the groups and pieces of one .tsvq file."""
+
+    modes: dict[str, str] = field(default_factory=dict)  # by file
+    qualities: list[Quality] = field(default_factory=list)
+    pixels: int = 0
+    pixel_bytes: int = 0
+    coded_bytes: int = 0
+    source_bytes: int = 0
+    model: str | None = None
+    first_group: GroupHeader | None = None
+    slices: int = 0
+
+    def add_group(self, header: GroupHeader, coded_bytes: int, alpha: bool = False) -> None:
+        slices, channels, rows, columns = header.shape
+        self.pixels += slices * rows * columns
+        self.pixel_bytes += slices * (channels + alpha) * rows * columns * header.dtype.itemsize
+        self.coded_bytes += coded_bytes
+        self.slices += slices
+        self.qualities += header.slice_qualities
+        self.first_group = self.first_group or header
+        if header.model_id and (self.model is None or header.method != Method.EXACT):
+            self.model = header.model_id
+
+    def add_piece(self, name: str, header: GroupHeader | None, frames: slice) -> None:
+        mode = "stored"
+        if header and frames.stop != frames.start:
+            approximated = any(largest for _, _, largest in header.errors[frames])
+            mode = header.mode if approximated else "lossless"
+        self.modes[name] = max(mode, self.modes.get(name, mode), key=_MODES.index)
+
+    def report(self, name: str, folder: bool, archive_bytes: int) -> Report:
+        """As for `verify`: the .tsvq file is the input, and there is no output."""
+        mode = "mixed" if folder else self.modes[""]
+        report = Report(name, None, mode, archive_bytes, self.source_bytes, model=self.model)
+        report.files = dict(Counter(self.modes.values()))
+        report.ratio = self.source_bytes / archive_bytes
+        if self.pixels:
+            report.ratio = self.pixel_bytes / self.coded_bytes
+            report.bpp = 8 * self.coded_bytes / self.pixels
+        report.set_quality(self.qualities)
+        return report

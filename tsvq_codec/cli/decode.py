@@ -1,0 +1,52 @@
+"""`tsvq decode`."""
+
+from typing import Any, BinaryIO
+
+import click
+
+from tsvq_codec.archive.decode_batch import decode_files
+from tsvq_codec.cli import batches
+from tsvq_codec.cli.console import force_option
+from tsvq_codec.errors import UsageError
+
+
+@click.command("decode")
+@click.option("-o", "--output", type=batches.PATH, help="Name the file, or the folder to create.")
+@batches.output_dir_option
+@click.option("-m", "--model", type=batches.PATH, metavar="MODEL", help="The model, if not found.")
+@click.option(
+    "--only", multiple=True, metavar="NAME", help="Just this file or sub-folder of an archive."
+)
+@click.option(
+    "--format",
+    type=click.Choice(["original", "png"]),
+    help="png writes the pixels alone, as does an -o name that ends in .png.",
+)
+@click.option("--partial", is_flag=True, help="Write a PNG preview from the start of a file.")
+@click.option("--reference", type=batches.PATH, help="Measure the error against this original.")
+@click.option("--rm", "remove", is_flag=True, help="Remove each .tsvq file once it is restored.")
+@force_option
+@batches.skip_option
+@batches.batch_options
+def command(paths: tuple[str, ...], files_from: BinaryIO | None, **options: Any) -> None:
+    """Restore files and folders.
+
+    a.dcm.tsvq gives a.dcm, and study.tsvq the folder study. A folder among PATHS stands for the
+    .tsvq files below it.
+    """
+    inputs, style = batches.all_inputs(paths, files_from), batches.take_style(options)
+    output = (options["output"] or "").lower()
+    if options["partial"] and (options["format"] == "original" or output.endswith(".dcm")):
+        raise UsageError("--partial writes a preview as PNG only")
+    if options["format"] is None:
+        named_so = any(name.lower().endswith(".png.tsvq") for name in inputs)
+        options["format"] = "png" if output.endswith(".png") and not named_so else "original"
+    to_stdout = batches.refuse_terminal(inputs, options["output"], options["force"])
+    options["model"] = batches.load_model(options["model"])
+    batches.report_all(
+        "decode",
+        lambda bar: decode_files(inputs, progress=bar, **options),
+        inputs,
+        style,
+        to_stdout,
+    )

@@ -1,0 +1,63 @@
+"""`tsvq info`."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from tsvq_codec.archive.batch import failure
+from tsvq_codec.archive.checking import describe_file
+from tsvq_codec.cli.batches import PATH
+from tsvq_codec.cli.console import json_option, print_json, printable, say
+from tsvq_codec.errors import TsvqError
+
+_LABELS = {"bytes_in": "bytes", "bytes_out": "original bytes", "bpp": "bits a pixel"}
+
+
+@click.command("info")
+@click.argument("paths", nargs=-1, required=True, type=PATH)
+@click.option("-v", "--verbose", is_flag=True, help="List the files of a folder archive.")
+@json_option
+def command(paths: tuple[str, ...], verbose: bool, as_json: bool) -> None:
+    """Describe .tsvq files and models.
+
+    All checksums are checked, but nothing is decoded and no model is needed.
+    """
+    failed = False
+    for path in paths:
+        try:
+            facts = describe_file(path)
+        except (OSError, TsvqError) as error:
+            outcome, failed = failure(path, error), True
+            say(f"tsvq: error: {path}: {outcome.error}")
+            if as_json:
+                print_json(outcome.as_dict())
+            continue
+        if as_json:
+            print_json(facts)
+        else:
+            click.echo("\n".join(map(printable, _lines(facts, verbose))))
+    sys.exit(failed)
+
+
+def _lines(facts: dict[str, Any], verbose: bool) -> Iterator[str]:
+    yield facts.pop("input")
+    contents, training = facts.pop("contents", []), facts.pop("facts", {})
+    for key, value in (("kind", facts.pop("kind")), *facts.items(), *training.items()):
+        if value is not None and value != []:
+            label = key.upper() if key in ("psnr", "rmse") else _LABELS.get(key, key)
+            yield f"  {label.replace('_psnr', ' PSNR').replace('_', ' '):<18} {_text(value)}"
+    for file in contents if verbose else ():
+        yield f"  {file['mode']:<9}{file['bytes']:>15,}  {file['name']}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_text(part)}" for key, part in value.items())
+    if isinstance(value, list):
+        shown = ", ".join(map(_text, value[:8]))
+        return f"[{shown}{f', and {len(value) - 8} more' if len(value) > 8 else ''}]"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
