@@ -1,4 +1,4 @@
-"""Runs a command over many inputs, on local threads or a Dask cluster. One failure stops nothing."""
+"""Runs a command over many inputs, on threads or a Dask cluster. One failure stops nothing."""
 
 import errno
 import os
