@@ -19,6 +19,14 @@ cdef class Decoder:
     cdef void symbols(
         self, Tables tables, const int32_t *chosen, int32_t *out, Py_ssize_t count
     ) noexcept nogil
+    cdef void floored_symbols(
+        self,
+        Tables tables,
+        const int32_t *chosen,
+        const int32_t *floors,
+        int32_t *out,
+        Py_ssize_t count,
+    ) noexcept nogil
     cdef void bits(self, const int32_t *widths, int32_t *out, Py_ssize_t count) noexcept nogil
     cdef uint32_t slot(self) noexcept nogil
     cdef void advance(self, uint32_t interval) noexcept nogil

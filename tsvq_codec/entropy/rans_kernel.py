@@ -97,6 +97,41 @@ def _step(
     return state << 16 * low | word & -low
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _symbols(
+    decoder: Decoder,
+    tables: Tables,
+    chosen: cython.pointer[cython.const[int32_t]],
+    floored: cython.bint,
+    floors: cython.pointer[cython.const[int32_t]],
+    out: cython.pointer[int32_t],
+    count: cython.Py_ssize_t,
+) -> cython.void:
+    a: uint64_t = decoder._states[0]
+    b: uint64_t = decoder._states[1]
+    c: uint64_t = decoder._states[2]
+    d: uint64_t = decoder._states[3]
+    position: cython.Py_ssize_t = decoder._position
+    size: cython.Py_ssize_t = decoder._size
+    data: cython.pointer[cython.const[uint8_t]] = decoder._bytes
+    lookup: cython.pointer[cython.const[uint16_t]] = tables._symbols
+    intervals: cython.pointer[cython.const[uint32_t]] = tables._intervals
+    shift: cython.int = 16 - tables.bits
+    index: cython.Py_ssize_t
+    for index in range(count):
+        symbol: int32_t = lookup[(cython.cast(uint64_t, chosen[index]) << 16 | a & 0xFFFF) >> shift]
+        out[index] = symbol
+        interval: uint32_t = intervals[symbol]
+        if floored and symbol <= floors[index]:
+            interval = (intervals[floors[index]] >> 16) + (intervals[floors[index]] & 0xFFFF)
+        a, b, c, d = b, c, d, _step(a, interval, data, cython.address(position), size)
+    decoder._states[0], decoder._states[1], decoder._states[2], decoder._states[3] = a, b, c, d
+    decoder._position = position
+
+
 @cython.final
 @cython.cclass
 class Decoder:
@@ -123,25 +158,21 @@ class Decoder:
         count: cython.Py_ssize_t,
     ) -> cython.void:
         """One symbol from each chosen table. The caller vouches for the tables' numbers."""
-        a: uint64_t = self._states[0]
-        b: uint64_t = self._states[1]
-        c: uint64_t = self._states[2]
-        d: uint64_t = self._states[3]
-        position: cython.Py_ssize_t = self._position
-        size: cython.Py_ssize_t = self._size
-        data: cython.pointer[cython.const[uint8_t]] = self._bytes
-        lookup: cython.pointer[cython.const[uint16_t]] = tables._symbols
-        intervals: cython.pointer[cython.const[uint32_t]] = tables._intervals
-        shift: cython.int = 16 - tables.bits
-        index: cython.Py_ssize_t
-        for index in range(count):
-            symbol: int32_t = lookup[
-                (cython.cast(uint64_t, chosen[index]) << 16 | a & 0xFFFF) >> shift
-            ]
-            out[index] = symbol
-            a, b, c, d = b, c, d, _step(a, intervals[symbol], data, cython.address(position), size)
-        self._states[0], self._states[1], self._states[2], self._states[3] = a, b, c, d
-        self._position = position
+        _symbols(self, tables, chosen, False, cython.NULL, out, count)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def floored_symbols(
+        self,
+        tables: Tables,
+        chosen: cython.pointer[cython.const[int32_t]],
+        floors: cython.pointer[cython.const[int32_t]],
+        out: cython.pointer[int32_t],
+        count: cython.Py_ssize_t,
+    ) -> cython.void:
+        """`symbols`, where all of a table's symbols up to the floor share one merged interval."""
+        _symbols(self, tables, chosen, True, floors, out, count)
 
     @cython.cfunc
     @cython.nogil

@@ -1,0 +1,1 @@
+"""Lossless and bounded-error coding: prediction, then one rANS symbol a pixel."""

@@ -1,0 +1,65 @@
+"""Decodes a lossless or bounded-error group."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codecs.exact import weights
+from tsvq_codec.codecs.exact.coding import Coding
+from tsvq_codec.codecs.exact.scheme import Scheme, Tile, hidden_planes
+from tsvq_codec.codecs.exact.taps import references, weight_set
+from tsvq_codec.codecs.exact.tile_kernel import TileCoder
+from tsvq_codec.codecs.scene import Canvas
+from tsvq_codec.entropy.rans_kernel import Decoder
+from tsvq_codec.models.model import Model
+from tsvq_codec.threads import thread_map
+from tsvq_codec.vectors.background import Pixels
+from tsvq_codec.wire import Bytes, Reader
+
+
+def decode(data: Bytes, canvas: Canvas, model: Model, threads: int) -> Pixels:
+    """The finished pixels; FormatError if the data or the model is not valid."""
+    reader, coding = Reader(data), model.parsed(Coding.of)
+    pixels: Pixels = np.empty(canvas.shape, canvas.dtype)
+    if canvas.low < canvas.high:
+        scheme = Scheme.read(reader, canvas)
+        parts = [(tile, reader.counted()) for tile in scheme.tiles(*canvas.shape[2:])]
+        thread_map(lambda part: _decode_tile(pixels, *part, canvas, scheme, coding), parts, threads)
+    reader.end()
+    canvas.finish(pixels)
+    return pixels
+
+
+def _decode_tile(
+    pixels: Pixels, tile: Tile, data: memoryview, canvas: Canvas, scheme: Scheme, coding: Coding
+) -> None:
+    hidden, channels = hidden_planes(canvas, tile), canvas.shape[1]
+    if all(mask is not None and mask.all() for mask in hidden):
+        Reader(data).end()
+        return
+    reader = Reader(data)
+    sets = [weight_set(number, channels) for number in range(len(hidden))]
+    # Set n is first used by plane n.
+    weight_sets = [
+        weights.as_floats(weights.read_weights(reader, len(references(number, channels))))
+        for number in range(max(sets) + 1)
+    ]
+    stream = Decoder(reader.rest())
+    planes = np.zeros((len(hidden), *pixels[0, 0][tile].shape), np.uint16)
+    coder = TileCoder(planes.shape, channels, scheme, coding, stream)
+    for number, plane in enumerate(planes):
+        coder.code(number, plane, hidden[number], weight_sets[sets[number]])
+    stream.finish()
+    put_values(pixels, tile, planes, scheme, canvas)
+
+
+def put_values(
+    pixels: Pixels, tile: Tile, planes: NDArray[np.uint16], scheme: Scheme, canvas: Canvas
+) -> None:
+    """Turn a tile's indices, which this spends, into its part of the pixels."""
+    if scheme.levels is not None:
+        levels = scheme.levels.astype(np.uint16)
+        for plane in planes:
+            levels.take(plane, out=plane, mode="clip")
+    planes += np.uint16(canvas.low % 65536)
+    part = pixels[..., tile[0], tile[1]]
+    np.copyto(part, planes.reshape(part.shape), casting="unsafe")

@@ -1,0 +1,106 @@
+"""Encodes a group exactly, or within a bound on every pixel's error."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codecs.exact import weights
+from tsvq_codec.codecs.exact.coding import Coding
+from tsvq_codec.codecs.exact.decoder import put_values
+from tsvq_codec.codecs.exact.planning import Indices, less_lowest, plan
+from tsvq_codec.codecs.exact.scheme import Scheme, Tile, hidden_planes
+from tsvq_codec.codecs.exact.taps import weight_set
+from tsvq_codec.codecs.exact.tile_kernel import TileCoder
+from tsvq_codec.codecs.scene import Coded, Scene
+from tsvq_codec.entropy import rans_kernel
+from tsvq_codec.models.model import Model
+from tsvq_codec.threads import thread_map
+from tsvq_codec.vectors import background_kernel
+from tsvq_codec.vectors.background import Mask
+from tsvq_codec.wire import Writer
+
+
+@dataclass(frozen=True)
+class TileSource:
+    """A tile's indices, masks and fitted weights."""
+
+    planes: Indices
+    hidden: list[Mask | None]
+    channels: int
+    weight_sets: list[weights.Weights]
+
+    @classmethod
+    def of(cls, scene: Scene, scheme: Scheme, ranks: Indices | None, tile: Tile) -> "TileSource":
+        planes = less_lowest(scene.pixels[..., tile[0], tile[1]], scene.canvas)
+        planes = planes.reshape(-1, *planes.shape[2:])
+        hidden, channels = hidden_planes(scene.canvas, tile), scene.canvas.shape[1]
+        for plane, mask in zip(planes, hidden, strict=True):
+            if ranks is not None:
+                ranks.take(plane, out=plane, mode="clip")
+            if mask is not None:
+                background_kernel.paint(plane.reshape(-1), mask.ravel().view(np.uint8), scheme.fill)
+        sets = [weight_set(number, channels) for number in range(len(planes))]
+        members = [[n for n, own in enumerate(sets) if own == s] for s in range(max(sets) + 1)]
+        fitted = [weights.fit(planes, hidden, each, channels, scheme.bound) for each in members]
+        return cls(planes, hidden, channels, fitted)
+
+    def arguments(self) -> Iterator[tuple[int, Indices, Mask | None, NDArray[np.float32]]]:
+        """The first arguments of `TileCoder.code`, plane by plane."""
+        for number, (plane, mask) in enumerate(zip(self.planes, self.hidden, strict=True)):
+            fitted = self.weight_sets[weight_set(number, self.channels)]
+            yield number, plane, mask, weights.as_floats(fitted)
+
+
+def encode(scene: Scene, model: Model, max_error: int, threads: int) -> Coded:
+    """No pixel moves by more than `max_error`. Above 0, the scene must not be a "lossless" one."""
+    canvas, coding = scene.canvas, model.parsed(Coding.of)
+    decoded = np.empty_like(scene.pixels) if max_error else scene.pixels
+    writer = Writer()
+    scheme, ranks = plan(scene, max_error, threads)
+
+    def encode_tile(tile: Tile) -> bytes:
+        source = TileSource.of(scene, scheme, ranks, tile)
+        coder = TileCoder(source.planes.shape, source.channels, scheme, coding, None)
+        intervals, count = np.empty(2 * source.planes.size + 1, np.uint32), 0
+        for arguments in source.arguments():
+            count += coder.code(*arguments, intervals[count:])
+        if max_error:
+            put_values(decoded, tile, source.planes, scheme, canvas)
+        if count == 0:
+            return b""
+        fields = Writer()
+        for fitted in source.weight_sets:
+            weights.write_weights(fields, fitted)
+        fields.raw(rans_kernel.encode(intervals[:count]))
+        return bytes(fields.data)
+
+    if canvas.low < canvas.high:
+        scheme.write(writer, canvas)
+        for data in thread_map(encode_tile, scheme.tiles(*canvas.shape[2:]), threads):
+            writer.counted(data)
+    if not max_error:
+        return Coded(bytes(writer.data), decoded, None)
+    canvas.finish(decoded)
+    errors = scene.errors(decoded)
+    return Coded(bytes(writer.data), decoded, errors if errors.largest.any() else None)
+
+
+def estimate_bytes(scene: Scene) -> float:
+    """Roughly the lossless size of the shown pixels, from some short runs of them."""
+    canvas, (slices, channels, rows, columns) = scene.canvas, scene.pixels.shape
+    height, width = min(rows, 2), min(columns, 17)
+    count = min(max(scene.pixels.size >> 11, 32), 1024)
+    plane, y, x = weights.spread(count, slices * channels, rows + 1 - height, columns + 1 - width)
+    window = np.arange(height)[:, None] * columns + np.arange(width)
+    places = ((plane * rows + y) * columns + x)[:, None, None] + window
+    if canvas.hidden is not None:
+        places = places[~canvas.hidden.take(places[:, 0, width // 2])]
+    values = scene.pixels.take(places).astype(np.int32)
+    if values.size < 2:
+        return 0.0
+    for axis in (1, 2):
+        residuals = values = np.diff(values, axis=axis) if values.shape[axis] > 1 else values
+    sizes = np.minimum(np.abs(residuals), canvas.high - canvas.low).mean(axis=(1, 2))
+    return float(np.log2(1 + 3 * sizes).sum() / count * scene.pixels.size / 8)
