@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+DEMO := build/demo
 KERNELS := $(shell find tsvq_codec -name '*_kernel.py' -o -name '*.pxd')
 
-.PHONY: build test lint clean
+.PHONY: build demo test lint clean
 
 build: tsvq_codec/_compiled/.fast
 
@@ -23,6 +24,14 @@ tsvq_codec/_compiled/.checked: $(VENV)/.installed setup.py $(KERNELS)
 
 test: build
 	$(BIN)/pytest --quiet --numprocesses auto
+
+demo: build
+	rm -rf $(DEMO) && mkdir -p $(DEMO)
+	$(BIN)/tsvq train sample_images -o $(DEMO)/demo.model --vectors residuals --block 2x2 --rate 2
+	$(BIN)/tsvq encode sample_images/ct/004.dcm -m $(DEMO)/demo.model -o $(DEMO)/slice.tsvq
+	$(BIN)/tsvq decode $(DEMO)/slice.tsvq -o $(DEMO)/slice.dcm --reference sample_images/ct/004.dcm
+	$(BIN)/tsvq encode sample_images/ct --ratio 10 -o $(DEMO)/series.tsvq
+	$(BIN)/tsvq decode $(DEMO)/series.tsvq -o $(DEMO)/series --reference sample_images/ct
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from tsvq_codec.codecs.settings import Settings as Settings
     from tsvq_codec.errors import TsvqError as TsvqError
     from tsvq_codec.models.model import Model as Model
+    from tsvq_codec.training import prune as prune
+    from tsvq_codec.training import train as train
 
 __version__ = "1.0.0"
 
@@ -48,6 +50,8 @@ _EXPORTS = {
     "encode_files": "archive.encode_batch",
     "encode_slices": "archive.streams",
     "preview": "archive.arrays",
+    "prune": "training",
+    "train": "training",
     "verify_file": "archive.checking",
     "verify_files": "archive.decode_batch",
 }

@@ -94,7 +94,7 @@ def code_stack(
     first_number: int = 0,
 ) -> list[CodedGroup]:
     """The groups of one series, within a target that also covers their framing."""
-    bounds = _padding_range(padding, stack.dtype)
+    bounds = padding_range(padding, stack.dtype)
     lengths = group_lengths(stack.shape)
     stacks = [stack[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
     body_bytes = most_bytes(stack.shape, stack.itemsize, settings)
@@ -117,7 +117,7 @@ def code_stack(
     )
 
 
-def _padding_range(padding: Any, dtype: np.dtype[Any]) -> Padding:
+def padding_range(padding: Any, dtype: np.dtype[Any]) -> Padding:
     if padding is None:
         return None
     try:

@@ -19,6 +19,8 @@ COMMANDS = {
     "decode": "Restore files and folders.",
     "verify": "Decode in full and check, writing nothing.",
     "info": "Describe a .tsvq file or a model.",
+    "train": "Train a model on your own images.",
+    "prune": "Cut a model back to a lower rate.",
 }
 
 

@@ -7,6 +7,8 @@ from tsvq_codec.errors import UsageError
 from tsvq_codec.tree import search_kernel
 from tsvq_codec.tree.tree import Nodes, Reals, Vectors, as_vectors
 
+_MOST_PRODUCTS = 1 << 32  # about a second's work
+
 
 def nearest(codewords: ArrayLike, vectors: ArrayLike, penalties: ArrayLike = 0) -> Nodes:
     """For each vector, the index of the codeword with the least squared distance plus penalty."""
@@ -16,6 +18,14 @@ def nearest(codewords: ArrayLike, vectors: ArrayLike, penalties: ArrayLike = 0) 
     penalties = np.full(len(codewords), penalties, np.float32)
     indices: Nodes = search_kernel.nearest(codewords, penalties, vectors)
     return indices
+
+
+def nearest_distortion(codewords: ArrayLike, vectors: ArrayLike) -> float:
+    """The mean squared distance to the nearest codeword; of a sample, where both sets are large."""
+    codewords, vectors = as_vectors(codewords), as_vectors(vectors)
+    vectors = vectors[:: len(vectors) * codewords.size // _MOST_PRODUCTS | 1]
+    errors = vectors - codewords[nearest(codewords, vectors)]
+    return float(np.square(errors, dtype=np.float64).sum() / len(vectors))
 
 
 def lloyd(

@@ -12,36 +12,60 @@ def descend(
     planes: cython.const[cython.float][:, ::1],
     vectors: cython.const[cython.float][:, ::1],
 ) -> np.ndarray:
-    """Takes a batch down a level at a time, so that no branch depends on the data.
+    leaves = np.zeros(vectors.shape[0], np.int32)
+    nodes: int32_t[::1] = leaves
+    start: cython.Py_ssize_t
+    with cython.nogil:
+        for start in range(0, vectors.shape[0] if children[0] else 0, 256):
+            descend_batch(
+                cython.address(children[0]),
+                cython.address(planes[0, 0]),
+                cython.address(vectors[start, 0]),
+                vectors.shape[1],
+                min(256, vectors.shape[0] - start),
+                cython.address(nodes[start]),
+            )
+    return leaves
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def descend_batch(
+    children: cython.pointer[cython.const[int32_t]],
+    planes: cython.pointer[cython.const[cython.float]],
+    vectors: cython.pointer[cython.const[cython.float]],
+    k: cython.Py_ssize_t,
+    count: cython.Py_ssize_t,
+    nodes: cython.pointer[int32_t],
+) -> cython.void:
+    """Take up to 256 vectors down a level at a time, so that no branch depends on the data.
 
     A projection is summed in the grower's order, so a training vector ends in its own cell.
     """
-    count: cython.Py_ssize_t = vectors.shape[0]
-    k: cython.Py_ssize_t = vectors.shape[1]
-    leaves = np.zeros(count, np.int32)
-    nodes: int32_t[::1] = leaves
     moving = cython.declare(cython.Py_ssize_t[256])
-    start: cython.Py_ssize_t
     index: cython.Py_ssize_t
     j: cython.Py_ssize_t
-    with cython.nogil:
-        for start in range(0, count if children[0] else 0, 256):
-            left: cython.Py_ssize_t = min(256, count - start)
-            for index in range(left):
-                moving[index] = start + index
-            while left:
-                kept: cython.Py_ssize_t = 0
-                for index in range(left):
-                    vector: cython.Py_ssize_t = moving[index]
-                    child: int32_t = children[nodes[vector]]
-                    projection: cython.float = 0
-                    for j in range(k):
-                        projection += vectors[vector, j] * planes[child >> 1, j]
-                    child += projection > planes[child >> 1, k]
-                    nodes[vector], moving[kept] = child, vector
-                    kept += children[child] != 0
-                left = kept
-    return leaves
+    for index in range(count):
+        moving[index], nodes[index] = index, 0
+    while count and children[0]:
+        kept: cython.Py_ssize_t = 0
+        for index in range(count):
+            at: cython.Py_ssize_t = moving[index]
+            child: int32_t = children[nodes[at]]
+            vector: cython.pointer[cython.const[cython.float]] = vectors + at * k
+            plane: cython.pointer[cython.const[cython.float]] = planes + (child >> 1) * (k + 1)
+            projection: cython.float = 0
+            if k == 4:  # the usual length, which the compiler unrolls
+                for j in range(4):
+                    projection += vector[j] * plane[j]
+            else:
+                for j in range(k):
+                    projection += vector[j] * plane[j]
+            child += projection > plane[k]
+            nodes[at], moving[kept] = child, at
+            kept += children[child] != 0
+        count = kept
 
 
 def nearest(

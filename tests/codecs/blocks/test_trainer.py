@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+import tsvq_codec
+from tests.pictures import scan
+from tsvq_codec.codecs.blocks import encoder, tiles
+from tsvq_codec.codecs.blocks.codebook import Codebook
+from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.settings import Goal
+from tsvq_codec.codecs.training_set import TrainingGroup
+from tsvq_codec.errors import InputError
+
+
+def leaf_values(model):
+    tree = Codebook.of(model).tree
+    return np.sort(tree.codewords[tree.leaves].ravel())
+
+
+@pytest.mark.parametrize("prune", [True, False])
+@pytest.mark.parametrize("vectors", ["pixels", "residuals"])
+@pytest.mark.parametrize(("block", "rate"), [((1, 1), 2.5), ((2, 2), 0.9), ((4, 3), 0.5)])
+def test_the_rate_stays_within_the_budget_and_uses_it(vectors, block, rate, prune, trained):
+    facts = trained(vectors, block, rate, prune=prune).facts
+    assert 0.85 * rate <= facts["bits_per_pixel"] <= rate
+
+
+@pytest.mark.parametrize("prune", [True, False])
+def test_max_leaves_holds(prune, trained):
+    assert trained(rate=None, max_leaves=37, prune=prune).facts["leaves"] == 37
+
+
+def test_uniform_pixels_give_evenly_spaced_codewords():
+    pixels = np.random.default_rng(0).integers(0, 4000, (400, 400), np.uint16)
+    model = tsvq_codec.train([pixels], rate=2, vectors="pixels", block=(1, 1), prune=False)
+    assert leaf_values(model) == pytest.approx([500, 1500, 2500, 3500], abs=20)
+    assert model.facts["psnr"] == pytest.approx(10 * np.log10(12 * 4**2), abs=0.05)
+
+
+@pytest.mark.parametrize(("power", "centre"), [(1, np.median), (2, np.mean)])
+def test_the_distortion_power_moves_the_centroid(power, centre):
+    pixels = np.random.default_rng(0).exponential(500, (200, 200)).astype(np.uint16)
+    model = tsvq_codec.train(
+        [pixels], max_leaves=1, vectors="pixels", block=(1, 1), distortion_power=power
+    )
+    assert leaf_values(model) == pytest.approx([centre(pixels)], rel=0.01)
+
+
+def test_prediction_beats_plain_pixels(trained):
+    assert trained("residuals").facts["psnr"] > trained("pixels").facts["psnr"] + 6
+
+
+def test_the_reported_error_is_that_of_the_closed_loop(trained):
+    model = trained(rate=1.0)
+    scenes = [Scene.of(scan((2, 1, 96, 96), seed=seed), None) for seed in (1, 2)]
+    errors = [encoder.encode(scene, model, Goal(), "raw", 1).errors for scene in scenes]
+    error = np.mean([each.squared / each.samples for each in errors])
+    psnr = 10 * np.log10(model.facts["peak"] ** 2 / error)
+    assert model.facts["psnr"] == pytest.approx(psnr, abs=0.15)
+
+
+def test_training_is_repeatable_on_any_number_of_threads(trained):
+    assert trained(threads=1).data == trained(threads=3).data
+
+
+def test_pruning_gives_nested_subtrees_within_their_rates(trained):
+    whole = previous = trained()
+    for rate in (1.5, 1.0, 0.3, 0.01):
+        pruned = tsvq_codec.prune(whole, rate)
+        words = pruned.arrays["codewords"]
+        assert np.array_equal(words, previous.arrays["codewords"][: len(words)])
+        assert rate - 0.25 <= pruned.facts["bits_per_pixel"] <= rate
+        assert pruned.facts["psnr"] < previous.facts["psnr"]
+        previous = pruned
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (50, 1), (3, 3)])
+def test_tiny_images_train(shape):
+    pixels = np.arange(np.prod(shape), dtype=np.uint8).reshape(shape)
+    assert tsvq_codec.train([pixels], rate=1, vectors="residuals").facts["bits_per_pixel"] <= 1
+
+
+def test_a_constant_image_has_nothing_to_teach():
+    with pytest.raises(InputError, match="constant"):
+        tsvq_codec.train([np.full((40, 40), 7, np.uint8)], rate=1, vectors="residuals")
+
+
+def test_a_large_set_is_sampled_without_reading_it_all():
+    pixels, loads = scan((1, 1, 256, 512)), []
+    groups = [TrainingGroup(pixels.shape, None, lambda: loads.append(1) or pixels)] * 100_000
+    sample = tiles.sample_tiles(groups, (2, 2), 1 << 22, seed=0, threads=1)
+    assert len(loads) == 128 and sum(tile.levels.size for tile in sample) == 1 << 22

@@ -1,0 +1,53 @@
+"""What train and prune share: writing a model, and saying what it is."""
+
+from pathlib import Path
+
+import click
+
+from tsvq_codec.archive.safe_write import check_free, write_bytes
+from tsvq_codec.cli.batches import PATH, refuse_terminal
+from tsvq_codec.cli.console import print_json, say
+from tsvq_codec.errors import InputError
+from tsvq_codec.models.model import Model
+
+output_option = click.option(
+    "-o", "--output", type=PATH, required=True, metavar="MODEL", help="The model file to write."
+)
+
+
+def check_output(output: str, force: bool) -> None:
+    """Fail before the work is done."""
+    refuse_terminal((), output, force)
+    check_free(Path(output), force)
+    if not Path(output).parent.is_dir():
+        raise InputError(f"{Path(output).parent}: no such folder")
+
+
+def save_and_report(
+    model: Model,
+    source: str | list[str],
+    output: str,
+    notices: list[str],
+    force: bool,
+    as_json: bool,
+    quiet: bool,
+) -> None:
+    write_bytes(output, model.data, force=force)
+    leaves, depth, rate, psnr = (
+        model.facts[name] for name in ("leaves", "depth", "bits_per_pixel", "psnr")
+    )
+    if as_json:
+        fields = {"input": source, "output": output, "model": model.id, "vectors": model.kind}
+        sizes = {"bytes_out": len(model.data), "leaves": leaves, "depth": depth}
+        print_json(
+            fields | sizes | {"bpp": rate, "psnr": psnr, "notices": notices}, err=output == "-"
+        )
+    elif not quiet:
+        for notice in notices:
+            say(notice)
+        coded = model.facts.get("entropy_bits_per_pixel")
+        say(
+            f"{output}: {model.kind} model {model.id}, {leaves:,} leaves, depth {depth},"
+            f" {rate:.3f} bpp{'' if coded is None else f' ({coded:.3f} entropy-coded)'},"
+            f" {'exact' if psnr is None else f'PSNR {psnr:.2f} dB'} on the training sample"
+        )

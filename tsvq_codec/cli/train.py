@@ -1,0 +1,66 @@
+"""`tsvq train`."""
+
+import re
+from typing import Any
+
+import click
+
+from tsvq_codec.cli import console
+from tsvq_codec.cli.batches import PATH
+from tsvq_codec.cli.model_output import check_output, output_option, save_and_report
+from tsvq_codec.errors import UsageError
+from tsvq_codec.training import VECTORS, train
+
+
+@click.command("train")
+@click.argument("paths", nargs=-1, required=True, type=PATH)
+@output_option
+@click.option("--rate", type=float, metavar="BPP", help="The rate to train for, in bits a pixel.")
+@click.option(
+    "--vectors",
+    type=click.Choice(VECTORS),
+    default=VECTORS[0],
+    show_default=True,
+    help="What the trees quantize; transform gives by far the smallest files.",
+)
+@click.option("--block", metavar="HxW", help="The vector's shape (2x2), or the transform's size.")
+@click.option("--prune/--no-prune", default=True, help="Grow further, then prune.  [default: on]")
+@click.option("--max-leaves", type=int, metavar="N", help="The most leaves that a tree may have.")
+@click.option(
+    "--distortion-power",
+    type=float,
+    default=2.0,
+    metavar="R",
+    help="Minimise the distance to this power; for pixels and residuals.  [default: 2]",
+)
+@click.option("--seed", type=int, default=0, metavar="N", help="Picks the sample.  [default: 0]")
+@console.force_option
+@console.threads_option
+@console.json_option
+@console.quiet_option
+def command(
+    paths: tuple[str, ...],
+    output: str,
+    block: str | None,
+    force: bool,
+    as_json: bool,
+    quiet: bool,
+    **options: Any,
+) -> None:
+    """Train a model on DICOM and PNG files, and folders.
+
+    Large folders are sampled, and their other files are skipped.
+    """
+    shape = None if block is None else _parse_block(block)
+    check_output(output, force)
+    notices: list[str] = []
+    with console.progress_bar("train", quiet) as progress:
+        model = train(paths, block=shape, progress=progress, notify=notices.append, **options)
+    save_and_report(model, list(paths), output, notices, force, as_json, quiet)
+
+
+def _parse_block(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,4})\s*(?:[xX×]\s*([0-9]{1,4})\s*)?", text)
+    if not match:
+        raise UsageError("block must be rows x columns, as in 2x2")
+    return int(match[1]), int(match[2] or match[1])

@@ -1,0 +1,1 @@
+"""The textbook codec: one tree over blocks of pixels, or over their prediction residuals."""
