@@ -23,7 +23,6 @@ from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
 from tsvq_codec.codecs.group_decoder import decode_group, describe_group, preview_group
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
 from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.codecs.method import Method
 from tsvq_codec.codecs.series import group_lengths, plan_series
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.errors import FormatError, InputError, UsageError
@@ -79,7 +78,7 @@ def encode(
     groups = code_stack(stack, padding, settings, thread_count(threads), chunked)
     parts: list[Bytes] = [file_header(axes.kind)]
     for number, group in enumerate(groups):
-        lossy = group.header.method in (Method.TRANSFORM, Method.BLOCKS)
+        lossy = group.header.mode == "lossy"
         last = number == len(groups) - 1
         parts += frame(axes.kind, number, group.data, chunked=chunked and lossy, last=last)
     return b"".join(parts)

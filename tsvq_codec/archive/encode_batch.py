@@ -16,7 +16,7 @@ from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.treatment import EncodeOptions
 from tsvq_codec.archive.workers import Progress, no_progress
 from tsvq_codec.errors import UsageError
-from tsvq_codec.images.references import references_near, references_of
+from tsvq_codec.images.references import references_above, references_near, references_of
 from tsvq_codec.images.source import Source, StrPath, Tree
 
 _OWN_FILE = re.compile(r".*\.tsvq(-part)?|tsvq-[0-9a-f]{16}\.model", re.DOTALL)
@@ -107,6 +107,8 @@ def _referenced(inputs: list[Input]) -> dict[str, frozenset[bytes]]:
                 if entry.found_in is None:
                     neighbourhoods.add(Path(entry.path).parent)
     pointed_to.update(*map(references_near, neighbourhoods))
+    for folder in {entry.found_in for entry in inputs}:
+        pointed_to |= references_above(Path(folder)) if folder else set()
     return {path: frozenset([uid]) for uid in own.keys() & pointed_to for path in own[uid]}
 
 

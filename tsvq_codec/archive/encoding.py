@@ -25,7 +25,7 @@ from tsvq_codec.archive.standard_input import as_source
 from tsvq_codec.archive.treatment import EncodeOptions
 from tsvq_codec.archive.workers import Progress, no_progress
 from tsvq_codec.errors import FormatError, InputError
-from tsvq_codec.images.references import references_near
+from tsvq_codec.images.references import references_above, references_near
 from tsvq_codec.images.source import Source, StrPath, Tree, walk
 from tsvq_codec.images.survey import NOT_AN_IMAGE_FILE, survey
 from tsvq_codec.models.model import Model
@@ -87,8 +87,10 @@ def encode_one(
         tree = _walk(source, output) if source.is_folder else Tree([source])
         surveys = [survey(file, options.changes_uids and source.is_folder) for file in tree.files]
         if not (source.is_folder or any_file) and surveys[0].reason == NOT_AN_IMAGE_FILE:
-            raise InputError(f"{NOT_AN_IMAGE_FILE}" if source.size else "an empty file")
+            raise InputError(NOT_AN_IMAGE_FILE if source.size else "an empty file")
         referenced = set(referenced).union(*(found.references for found in surveys))
+        if source.is_folder and options.changes_uids:
+            referenced |= references_above(source.path)
         embed = options.embed_model or source.is_folder or is_stream(output)
         attributes = Attributes.like(source, [*tree.folders, *tree.files])
         share = 0.6 if options.verify else 1.0

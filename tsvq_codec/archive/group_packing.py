@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from tsvq_codec.archive.budget import has_preview, most_bytes
 from tsvq_codec.archive.container import FOLDER, HEADER_BYTES, framing_bytes
 from tsvq_codec.archive.pieces import Name, Piece, digest_of, piece_bytes, write_body, write_table
+from tsvq_codec.archive.portions import NO_LOSS_NEEDED, Portion, labelled_envelope, why_stored
 from tsvq_codec.archive.spool import Spool
-from tsvq_codec.archive.treatment import EncodeOptions, needs_dicom_decoder, stored_notice
+from tsvq_codec.archive.treatment import EncodeOptions, stored_notice
 from tsvq_codec.archive.workers import Workers
-from tsvq_codec.codecs.group_encoder import encode_group
-from tsvq_codec.codecs.method import Method
+from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
 from tsvq_codec.codecs.series import plan_series
 from tsvq_codec.codecs.settings import Goal, Settings
-from tsvq_codec.images.dicom_labels import Approximation, label_lossy
 from tsvq_codec.images.image import Image
-from tsvq_codec.images.samples import Layout, join_samples, split_samples
+from tsvq_codec.images.samples import Layout, is_ambiguous, join_samples, split_samples
 from tsvq_codec.images.series import Run, load_group
 from tsvq_codec.images.source import Source
 from tsvq_codec.images.survey import envelope
@@ -25,19 +25,7 @@ from tsvq_codec.limits import MAX_FILES
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes
 
-ALREADY_COMPRESSED = "it needs no loss, and its pixels are already compressed (see --transcode)"
-_PNG_GROWTH_BYTES = 256  # a PNG file that would grow by more is stored
-
-
-@dataclass(frozen=True)
-class Portion:
-    """What became of some frames of a file: all that its lossy label needs."""
-
-    coded_bytes: float
-    max_error: int
-    low: int
-    high: int
-    digest: bytes  # of the decoded samples
+_BEYOND_BITS = "kept exact: some values lie beyond BitsStored"
 
 
 @dataclass
@@ -58,6 +46,13 @@ class Packed:
         self.notices.append((source, stored_notice(reason)))
 
 
+class _Samples(NamedTuple):
+    values: Pixels
+    spare: Pixels | None
+    layouts: list[Layout]  # of each run
+    ambiguous: bool
+
+
 def name_of(source: Source) -> Name:
     return Name(source.name, source.mode, source.mtime_ns)
 
@@ -71,7 +66,7 @@ class SeriesPacker:
         self._spool, self._settings, self._options, self._kind = spool, settings, options, kind
         series = spool.series
         image, self.groups = series.images[0], series.groups
-        self._split = len(series.images) == 1 and len(self.groups) > 1
+        self._in_pieces = len(series.images) == 1 and len(self.groups) > 1
         self._chunked = kind != FOLDER and len(self.groups) == 1 and has_preview(settings)
         self._budget_bytes = most_bytes(series.shape, image.dtype.itemsize, settings)
         overhead = HEADER_BYTES + sum(map(self._overhead_bytes, self.groups))
@@ -81,13 +76,13 @@ class SeriesPacker:
             image.dtype.itemsize,
             image.padding,
             settings,
-            overhead + self._split * self._overhead_bytes(self.groups[0]),
+            overhead + self._in_pieces * self._overhead_bytes(self.groups[0]),
             workers.all,
         )
 
     def _overhead_bytes(self, runs: list[Run]) -> int:
         """The most that a record adds to its groups, apart from names and headers."""
-        out_of = len(self.groups) + 1 if self._split else 1
+        out_of = len(self.groups) + 1 if self._in_pieces else 1
         table = 1 + sum(piece_bytes(run.image.source.size, out_of) for run in runs)
         rest = [r.image.source.size - r.image.shape[0] * r.image.frame_bytes for r in runs]
         body = self._budget_bytes + sum(1024 + max(0, size) for size in rest)
@@ -97,43 +92,34 @@ class SeriesPacker:
 
     def pack(self, index: int, threads: int) -> Packed:
         runs = self.groups[index]
-        image = runs[0].image
         stored = [self._spool.read(run) for run in runs]
-        pixels, spare, layouts = _split_runs(runs, stored)
-        spare_data = b""
-        if spare is not None:
-            spare_data = encode_group(spare, None, Settings(), Goal(), threads).data
-        goal = self._goals[index]
-        if goal.max_bytes is not None and spare is not None:
-            ratio = self._settings.ratio if image.layout.alpha else None
-            earned = int(min(spare.nbytes / ratio, spare.nbytes)) if ratio else 0
-            goal = replace(goal, max_bytes=max(1, goal.max_bytes + earned - len(spare_data)))
-        coded = encode_group(pixels, image.padding, self._settings, goal, threads)
-        del pixels
+        split = _split_runs(runs, stored)
+        coded, spare_data = self._code(split, index, threads)
         coded_bytes = len(coded.data) + len(spare_data) + self._overhead_bytes(runs)
         packed, pieces, envelopes, first = Packed(), [], [], 0
-        if image.layout.png and coded_bytes > image.source.size + _PNG_GROWTH_BYTES:
-            packed.leave(image.source, "the PNG file is smaller as it is")
-            return packed
-        for run, layout, data in zip(runs, layouts, stored, strict=True):
+        for run, layout, data in zip(runs, split.layouts, stored, strict=True):
             frames, first = slice(first, first + run.frames), first + run.frames
             max_error = max((largest for _, _, largest in coded.header.errors[frames]), default=0)
             # Exact samples are hashed as they were read, so verification ends at the source.
             samples: Bytes = data
             if max_error:
-                rest = None if spare is None else spare[frames]
+                rest = None if split.spare is None else split.spare[frames]
                 samples = join_samples(coded.pixels[frames], rest, layout)
-            portion = Portion(0, 0, 0, 0, b"")
-            if max_error or (self._split and not self._settings.lossless):
-                share = coded_bytes * run.frames / len(coded.pixels)
-                portion = _portion(coded.pixels[frames], samples, share, max_error)
+            portion = Portion(coded_bytes * run.frames / len(coded.pixels))
+            if max_error or (self._in_pieces and not self._settings.lossless):
+                values = coded.pixels[frames]
+                extent = int(values.min()), int(values.max())
+                portion = Portion(portion.coded_bytes, max_error, *extent, digest_of(samples))
             source = run.image.source
-            if not self._split and must_stay_compressed(run.image, [portion], self._options):
-                packed.leave(source, ALREADY_COMPRESSED)
+            if not self._in_pieces and (reason := why_stored(run.image, [portion], self._options)):
+                packed.leave(source, reason)
                 continue
-            packed.notices += ((source, notice) for notice in coded.notices)
+            notices = coded.notices
+            if not (notices or max_error or self._in_pieces or self._settings.lossless):
+                notices = (NO_LOSS_NEEDED,)
+            packed.notices += ((source, notice) for notice in notices)
             head, tail, number, out_of = b"", b"", 0, 1
-            if self._split:
+            if self._in_pieces:
                 number, out_of = index + 1, len(self.groups) + 1
                 packed.portion = (run.image, len(self.groups), portion)
                 tail = envelope(run.image)[1] if number == len(self.groups) else b""
@@ -145,51 +131,39 @@ class SeriesPacker:
             envelopes.append((head, tail))
         if pieces:
             packed.table = write_table(pieces, named=self._kind == FOLDER)
-            packed.body, packed.final = (
-                write_body(coded.data, spare_data, envelopes),
-                not self._split,
-            )
-            lossy = coded.header.method in (Method.TRANSFORM, Method.BLOCKS)
-            packed.chunked, packed.model_id = self._chunked and lossy, coded.header.model_id
+            packed.body = write_body(coded.data, spare_data, envelopes)
+            packed.final, packed.model_id = not self._in_pieces, coded.header.model_id
+            packed.chunked = self._chunked and coded.header.mode == "lossy"
         return packed
 
+    def _code(self, samples: _Samples, index: int, threads: int) -> tuple[CodedGroup, bytes]:
+        """The coded values, and the coded spare bits, which count against the same target."""
+        image, goal = self.groups[index][0].image, self._goals[index]
+        exactly = partial(encode_group, padding=None, settings=Settings(), goal=Goal())
+        spare_data = b""
+        if samples.spare is not None:
+            spare_data = exactly(samples.spare, threads=threads).data
+            if samples.ambiguous and not self._settings.lossless:
+                coded = exactly(samples.values, threads=threads)
+                return replace(coded, notices=(_BEYOND_BITS,)), spare_data
+            if goal.max_bytes is not None:
+                ratio = self._settings.ratio if image.layout.alpha else None
+                earned = int(samples.spare.nbytes / max(ratio, 1)) if ratio else 0
+                goal = replace(goal, max_bytes=max(1, goal.max_bytes + earned - len(spare_data)))
+        coded = encode_group(samples.values, image.padding, self._settings, goal, threads)
+        return coded, spare_data
 
-def _split_runs(runs: list[Run], stored: list[bytes]) -> tuple[Pixels, Pixels | None, list[Layout]]:
+
+def _split_runs(runs: list[Run], stored: list[bytes]) -> _Samples:
     image = runs[0].image
     parts = [
-        split_samples(data, image.shape[1:], image.dtype, run.image.layout)
+        split_samples(data, image.shape[1:], image.dtype, run.image.layout, image.padding)
         for run, data in zip(runs, stored, strict=True)
     ]
     pixels = np.concatenate([values for values, _, _ in parts], dtype=image.dtype)
-    spare = None
+    spare, ambiguous = None, False
     if image.layout.alpha or any(rest is not None and rest.any() for _, rest, _ in parts):
         rests = [np.zeros_like(values) if rest is None else rest for values, rest, _ in parts]
         spare = np.concatenate(rests, dtype=image.dtype)
-    return pixels, spare, [layout for _, _, layout in parts]
-
-
-def _portion(values: Pixels, samples: Bytes, coded_bytes: float, max_error: int) -> Portion:
-    return Portion(coded_bytes, max_error, int(values.min()), int(values.max()), digest_of(samples))
-
-
-def must_stay_compressed(image: Image, portions: list[Portion], options: EncodeOptions) -> bool:
-    """A file that lost nothing must come back byte for byte, unless transcoding was asked for."""
-    exact = not any(portion.max_error for portion in portions)
-    return exact and needs_dicom_decoder(image) and not (options.transcode and image.compressed)
-
-
-def labelled_envelope(
-    image: Image, portions: list[Portion], options: EncodeOptions
-) -> tuple[bytes, bytes]:
-    head, tail = envelope(image)
-    max_error = max(portion.max_error for portion in portions)
-    if image.layout.png or not max_error:
-        return head, tail
-    result = Approximation(
-        image.shape[0] * image.frame_bytes / sum(portion.coded_bytes for portion in portions),
-        max_error,
-        min(portion.low for portion in portions),
-        max(portion.high for portion in portions),
-        b"".join(portion.digest for portion in portions),
-    )
-    return label_lossy(head, result, options.keep_uids), tail
+        ambiguous = any(is_ambiguous(*part, image.padding) for part in parts)
+    return _Samples(pixels, spare, [layout for _, _, layout in parts], ambiguous)

@@ -6,16 +6,9 @@ from operator import call
 from typing import BinaryIO
 
 from tsvq_codec.archive.container import FOLDER, Holds, file_header, frame
-from tsvq_codec.archive.group_packing import (
-    ALREADY_COMPRESSED,
-    Packed,
-    Portion,
-    SeriesPacker,
-    labelled_envelope,
-    must_stay_compressed,
-    name_of,
-)
-from tsvq_codec.archive.pieces import Contents, Piece, digest_of, write_body, write_table
+from tsvq_codec.archive.group_packing import Packed, SeriesPacker, name_of
+from tsvq_codec.archive.pieces import Contents, Piece, digest_of, pack, write_body, write_table
+from tsvq_codec.archive.portions import NO_LOSS_NEEDED, Portion, labelled_envelope, why_stored
 from tsvq_codec.archive.spool import Spool
 from tsvq_codec.archive.treatment import EncodeOptions, Treatment, decide, needs_dicom_decoder
 from tsvq_codec.archive.workers import Progress, Workers, local_workers, threads_within
@@ -27,10 +20,12 @@ from tsvq_codec.images.source import Source
 from tsvq_codec.images.survey import Survey
 from tsvq_codec.limits import MAX_FRAMES, MAX_PIECES
 from tsvq_codec.models.builtin import builtin_model
+from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_count
 from tsvq_codec.wire import Bytes
 
 _STORED_BYTES = 1 << 23  # a record's worth of stored files
+_SPARE_MODEL = 20  # an archive this many times its model's size holds a second copy, against damage
 
 Job = Callable[[], Packed]
 
@@ -79,7 +74,13 @@ class Packer:
                 self._record(packed.body, packed.table, last=self._ends_file(packed))
                 progress(min(1.0, (groups + done + 1) / (groups + stored)))
         if self._kind == FOLDER:
+            model = self._options.model
+            if model and self.needs_model and self._file.tell() > _SPARE_MODEL * len(model.data):
+                self._embed_model(model)
             self._record(b"", contents, holds=Holds.CONTENTS, last=True)
+
+    def _embed_model(self, model: Model) -> None:
+        self._record(pack(model.data), bytes.fromhex(model.id), holds=Holds.MODEL)
 
     def _sort(
         self, surveys: Iterable[Survey], referenced: Set[bytes]
@@ -145,7 +146,7 @@ class Packer:
         if model and uses_model and not self.needs_model:
             self.needs_model = True
             if self._embed:
-                self._record(model.data, bytes.fromhex(model.id), holds=Holds.MODEL)
+                self._embed_model(model)
         self._record(packed.body, packed.table, packed.chunked, last=self._ends_file(packed))
         if packed.portion:
             image, groups, portion = packed.portion
@@ -156,12 +157,15 @@ class Packer:
     def _head(self, image: Image) -> Packed:
         """The first piece of a file of several groups. Its label depends on them all."""
         portions, self._portions, packed, source = self._portions, [], Packed(), image.source
-        if must_stay_compressed(image, portions, self._options):
+        if reason := why_stored(image, portions, self._options):
             position, self._records, self.needs_model, notices = self._before_portions
             self._file.truncate(self._file.seek(position))
             del self.notices[notices:]
-            packed.leave(source, ALREADY_COMPRESSED)
+            packed.leave(source, reason)
             return packed
+        if not (self._options.lossless or any(portion.max_error for portion in portions)):
+            noticed = any(file is source for file, _ in self.notices)
+            self.notices += [] if noticed else [(source, NO_LOSS_NEEDED)]
         head, _ = labelled_envelope(image, portions, self._options)
         piece = Piece(name_of(source), source.size, digest_of(head), 0, len(portions) + 1)
         return self._plain([(piece, head)], final=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from tsvq_codec.archive.arrays import group_bodies
 from tsvq_codec.archive.container import ARRAY, FOLDER, Container, Holds, Record
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
-from tsvq_codec.archive.pieces import Contents, Name, Piece, read_body, read_table
+from tsvq_codec.archive.pieces import Contents, Name, Piece, read_body, read_table, unpack
 from tsvq_codec.archive.standard_input import as_source
 from tsvq_codec.errors import FormatError, InputError, LimitError
 from tsvq_codec.images.source import Source, StrPath
@@ -49,6 +49,7 @@ class Archive:
         self.faults = container.faults
         self.embedded_model: str | None = None
         self._contents_tables: list[bytes] = []
+        self._model_records = 0
 
     def read_catalogue(self) -> None:
         for record in () if self.is_array else self.container.records():
@@ -70,10 +71,11 @@ class Archive:
         if record.holds == Holds.DATA:
             self._add_pieces(Holder(record, *read_table(record.table, self.is_folder)))
         elif record.holds == Holds.MODEL:
-            if record.body_bytes > MAX_MODEL_BYTES or self.embedded_model:
-                raise FormatError("damaged: a second model, or one past the limit")
-            model = Model(bytes(self.container.body(record)))
-            if model.id != record.table.hex():
+            self._model_records += 1
+            if self._model_records > 2:
+                raise FormatError("damaged: more than two copies of a model")
+            model = Model(bytes(unpack(self.container.body(record), MAX_MODEL_BYTES).rest()))
+            if model.id != record.table.hex() or self.embedded_model not in (None, model.id):
                 raise FormatError("damaged: the embedded model is not the one named")
             self.models.add(model)
             self.embedded_model = model.id

@@ -15,6 +15,8 @@ from tsvq_codec.errors import InputError
 from tsvq_codec.images.source import Source, StrPath
 
 STANDARD_STREAM = Path("-")
+# Links to open descriptors, which are streams even where the shell has sent them to a file.
+_OPEN_STREAMS = tuple(map(Path, ("/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd")))
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
 
 
@@ -59,6 +61,8 @@ class Attributes:
 
 def is_stream(path: Path) -> bool:
     """Standard output, a pipe or a device: to be written to, and never replaced."""
+    if path in _OPEN_STREAMS or path.parent in _OPEN_STREAMS:
+        return True
     try:
         mode = 0 if path == STANDARD_STREAM else path.stat().st_mode
     except OSError:
@@ -113,7 +117,7 @@ def send(draft: Path, stream: Path) -> None:
             shutil.copyfileobj(file, sys.stdout.buffer)
             sys.stdout.buffer.flush()
         else:
-            with stream.open("wb") as target:
+            with stream.open("ab") as target:
                 shutil.copyfileobj(file, target)
 
 

@@ -18,6 +18,7 @@ _POINTERS = (
     tags.REFERENCED_INSTANCE_UID_IN_FILE,
     tags.MULTI_FRAME_SOURCE_UID,
 )
+_FILE_SET_DEPTH = 7  # a DICOMDIR names files by at most eight parts
 # The classes of CR, DX, CT, US, MR, secondary capture, XA, NM and PET images.
 _ORDINARY_IMAGE = re.compile(
     rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(1|1\.[123](\.1)?|2|3\.1|4|6\.1|7|12\.[12]|20|128)(?![\d.])"
@@ -49,12 +50,23 @@ def references_of(source: Source) -> tuple[bytes, frozenset[bytes]]:
     return b"", frozenset()
 
 
+def references_above(folder: Path) -> set[bytes]:
+    """Those of any DICOMDIR whose file-set may reach down into `folder`."""
+    found: set[bytes] = set()
+    for parent in folder.resolve().parents[:_FILE_SET_DEPTH]:
+        for index in (parent / "DICOMDIR", parent / "dicomdir"):
+            with suppress(OSError):
+                if index.is_file():
+                    found |= references_of(Source.of(index))[1]
+    return found
+
+
 def references_near(folder: Path) -> set[bytes]:
-    """Those of the objects directly in `folder`, other than ordinary images.
+    """Those of the objects directly in `folder`, other than ordinary images, and those above it.
 
     A loop calls the command once a file, so most neighbours may cost only one short read.
     """
-    found: set[bytes] = set()
+    found = references_above(folder)
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             with suppress(OSError):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tsvq_codec.vectors.background import Pixels
+from tsvq_codec.vectors.background import Padding, Pixels
 from tsvq_codec.wire import Bytes
 
 
@@ -20,11 +20,11 @@ class Layout(NamedTuple):
 
 
 def split_samples(
-    data: Bytes, frame: tuple[int, int, int], dtype: np.dtype[Any], layout: Layout
+    data: Bytes, frame: tuple[int, int, int], dtype: np.dtype[Any], layout: Layout, padding: Padding
 ) -> tuple[Pixels, Pixels | None, Layout]:
     """Values as frames x channels x rows x columns, what else the samples hold, and their layout.
 
-    Where every sample is just its value, the layout returned has no bit field.
+    Where every sample is just its value or padding, the layout returned has no bit field.
     """
     channels, rows, columns = frame
     words = np.frombuffer(data, _stored_type(dtype, layout))
@@ -36,12 +36,34 @@ def split_samples(
         return words[:, :-1], words[:, -1:], layout
     if not layout.bits:
         return words, None, layout
-    least = -(1 << layout.bits - 1) if dtype.kind == "i" else 0
-    if not layout.shift and words.min() >= least and words.max() < least + (1 << layout.bits):
+    if not layout.shift and _fit(words, layout.bits, padding):
         return words, None, layout._replace(bits=0)
     unused = 8 * dtype.itemsize - layout.bits
     values = words << unused - layout.shift >> unused  # the right shift extends the sign
     return values, words & ~_field(dtype, layout), layout
+
+
+def _fit(words: Pixels, bits: int, padding: Padding) -> bool:
+    least = -(1 << bits - 1) if words.dtype.kind == "i" else 0
+    most = least + (1 << bits) - 1
+    if words.min() >= least and words.max() <= most:
+        return True
+    beyond = words[(words < least) | (words > most)]
+    return padding is not None and padding[0] <= beyond.min() and beyond.max() <= padding[1]
+
+
+def is_ambiguous(values: Pixels, spare: Pixels | None, layout: Layout, padding: Padding) -> bool:
+    """Whether readers that mask the spare bits, and readers that do not, could not both be served.
+
+    That is so where those bits mostly extend the sign, which an approximation may change, and
+    where padding is declared with some of them set.
+    """
+    if spare is None or not layout.bits or layout.shift:
+        return False
+    if padding and not _fit(np.array(padding, values.dtype), layout.bits, None):
+        return True
+    above = spare[values < 0]
+    return bool(2 * np.count_nonzero(above == ~_field(values.dtype, layout)) > above.size)
 
 
 def join_samples(values: Pixels, spare: Pixels | None, layout: Layout) -> memoryview:

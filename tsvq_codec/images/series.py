@@ -63,7 +63,7 @@ def load_group(runs: list[Run], read: Callable[[Run], bytes] = read_run) -> Pixe
     frame = first.shape[1:]
     pixels, at = np.empty((sum(run.frames for run in runs), *frame), first.dtype), 0
     for run in runs:
-        values, _, _ = split_samples(read(run), frame, first.dtype, run.image.layout)
+        values, _, _ = split_samples(read(run), frame, first.dtype, run.image.layout, first.padding)
         pixels[at : at + run.frames] = values
         at += run.frames
     return pixels
