@@ -1,0 +1,9 @@
+import pytest
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TSVQ_MODEL_PATH", raising=False)
+    return tmp_path
