@@ -76,6 +76,8 @@ def write_inputs(arrays: dict[str, np.ndarray]) -> list[str]:
 
 
 def time_commands(inputs: list[str]) -> None:
+    for warm_up in ("--help", "encode -q 64x64", "decode -qf 64x64.tsvq"):
+        run(*TSVQ, *warm_up.split())
     command("--help")
     for name in inputs:
         for target in ("", "--max-error 2", "--ratio 10"):

@@ -30,7 +30,9 @@ class Cost(NamedTuple):
 
 def run(*command: object) -> Cost:
     start = time.perf_counter()
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    # An installed package has its bytecode, so let Python keep it, for the peers too.
+    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(Path.cwd() / "bytecode")}
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **cache}
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)

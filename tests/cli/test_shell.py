@@ -144,6 +144,11 @@ def test_files_from(listed):
     ]
 
 
+def test_a_stray_space_in_a_list_is_named(scan):
+    Path("list").write_text("a.dcm \n")
+    assert "ends with a space" in refused("encode", "--files-from", "list")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

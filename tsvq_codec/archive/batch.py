@@ -29,6 +29,8 @@ class Task:
 
 def failure(name: str, error: BaseException) -> Failure:
     message = describe_error(error).removeprefix(f"{name}: ")
+    if isinstance(error, FileNotFoundError) and name != name.strip():
+        message += " (the name begins or ends with a space)"
     return Failure(name, message, getattr(error, "lost", ()))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tsvq_codec.archive.decode_options import DecodeOptions
 from tsvq_codec.archive.new_folder import new_folder, with_parents
-from tsvq_codec.archive.pieces import Name, Piece
+from tsvq_codec.archive.pieces import Piece
 from tsvq_codec.archive.reader import Archive, open_archive
 from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.safe_write import (
@@ -119,10 +119,6 @@ def _restore(
         # "x" catches two names that a file system takes for one.
         with place(piece.name.path).open("xb" if in_folder and not piece.number else "ab") as file:
             file.writelines(parts)
-            if in_folder and piece.number == piece.out_of - 1:
-                file.flush()
-                _attributes(archive, piece.name).apply(file.fileno())
-                os.fsync(file.fileno())
         sizes.append(sum(map(len, parts)))
 
     result = unpack_files(archive, names, thread_count(options.threads), sink, progress=progress)
@@ -145,10 +141,6 @@ def _restore(
         pairs = ((original if one_of_many else original / name, place(name)) for name in intact)
         report.set_quality(measure(pairs))
     return report, result
-
-
-def _attributes(archive: Archive, name: Name) -> Attributes:
-    return Attributes(name.mode, name.mtime_ns, archive.source.owner)
 
 
 def _restore_file(
@@ -174,17 +166,21 @@ def _restore_folder(
     archive: Archive, output: Path, options: DecodeOptions, progress: Progress
 ) -> Report:
     names = _select(archive, options.only)
-    listed = {name.path: name for name in archive.contents.folders} if archive.contents else {}
-    folders = {path: _attributes(archive, name) for path, name in listed.items()}
+    folders = archive.contents.folders if archive.contents else []
+    attributes = {
+        name.path: Attributes(name.mode, name.mtime_ns, archive.source.owner)
+        for name in (*folders, *(entry.name for entry in archive.entries.values()))
+    }
+    chosen = _chosen([folder.path for folder in folders], options.only)
     parents = [name.rpartition("/")[0] for name in names]
-    with new_folder(output, folders, options.force, bool(options.only)) as draft:
-        for folder in with_parents([*parents, *_chosen(list(listed), options.only)])[1:]:
+    with new_folder(output, attributes, options.force, bool(options.only)) as draft:
+        for folder in with_parents([*parents, *chosen])[1:]:
             (draft / folder).mkdir(0o700)
         report, result = _restore(archive, names, draft.joinpath, options, progress)
         if options.pictures:
             from tsvq_codec.archive.pixel_output import convert_all_to_png
 
-            intact = [name for name in names if name not in result.lost]
+            intact = {name: attributes[name] for name in names if name not in result.lost}
             report.notices += convert_all_to_png(draft, intact)
             report.bytes_out = sum(p.stat().st_size for p in draft.rglob("*") if p.is_file())
     raise_if_damaged(archive, result, restored=True)

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from tsvq_codec.archive.safe_write import Attributes, already_exists, publish, sync_folder
+from tsvq_codec.archive.safe_write import Attributes, already_exists, publish, sync, sync_folder
 from tsvq_codec.archive.temporary import temporary
+from tsvq_codec.archive.workers import local_workers
 from tsvq_codec.errors import InputError
+
+_SYNCS_AT_ONCE = 16  # they only wait, and the file system serves many with one flush
 
 
 def check_free_folder(path: Path, force: bool) -> None:
@@ -30,9 +33,9 @@ def with_parents(names: Iterable[str]) -> list[str]:
 
 @contextmanager
 def new_folder(
-    path: Path, folders: Mapping[str, Attributes], force: bool, only_own_files: bool = False
+    path: Path, attributes: Mapping[str, Attributes], force: bool, only_own_files: bool = False
 ) -> Iterator[Path]:
-    """Yields a private folder to fill with synced files, which then move to `path`.
+    """Yields a private folder to fill. Its files get their `attributes`, and move to `path`.
 
     Nothing in the draft is a link, and none is followed below `path`, so no file lands outside.
     With `only_own_files`, `path` may hold other files even without `force`.
@@ -41,13 +44,14 @@ def new_folder(
     merge = path.is_dir()
     with temporary(path if merge else path.parent, folder=True) as draft:
         yield draft
-        below = (Path(top).relative_to(draft) for top, _, _ in os.walk(draft))
-        names = with_parents(name.as_posix() for name in below if name.parts)
+        folders, files = _listing(draft)
+        with local_workers(_SYNCS_AT_ONCE, len(files)) as workers:
+            workers.all(lambda name: sync(draft / name, attributes.get(name)), files)
         if merge:
-            _merge(draft, path, names, folders, force)
+            _merge(draft, path, folders, files, attributes, force)
             return
-        for name in reversed(names):
-            sync_folder(draft / name, folders.get(name))
+        for name in reversed(folders):
+            sync_folder(draft / name, attributes.get(name))
         try:
             draft.rename(path)
         except OSError as error:
@@ -57,13 +61,25 @@ def new_folder(
         sync_folder(path.parent)
 
 
+def _listing(top: Path) -> tuple[list[str], list[str]]:
+    """The names of its folders, parents first, and of its files."""
+    folders = [""]
+    files: list[str] = []
+    for folder in folders:
+        for entry in os.scandir(top / folder):
+            (folders if entry.is_dir() else files).append(f"{folder}/{entry.name}".lstrip("/"))
+    return folders, files
+
+
 def _merge(
-    draft: Path, path: Path, names: list[str], folders: Mapping[str, Attributes], force: bool
+    draft: Path,
+    path: Path,
+    folders: list[str],
+    files: list[str],
+    attributes: Mapping[str, Attributes],
+    force: bool,
 ) -> None:
-    files = [
-        file.relative_to(draft) for n in names for file in (draft / n).iterdir() if file.is_file()
-    ]
-    for place in (path / name for name in names[1:]):
+    for place in (path / name for name in folders[1:]):
         if place.is_symlink() or (place.exists() and not place.is_dir()):
             raise InputError(f"{place} is a link or a file, where a folder must go")
     for place in (path / file for file in files):
@@ -71,10 +87,10 @@ def _merge(
             raise InputError(f"{place} is a folder, where a file must go")
         if os.path.lexists(place) and not force:
             raise already_exists(place)
-    made = {name for name in names if not (path / name).exists()}
+    made = {name for name in folders if not (path / name).exists()}
     for name in sorted(made):
         (path / name).mkdir(0o700)
     for file in files:
         publish(draft / file, path / file, force)
-    for name in reversed(names):
-        sync_folder(path / name, folders.get(name) if name in made else None)
+    for name in reversed(folders):
+        sync_folder(path / name, attributes.get(name) if name in made else None)

@@ -38,17 +38,17 @@ def convert_to_png(
     return write_frames(shown_frames(found.image), found.image.shape[0], output, attributes, force)
 
 
-def convert_all_to_png(folder: Path, names: list[str]) -> list[str]:
+def convert_all_to_png(folder: Path, files: dict[str, Attributes]) -> list[str]:
     """Replace each DICOM image with NAME.png. Returns notices."""
     notices = []
-    for name in names:
+    for name, attributes in files.items():
         source, picture = Source.of(folder / name), folder / f"{name}.png"
         if source.read(0, len(SIGNATURE)) == SIGNATURE:
             continue
         try:
             if os.path.lexists(picture):
                 raise InputError(f"the name {picture.name} is taken")
-            _, added = convert_to_png(source.path, picture, Attributes.like(source), force=False)
+            _, added = convert_to_png(source.path, picture, attributes, force=False)
             source.path.unlink()
         except ValueError as error:
             added = [f"restored as it was: {describe_error(error).removeprefix(f'{folder}/')}"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tsvq_codec.archive.new_folder import new_folder
-from tsvq_codec.archive.safe_write import Attributes, is_stream, new_file, sync
+from tsvq_codec.archive.safe_write import Attributes, is_stream, new_file
 from tsvq_codec.errors import InputError
 from tsvq_codec.images.image import Image
 from tsvq_codec.images.png import png_file
@@ -56,9 +56,9 @@ def write_frames(
         return written, notices
     if is_stream(output):
         raise InputError(f"its {count} frames need a folder: name one with -o")
-    with new_folder(output, {"": attributes.for_folder()}, force) as draft:
-        for number, frame in enumerate(frames, 1):
-            path = draft / f"{number:0{max(4, len(str(count)))}}.png"
-            write(frame, path)
-            sync(path, attributes)
+    names = [f"{number + 1:0{max(4, len(str(count)))}}.png" for number in range(count)]
+    each = {"": attributes.for_folder(), **dict.fromkeys(names, attributes)}
+    with new_folder(output, each, force) as draft:
+        for name, frame in zip(names, frames, strict=True):
+            write(frame, draft / name)
     return written, notices
