@@ -77,7 +77,9 @@ def cluster_workers(address: str) -> Iterator[Workers]:
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
-        yield Workers(lambda *call: client.submit(*call, pure=False), ahead=4096)
+        # The executor fetches each result at once, so that a dying worker takes none with it.
+        executor = client.get_executor(pure=False)  # type: ignore[no-untyped-call]
+        yield Workers(executor.submit, ahead=4096)
 
 
 def threads_within(index: int, jobs: int, threads: int) -> int:

@@ -59,7 +59,7 @@ def load_model(path: str | None) -> Model | None:
 
 def refuse_terminal(paths: Sequence[str], output: str | None, force: bool) -> bool:
     """Returns whether the output goes to standard output."""
-    to_stdout = output == "-" or (output is None and "-" in paths)
+    to_stdout = output in ("-", "/dev/stdout", "/dev/fd/1") or (output is None and "-" in paths)
     if to_stdout and sys.stdout.isatty() and not force:
         raise UsageError("binary data is not written to a terminal; use -o, or -f to insist")
     return to_stdout
