@@ -105,9 +105,9 @@ def new_file(path: Path, attributes: Attributes, force: bool) -> Iterator[Path]:
             sync_folder(path.parent)
 
 
-def write_bytes(path: StrPath, data: bytes, *, force: bool = False) -> None:
+def write_bytes(path: StrPath, data: bytes, *, force: bool = False, mode: int = 0o666) -> None:
     """Write a file safely, with the mode that the umask gives."""
-    with new_file(Path(path), Attributes(0o666 & ~_UMASK), force) as draft:
+    with new_file(Path(path), Attributes(mode & ~_UMASK), force) as draft:
         draft.write_bytes(data)
 
 

@@ -1,26 +1,15 @@
 """What train and prune share: writing a model, and saying what it is."""
 
-from pathlib import Path
-
 import click
 
-from tsvq_codec.archive.safe_write import check_free, write_bytes
-from tsvq_codec.cli.batches import PATH, refuse_terminal
+from tsvq_codec.archive.safe_write import write_bytes
+from tsvq_codec.cli.batches import PATH
 from tsvq_codec.cli.console import print_json, say
-from tsvq_codec.errors import InputError
 from tsvq_codec.models.model import Model
 
 output_option = click.option(
     "-o", "--output", type=PATH, required=True, metavar="MODEL", help="The model file to write."
 )
-
-
-def check_output(output: str, force: bool) -> None:
-    """Fail before the work is done."""
-    refuse_terminal((), output, force)
-    check_free(Path(output), force)
-    if not Path(output).parent.is_dir():
-        raise InputError(f"{Path(output).parent}: no such folder")
 
 
 def save_and_report(
@@ -45,7 +34,7 @@ def save_and_report(
     elif not quiet:
         for notice in notices:
             say(notice)
-        coded = model.facts.get("entropy_bits_per_pixel")
+        coded = model.facts.get("entropy_bpp")
         say(
             f"{output}: {model.kind} model {model.id}, {leaves:,} leaves, depth {depth},"
             f" {rate:.3f} bpp{'' if coded is None else f' ({coded:.3f} entropy-coded)'},"

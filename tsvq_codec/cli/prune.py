@@ -3,8 +3,9 @@
 import click
 
 from tsvq_codec.cli import console
-from tsvq_codec.cli.batches import PATH, load_model
-from tsvq_codec.cli.model_output import check_output, output_option, save_and_report
+from tsvq_codec.cli.batches import PATH, load_model, refuse_terminal
+from tsvq_codec.cli.model_output import output_option, save_and_report
+from tsvq_codec.cli.outputs import check_output
 from tsvq_codec.training import prune
 
 
@@ -20,7 +21,8 @@ def command(path: str, rate: float, output: str, force: bool, as_json: bool, qui
 
     The result is a new model: files that were coded with the old one still need the old one.
     """
-    check_output(output, force)
+    refuse_terminal((), output, force)
+    check_output(output, force, [path])
     model = load_model(path)
     pruned = prune(model, rate)
     notices = ["the model is within that rate already, and is unchanged"] * (pruned is model)

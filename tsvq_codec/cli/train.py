@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from tsvq_codec.cli import console
-from tsvq_codec.cli.batches import PATH
-from tsvq_codec.cli.model_output import check_output, output_option, save_and_report
+from tsvq_codec.cli.batches import PATH, refuse_terminal
+from tsvq_codec.cli.model_output import output_option, save_and_report
+from tsvq_codec.cli.outputs import check_output
 from tsvq_codec.errors import UsageError
 from tsvq_codec.training import VECTORS, train
 
@@ -52,7 +53,8 @@ def command(
     Large folders are sampled, and their other files are skipped.
     """
     shape = None if block is None else _parse_block(block)
-    check_output(output, force)
+    refuse_terminal((), output, force)
+    check_output(output, force, paths)
     notices: list[str] = []
     with console.progress_bar("train", quiet) as progress:
         model = train(paths, block=shape, progress=progress, notify=notices.append, **options)

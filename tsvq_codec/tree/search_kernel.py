@@ -22,6 +22,8 @@ def descend(
                 cython.address(planes[0, 0]),
                 cython.address(vectors[start, 0]),
                 vectors.shape[1],
+                vectors.shape[1],
+                1,
                 min(256, vectors.shape[0] - start),
                 cython.address(nodes[start]),
             )
@@ -36,36 +38,39 @@ def descend_batch(
     planes: cython.pointer[cython.const[cython.float]],
     vectors: cython.pointer[cython.const[cython.float]],
     k: cython.Py_ssize_t,
+    vector_step: cython.Py_ssize_t,
+    component_step: cython.Py_ssize_t,
     count: cython.Py_ssize_t,
     nodes: cython.pointer[int32_t],
 ) -> cython.void:
-    """Take up to 256 vectors down a level at a time, so that no branch depends on the data.
+    """Take up to 256 vectors on from their nodes, a level at a time: no branch depends on the data.
 
     A projection is summed in the grower's order, so a training vector ends in its own cell.
     """
     moving = cython.declare(cython.Py_ssize_t[256])
     index: cython.Py_ssize_t
     j: cython.Py_ssize_t
+    kept: cython.Py_ssize_t = 0
     for index in range(count):
-        moving[index], nodes[index] = index, 0
-    while count and children[0]:
-        kept: cython.Py_ssize_t = 0
+        moving[kept] = index
+        kept += children[nodes[index]] != 0
+    while kept:
+        count, kept = kept, 0
         for index in range(count):
             at: cython.Py_ssize_t = moving[index]
             child: int32_t = children[nodes[at]]
-            vector: cython.pointer[cython.const[cython.float]] = vectors + at * k
+            vector: cython.pointer[cython.const[cython.float]] = vectors + at * vector_step
             plane: cython.pointer[cython.const[cython.float]] = planes + (child >> 1) * (k + 1)
             projection: cython.float = 0
             if k == 4:  # the usual length, which the compiler unrolls
                 for j in range(4):
-                    projection += vector[j] * plane[j]
+                    projection += vector[j * component_step] * plane[j]
             else:
                 for j in range(k):
-                    projection += vector[j] * plane[j]
+                    projection += vector[j * component_step] * plane[j]
             child += projection > plane[k]
             nodes[at], moving[kept] = child, at
             kept += children[child] != 0
-        count = kept
 
 
 def nearest(

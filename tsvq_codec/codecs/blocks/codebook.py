@@ -67,7 +67,7 @@ class Codebook:
             "leaves": len(tree.leaves),
             "depth": int(tree.depths.max()),
             "bits_per_pixel": depth / self.k,
-            "entropy_bits_per_pixel": tree.entropy / self.k,
+            "entropy_bpp": tree.entropy / self.k,
             "psnr": 10 * np.log10(max(facts["peak"], 1) ** 2 / error) if error else None,
         }
         kind = "residuals" if len(self.weights) else "pixels"
@@ -79,8 +79,9 @@ class Codebook:
 
     @cached_property
     def codewords(self) -> Integers:
-        """Rounded, as the decoder uses them."""
-        return np.floor(self.tree.codewords.astype(np.float64) + 0.5).astype(np.int32)
+        """Rounded, as the decoder uses them; then a row of zeros, for blocks without a path."""
+        rounded = np.floor(self.tree.codewords.astype(np.float64) + 0.5).astype(np.int32)
+        return np.pad(rounded, ((0, 1), (0, 0)))
 
     @cached_property
     def counted_rates(self) -> Reals:
@@ -101,6 +102,18 @@ class Codebook:
         """`Tree.children` of a subtree."""
         children = self.tree.children[: 2 * splits + 1]
         return np.where(children < 2 * splits, children, 0)
+
+    def path_bits(self, raw: bool) -> Reals:
+        """What each node costs as a leaf: exactly if raw, and else very nearly."""
+        tree = self.tree
+        return np.asarray(tree.depths if raw else np.log2(tree.counts[0] / tree.counts), np.float64)
+
+    def spine(self, splits: int) -> Nodes:
+        """The likeliest path of a subtree, below the root."""
+        path, children, counts = [0], self.tree.children, self.tree.counts
+        while 0 < (child := children[path[-1]]) < 2 * splits:
+            path.append(child + (counts[child + 1] > counts[child]))
+        return np.array(path[1:], np.int32)
 
 
 def nearer_child_planes(codewords: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -21,25 +21,24 @@ def decode(data: Bytes, canvas: Canvas, model: Model, threads: int) -> Pixels:
     rows, escaped = stream.paths.leaves, stream.paths.escaped
     corrected = book.codewords[rows[escaped]] + stream.step * stream.paths.corrections
     rows[escaped] = len(book.codewords) + np.arange(len(escaped))
-    return _paint(book, canvas, grids, [book.codewords, corrected], rows, threads)
+    return _paint(book, canvas, grids, np.concatenate([book.codewords, corrected]), rows, threads)
 
 
 def preview(prefix: Bytes, canvas: Canvas, model: Model) -> Pixels:
     book = Codebook.of(model)
     grids = Grid.all_of(canvas, book.block)
     nodes = read_ancestors(prefix, book, sum(grid.count for grid in grids))
-    return _paint(book, canvas, grids, [book.codewords], nodes, 1)
+    return _paint(book, canvas, grids, book.codewords, nodes, 1)
 
 
 def _paint(
     book: Codebook,
     canvas: Canvas,
     grids: list[Grid],
-    tables: list[Integers],
+    codewords: Integers,
     rows: Nodes,
     threads: int,
 ) -> Pixels:
-    codewords = np.concatenate([*tables, np.zeros((1, book.k), np.int32)])
     pixels: Pixels = np.empty(canvas.shape, canvas.dtype)
     planes = pixels.reshape(-1, *canvas.shape[2:])
     parts = np.split(rows, np.cumsum([grid.count for grid in grids[:-1]], dtype=int))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from tsvq_codec.codecs.blocks.codebook import Codebook
-from tsvq_codec.codecs.blocks.leaf_code import LeafCode
 from tsvq_codec.codecs.blocks.planes import Grid
 from tsvq_codec.codecs.blocks.stream import Stream
 from tsvq_codec.codecs.blocks.tiles import cut_tiles
@@ -22,10 +21,7 @@ def bits_per_pixel_map(method_bytes: Bytes, canvas: Canvas, model: Model) -> Rea
     coded = np.array([grid.coded for grid in grids])
     stream = Stream.read(method_bytes, book, int(coded.sum()))
     leaves, escaped = stream.paths.leaves, stream.paths.escaped
-    if stream.raw:
-        lengths = book.tree.depths[leaves].astype(np.float64)
-    else:
-        lengths = LeafCode(book, stream.splits).lengths(leaves)
+    lengths = book.path_bits(stream.raw)[leaves]
     lengths[escaped] += max(8 * len(method_bytes) - lengths.sum(), 0) / max(len(escaped), 1)
     bits = np.zeros(coded.shape)
     bits[coded] = lengths / book.k

@@ -4,12 +4,14 @@ A tree may have half as many leaves as a table has slots, and each needs one at 
 leaves share one symbol in the first table, and a second table tells them apart.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.blocks.codebook import Codebook
 from tsvq_codec.entropy import rans_kernel
-from tsvq_codec.tree.tree import Nodes, Reals
+from tsvq_codec.tree.tree import Nodes
 from tsvq_codec.wire import Bytes
 
 _BITS = 16
@@ -17,6 +19,12 @@ _RARE = 4096  # a leaf is rare below one vector in so many
 
 
 class LeafCode:
+    @staticmethod
+    @lru_cache(8)
+    def of(book: Codebook, splits: int) -> "LeafCode":
+        """The files of a batch mostly share a subtree."""
+        return LeafCode(book, splits)
+
     def __init__(self, book: Codebook, splits: int) -> None:
         leaves = np.flatnonzero(book.children(splits) == 0)
         counts = book.tree.counts[leaves].astype(np.int64)
@@ -44,12 +52,6 @@ class LeafCode:
         decoder.finish()
         leaves: Nodes = self._leaves.take(symbols)
         return leaves
-
-    def lengths(self, leaves: Nodes) -> Reals:
-        """In bits."""
-        bits = _BITS - np.log2(self._frequencies)
-        bits[self._other + 1 :] += bits[self._other : self._other + 1]
-        return np.asarray(bits[self._symbols[leaves]])
 
 
 def _frequencies(counts: NDArray[np.int64]) -> NDArray[np.int64]:

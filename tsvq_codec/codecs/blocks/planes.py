@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.blocks.codebook import Codebook, Integers, Setting
-from tsvq_codec.codecs.blocks.loop_kernel import Loop, SearchLoop, count_hidden
+from tsvq_codec.codecs.blocks.loop_kernel import Loop, count_hidden
+from tsvq_codec.codecs.blocks.search_loop_kernel import SearchLoop
 from tsvq_codec.codecs.scene import Canvas
 from tsvq_codec.tree.tree import Nodes, Vectors
 from tsvq_codec.vectors.background import Mask, Pixels
@@ -33,10 +34,10 @@ class Grid:
         hidden: Mask | None,
         block: tuple[int, int],
     ) -> "Grid":
-        whole = np.ones(
-            [side + -side % step for side, step in zip(shape, block, strict=True)], "u1"
-        )
-        whole[: shape[0], : shape[1]] = 0 if hidden is None else hidden.view(np.uint8)
+        whole = np.ascontiguousarray(np.zeros(shape, bool) if hidden is None else hidden).view("u1")
+        if shape[0] % block[0] or shape[1] % block[1]:
+            extension = [(0, -side % step) for side, step in zip(shape, block, strict=True)]
+            whole = np.pad(whole, extension, constant_values=1)
         counts = count_hidden(whole, *block)
         coded = counts < block[0] * block[1]
         return cls(shape, value_range, whole, counts, coded, int(np.count_nonzero(coded)))
@@ -97,7 +98,7 @@ def quantize(
     planes = book.tree.planes if setting.splits else np.zeros((1, 1), np.float32)
     # An escape costs some 10 bits a pixel, which pays once the error is about one step.
     tolerance = book.k * setting.escape_scale**2
-    tree = book.children(setting.splits), planes
+    tree = book.children(setting.splits), planes, book.spine(setting.splits)
     escapes = loop.search(tree, grid.hidden, grid.hidden_counts, setting.step, tolerance, residuals)
     kept = grid.coded if kept is None else kept
     escapes = escapes[np.argsort(escapes[:, 0])]
@@ -106,8 +107,8 @@ def quantize(
 
 
 def reconstruct(book: Codebook, grid: Grid, codewords: Integers, rows: Nodes) -> Levels:
-    """From a row of `codewords` for each coded block. Their last row is zero, for the others."""
-    nodes = np.full(grid.coded.shape, len(codewords) - 1, np.int32)
+    """From a row of `codewords` for each coded block. They start with the codebook's."""
+    nodes = np.full(grid.coded.shape, len(book.codewords) - 1, np.int32)
     nodes[grid.coded] = rows
     levels = np.empty(grid.hidden.shape, np.uint16)
     Loop(levels, nodes, codewords, book.weights, grid.value_range).run()

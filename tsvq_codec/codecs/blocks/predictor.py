@@ -26,10 +26,10 @@ def fit_predictor(
         clear = np.pad(tile.grid.hidden_counts == 0, 2, constant_values=True)
         clear = clear[2:] & clear[1:-1] & clear[:-2]
         usable = np.all([clear[:-2, x : x + clear.shape[1] - 4] for x in range(5)], axis=0)
-        rows, columns = (indices[::every] for indices in np.nonzero(usable))
+        rows, columns = (indices[::every].copy() for indices in np.nonzero(usable))
         nodes = np.empty(usable.shape, np.int32)
         loop = Loop(levels, nodes, weights, weights, tile.grid.value_range)
-        features.append(loop.neighbours()[rows, columns])
+        features.append(loop.neighbours(rows, columns))
         blocks = tile.levels.reshape(len(usable), height, -1, width)
         targets.append(blocks[rows, :, columns].reshape(-1, k))
     taps, pixels = np.concatenate(features), np.concatenate(targets)

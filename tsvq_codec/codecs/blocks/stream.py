@@ -28,14 +28,26 @@ class Stream:
         if self.raw:
             writer.counted(raw_kernel.write_paths(book.tree.splits[: self.splits], paths.leaves))
         else:
-            writer.counted(LeafCode(book, self.splits).write(paths.leaves))
+            writer.counted(LeafCode.of(book, self.splits).write(paths.leaves))
+        self._write_escapes(writer)
+        return bytes(writer.data)
+
+    def estimated_bytes(self, book: Codebook) -> float:
+        """Without the fields that do not grow with the blocks."""
+        counts = np.bincount(self.paths.leaves, minlength=2 * self.splits + 1)
+        bits = book.path_bits(self.raw)[: len(counts)]
+        writer = Writer()
+        self._write_escapes(writer)
+        return float(counts @ bits) / 8 + len(writer.data)
+
+    def _write_escapes(self, writer: Writer) -> None:
+        paths = self.paths
         writer.unsigned(len(paths.escaped))
         if len(paths.escaped):
             writer.unsigned(self.step)
             values = paths.corrections.ravel()
             for numbers in (np.diff(paths.escaped, prepend=-1) - 1, values << 1 ^ values >> 31):
                 writer.counted(raw_kernel.write_numbers(numbers.astype(np.uint32)))
-        return bytes(writer.data)
 
     @classmethod
     def read(cls, data: Bytes, book: Codebook, count: int) -> "Stream":
@@ -47,7 +59,7 @@ class Stream:
             if not fitted:
                 raise FormatError("damaged: the paths do not fit their bytes")
         else:
-            leaves = LeafCode(book, splits).read(reader.counted(), count)
+            leaves = LeafCode.of(book, splits).read(reader.counted(), count)
         step, escaped, values = 1, np.zeros(0, np.intp), np.zeros(0, np.int32)
         if escapes := reader.unsigned(count):
             step = reader.unsigned(65535, 1)
