@@ -52,7 +52,7 @@ def extensions(variant: str) -> list[Extension]:
             f"tsvq_codec._compiled.{variant}.{module.name.removeprefix('tsvq_codec.')}",
             module.sources,
             define_macros=[("CPU_HAS_AVX2", HAS_AVX2)],
-            extra_compile_args=flags,
+            extra_compile_args=flags + module.extra_compile_args,
             extra_link_args=flags,
         )
         for module in modules

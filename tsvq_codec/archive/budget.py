@@ -1,17 +1,13 @@
 """What the container must know of a target before any pixel is coded."""
 
-import math
-
 from tsvq_codec.codecs.scene import Shape
+from tsvq_codec.codecs.series import allowed_bytes
 from tsvq_codec.codecs.settings import Settings
 
 
 def most_bytes(shape: Shape, sample_bytes: int, settings: Settings) -> int:
     """The bytes that a rate or a ratio allows; 0 for other targets, which set no size."""
-    raw_bytes = math.prod(shape) * sample_bytes
-    if settings.rate:
-        return int(min(settings.rate * math.prod(shape) / shape[1] / 8, 2 * raw_bytes))
-    return int(min(raw_bytes / settings.ratio, 2 * raw_bytes)) if settings.ratio else 0
+    return allowed_bytes(shape, sample_bytes, settings) or 0
 
 
 def has_preview(settings: Settings) -> bool:

@@ -1,14 +1,23 @@
 """Cuts a series into groups, and shares a target among them."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from tsvq_codec.codecs.scene import Shape
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codecs import group_encoder
+from tsvq_codec.codecs.exact.encoder import estimate_bytes
+from tsvq_codec.codecs.method import Method, encoder
+from tsvq_codec.codecs.scene import Scene, Shape
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.limits import MAX_GROUP_SLICES
 from tsvq_codec.vectors.background import Padding, Pixels
 
 _GROUP_SAMPLES = 1 << 23  # bounds the memory that one thread needs
+_SLOPES = np.linspace(60, -20, 161)  # log2 of squared error a byte, from few bytes to many
 
 Loader = Callable[[], Pixels]
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -20,6 +29,25 @@ def group_lengths(shape: Shape) -> list[int]:
     longest = max(1, min(MAX_GROUP_SLICES, _GROUP_SAMPLES // (channels * rows * columns)))
     groups = -(-slices // longest)
     return [(slices + index) // groups for index in reversed(range(groups))]
+
+
+def allowed_bytes(shape: Shape, sample_bytes: int, settings: Settings) -> int | None:
+    """What a rate or a ratio allows; None for other targets, which set no size."""
+    raw_bytes = math.prod(shape) * sample_bytes
+    if settings.rate:
+        allowed = settings.rate * (math.prod(shape) // shape[1]) / 8
+    elif settings.ratio:
+        allowed = raw_bytes / settings.ratio
+    else:
+        return None
+    return int(min(allowed, 2 * raw_bytes + 1024))
+
+
+@dataclass(frozen=True)
+class _Survey:
+    value_range: tuple[int, int] | None
+    lossless_bytes: float = 0  # an estimate
+    sizes: NDArray[np.float64] | None = None  # the group's bytes at each of _SLOPES
 
 
 def plan_series(
@@ -36,4 +64,52 @@ def plan_series(
     `overhead_bytes` is what the container adds and a rate must cover. A lossy series of several
     groups is read once for this, a group at a time, through `loaders` and `mapper`.
     """
-    return [Goal() for _ in loaders]  # PLACEHOLDER
+    allowed = allowed_bytes(shape, sample_bytes, settings)
+    budget = None if allowed is None else allowed - overhead_bytes
+    if settings.lossless or len(loaders) == 1:
+        return [Goal(budget) for _ in loaders]
+
+    def survey(load: Loader) -> _Survey:
+        scene = Scene.of(_native(load()), padding)
+        return _Survey(scene.value_range) if budget is None else _survey_sizes(scene, settings)
+
+    surveys = list(mapper(survey, loaders))
+    ends = [end for each in surveys for end in each.value_range or ()]
+    peak = max(ends, default=0) - min(ends, default=0)
+    if budget is None:
+        return [Goal(peak=peak) for _ in loaders]
+    if budget >= group_encoder.LOSSLESS_WORTH_TRYING * sum(each.lossless_bytes for each in surveys):
+        exact = list(mapper(lambda load: _lossless_bytes(_native(load())), loaders))
+        if sum(exact) <= budget:
+            return [Goal(size, peak=peak) for size in exact]
+        sizes = np.minimum([each.sizes for each in surveys], np.array(exact)[:, None])
+    else:
+        sizes = np.array([each.sizes for each in surveys])
+    # At one slope, the total error is least and the same tissue gets the same error in every group.
+    totals = sizes.sum(axis=0)
+    shares = np.array([np.interp(budget, totals, row) for row in sizes])
+    return [Goal(int(share + 1e-6), peak=peak) for share in shares * (budget / shares.sum())]
+
+
+def _native(pixels: Pixels) -> Pixels:
+    return np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
+
+
+def _lossless_bytes(pixels: Pixels) -> int:
+    return len(group_encoder.encode_lossless(pixels, 1).data)
+
+
+def _survey_sizes(scene: Scene, settings: Settings) -> _Survey:
+    if scene.canvas.low == scene.canvas.high:
+        size = _lossless_bytes(scene.pixels)
+        return _Survey(scene.value_range, size, np.full(len(_SLOPES), float(size)))
+    model = group_encoder.lossy_model(settings)
+    curve = encoder(Method.of(model)).size_curve(scene, model, settings.paths)
+    errors, sizes = np.array(sorted(curve, key=lambda point: point[1])).T
+    gains = -np.diff(errors) * scene.pixels.size / np.maximum(np.diff(sizes), 1e-9)
+    slopes = np.maximum.accumulate(np.log2(np.maximum(gains, 1e-9))[::-1])[::-1]
+    middles = np.concatenate([sizes[:1], np.sqrt(sizes[1:] * sizes[:-1]), sizes[-1:]])
+    edges = np.concatenate([slopes[:1] + 1, slopes, slopes[-1:] - 1]) if len(slopes) else [0, 0]
+    fixed = group_encoder.overhead_bytes(scene, model, 65535, group_encoder.canvas_bytes(scene))
+    by_slope = np.interp(-_SLOPES, -np.asarray(edges), middles) + fixed
+    return _Survey(scene.value_range, estimate_bytes(scene), by_slope)

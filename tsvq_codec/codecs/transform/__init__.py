@@ -1,0 +1,1 @@
+"""Transform vectors: a lapped transform, classified trees and entropy-coded paths."""

@@ -1,0 +1,359 @@
+# mypy: ignore-errors
+# distutils: extra_compile_args = --param=max-completely-peeled-insns=4000
+# (GCC vectorises the network only if it first unrolls the loops over its weights.)
+"""Estimates each coefficient's magnitude, as a level, from those that are already decoded.
+
+A small network does it, from averages over the lower bands and the earlier planes, here and in the
+blocks around. A second one, run once a band on whole bands' means, sets the first one's biases.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import LEVELS
+
+Index = cython.typedef(cython.Py_ssize_t)
+Floats = cython.typedef(cython.pointer[cython.float])
+Weights = cython.typedef(cython.pointer[cython.const[cython.float]])
+
+# The weights of one pair of networks, in this order; a last row of a band layer holds biases.
+SHAPES = (
+    (BAND_FEATURES + 1, BAND_UNITS),
+    (BAND_UNITS + 1, BAND_OUTPUTS),
+    (UNITS, FEATURES),
+    (UNITS,),
+)
+FLAG_CONTEXTS = 8
+
+
+@cython.final
+@cython.cclass
+class Context:
+    """Follows `count` blocks, in rows of `across`, through the bands of one plane after another."""
+
+    def __init__(
+        self, weights: np.ndarray, size: Index, count: Index, across: Index, planes: Index
+    ) -> None:
+        self._weights, self._size, self._count = weights, size, count
+        self._pitch = min(across, count)
+        pitch: Index = (count + 31) // 32 * 32 + 16
+        self._trends = np.empty(((4 if planes > 1 else 2) * size, pitch), np.float32)
+        self._history = np.empty((size * size if planes > 1 else 0, pitch), np.float32)
+        self._guarded = np.empty((3, pitch + 2 * self._pitch + 16), np.float32)
+        self._means = np.zeros((3, size, size), np.float32)  # of magnitudes, trends and history
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _band(self, u: Index, v: Index) -> Floats:
+        """The means' residuals stand for band (0, 0)."""
+        return self._bands + (u * self._size + v) * self._band_pitch if u + v else self._residuals
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _trend(self, kind: Index, u: Index, v: Index) -> Floats:
+        """A running average over the bands below, of this plane (0) or of the history (1)."""
+        return cython.address(self._trends[(2 * kind + (u + v & 1)) * self._size + u, 0])
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _guard(self, row: Index) -> Floats:
+        """Room for a band with a row of blocks, and one block more, on either side."""
+        return cython.address(self._guarded[row, self._pitch + 8 & ~7])
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def start_plane(
+        self, bands: Floats, pitch: Index, residuals: Floats, depth: cython.float
+    ) -> cython.void:
+        self._bands, self._band_pitch, self._residuals, self._depth = bands, pitch, residuals, depth
+        index: Index
+        for index in range(self._count):
+            self._trend(0, 0, 0)[index] = abs(residuals[index])
+        if self._planes_done:
+            memcpy(self._trend(1, 0, 0), cython.address(self._history[0, 0]), 4 * self._count)
+        self.end_band(0, 0, True)
+        self._means[1, 0, 0] = self._means[0, 0, 0]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def start_band(self, u: Index, v: Index) -> cython.int:
+        """Bring the averages up to this band, and give the context of its flag."""
+        au: Index = u - (u > 0)  # the bands above and to the left; one stands in for the other
+        av: Index = v - (u == 0)
+        bu: Index = u - (v == 0)
+        bv: Index = v - (v > 0)
+        keep: cython.float = 0.35
+        take: cython.float = 0.15
+        fresh: cython.float = 0.3
+        near: Floats = self._guard(0)
+        above: Floats = self._band(au, av)
+        left: Floats = self._band(bu, bv)
+        index: Index
+        for index in range(self._count):
+            near[index] = abs(above[index]) + abs(left[index])
+        _blend(
+            self._trend(0, u, v),
+            self._trend(0, au, av),
+            self._trend(0, bu, bv),
+            keep,
+            near,
+            take,
+            self._count,
+        )
+        if self._planes_done:
+            history: Floats = cython.address(self._history[u * self._size + v, 0])
+            _blend(
+                self._trend(1, u, v),
+                self._trend(1, au, av),
+                self._trend(1, bu, bv),
+                keep,
+                history,
+                fresh,
+                self._count,
+            )
+
+        last: Index = self._size - 1
+        out: Floats = self.band_features
+        out[0], out[1] = self._means[0, au, av], self._means[0, bu, bv]
+        out[2] = keep * (self._means[1, au, av] + self._means[1, bu, bv]) + take * (out[0] + out[1])
+        self._means[1, u, v] = out[2]
+        out[3] = self._means[0, max(au - 1, 0), av] + self._means[0, bu, max(bv - 1, 0)]
+        out[4] = self._means[2, u, v]
+        out[5] = self._means[2, au, av] + self._means[2, bu, bv]
+        out[6] = self._means[2, min(u + 1, last), v] + self._means[2, u, min(v + 1, last)]
+        expected: cython.float = (out[0] + out[1] + out[4]) * self._count + 1
+        floor: cython.float = 1.0 / 512
+        for index in range(7):
+            out[index] = rough_log2(out[index] + floor)
+        out[7], out[8] = (
+            cython.cast(cython.float, u) / self._size,
+            cython.cast(cython.float, v) / self._size,
+        )
+        out[9], out[10], out[11] = u == 0, v == 0, self._depth
+        return cython.cast(cython.int, rough_log2(expected)) if expected < 128 else 7
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _biases(self, weights: Weights, out: Floats) -> cython.void:
+        units = cython.declare(cython.float[BAND_UNITS])
+        index: Index
+        _layer(weights, self.band_features, BAND_FEATURES, units)
+        for index in range(BAND_UNITS):
+            units[index] = _positive(units[index])
+        _layer(weights + (BAND_FEATURES + 1) * BAND_UNITS, units, BAND_UNITS, out)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def levels(
+        self, u: Index, v: Index, out: cython.pointer[uint8_t], trace: Floats, trace_pitch: Index
+    ) -> cython.void:
+        """The levels of the band just started. `trace`, unless null, takes their features."""
+        later: cython.bint = self._planes_done > 0
+        weights: Weights = cython.address(self._weights[later, 0])
+        biases = cython.declare(cython.float[BAND_OUTPUTS])
+        features = cython.declare(cython.float[CHUNK_FEATURES])
+        self._biases(weights, biases)
+        weights += (BAND_FEATURES + 1) * BAND_UNITS + (BAND_UNITS + 1) * BAND_OUTPUTS
+
+        count: Index = self._count
+        pitch: Index = self._pitch
+        size: Index = self._size
+        near: Floats = self._guard(0)
+        trend: Floats = self._guard(1)
+        wide: Floats = self._guard(2)
+        memcpy(trend, self._trend(0, u, v), 4 * count)
+        _extend(near, count, pitch)
+        _extend(trend, count, pitch)
+        corner: Floats = self._band(max(u - 1, 0), max(v - 1, 0))
+        above: Floats = self._band(u - 2, v) if u > 1 else corner
+        left: Floats = self._band(u, v - 2) if v > 1 else corner
+        history: Floats = cython.NULL
+        history_trend: Floats = cython.NULL
+        if later:
+            history, history_trend = (
+                cython.address(self._history[u * size + v, 0]),
+                self._trend(1, u, v),
+            )
+            below: Floats = cython.address(self._history[min(u + 1, size - 1) * size + v, 0])
+            right: Floats = cython.address(self._history[u * size + min(v + 1, size - 1), 0])
+            _blend(wide, below, right, 1, history, 1, count)
+            _extend(wide, count, pitch)
+
+        large: cython.float = 0.5
+        medium: cython.float = 0.125
+        small: cython.float = 1.0 / 64
+        chunk: Index
+        x: Index
+        for chunk in range((count + CHUNK - 1) // CHUNK):
+            start: Index = chunk * CHUNK
+            length: Index = min(CHUNK, count - start)
+            for x in range(length):
+                i: Index = start + x
+                far: cython.float = abs(corner[i]) + abs(above[i]) + abs(left[i])
+                cross: cython.float = near[i - pitch] + near[i - 1] + near[i + 1] + near[i + pitch]
+                features[x] = rough_log2(near[i] + large)
+                features[CHUNK + x] = rough_log2(far + large)
+                features[2 * CHUNK + x] = rough_log2(cross + large)
+                features[3 * CHUNK + x] = rough_log2(trend[i] + small)
+                features[4 * CHUNK + x] = rough_log2(_box(trend + i, pitch) + small)
+            if later:
+                for x in range(length):
+                    features[5 * CHUNK + x] = rough_log2(history[start + x] + medium)
+                    features[6 * CHUNK + x] = rough_log2(_box(wide + start + x, pitch) + medium)
+                    features[7 * CHUNK + x] = rough_log2(history_trend[start + x] + small)
+                _network(weights, biases, features, FEATURES, length, out + start)
+            else:
+                _network(weights, biases, features, FIRST_PLANE_FEATURES, length, out + start)
+            if trace:
+                for x in range(FEATURES if later else FIRST_PLANE_FEATURES):
+                    memcpy(trace + x * trace_pitch + start, features + x * CHUNK, 4 * length)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def end_band(self, u: Index, v: Index, used: cython.bint) -> cython.void:
+        """Take in a decoded band. Later bands of this plane no longer need its history."""
+        values: Floats = self._band(u, v)
+        scale: cython.float = 4
+        most: cython.float = 4096
+        total: cython.longlong = 0  # in quarter steps, since a sum of integers has no order
+        index: Index
+        for index in range(self._count if used else 0):
+            quarters: cython.float = abs(values[index]) * scale
+            total += cython.cast(int32_t, quarters if quarters < most else most)
+        self._means[0, u, v] = cython.cast(cython.float, total) / (scale * self._count)
+        if self._history.shape[0]:
+            history: Floats = cython.address(self._history[u * self._size + v, 0])
+            if self._planes_done:
+                for index in range(self._count):
+                    history[index] = _remember(history[index], abs(values[index]))
+            else:
+                for index in range(self._count):
+                    history[index] = abs(values[index])
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def end_plane(self) -> cython.void:
+        means: Floats = cython.address(self._means[0, 0, 0])
+        history: Floats = cython.address(self._means[2, 0, 0])
+        index: Index
+        for index in range(self._size * self._size):
+            history[index] = (
+                _remember(history[index], means[index]) if self._planes_done else means[index]
+            )
+        self._planes_done += 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _remember(history: cython.float, magnitude: cython.float) -> cython.float:
+    half: cython.float = 0.5
+    return (history + magnitude) * half
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _positive(value: cython.float) -> cython.float:
+    """Zero also for what is not a number, which only a damaged model can bring about."""
+    zero: cython.float = 0
+    return value if value > zero else zero
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _blend(
+    out: Floats,
+    a: Floats,
+    b: Floats,
+    pair: cython.float,
+    c: Floats,
+    own: cython.float,
+    count: Index,
+) -> cython.void:
+    index: Index
+    for index in range(count):
+        out[index] = pair * (a[index] + b[index]) + own * c[index]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _extend(values: Floats, count: Index, pitch: Index) -> cython.void:
+    """Repeat the first and the last row of blocks outwards."""
+    memcpy(values - pitch, values, 4 * pitch)
+    memcpy(values + count, values + count - pitch, 4 * pitch)
+    (values - pitch - 1)[0], values[count + pitch] = (values - 1)[0], values[count]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _box(centre: Floats, pitch: Index) -> cython.float:
+    a, b, c = centre - pitch - 1, centre - 1, centre + pitch - 1
+    return (a[0] + a[1] + a[2]) + (b[0] + b[1] + b[2]) + (c[0] + c[1] + c[2])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _layer(weights: Weights, inputs: Floats, count: Index, out: Floats) -> cython.void:
+    """Sixteen weighted sums."""
+    sums = cython.declare(cython.float[16])
+    memcpy(sums, weights + 16 * count, cython.sizeof(sums))
+    i: Index
+    j: Index
+    for i in range(count):
+        for j in range(16):
+            sums[j] += weights[16 * i + j] * inputs[i]
+    memcpy(out, sums, cython.sizeof(sums))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _network(
+    weights: Weights,
+    biases: Floats,
+    features: Floats,
+    inputs: Index,
+    length: Index,
+    out: cython.pointer[uint8_t],
+) -> cython.void:
+    top: cython.float = LEVELS - 1
+    levels = cython.declare(int32_t[CHUNK])
+    x: Index
+    i: Index
+    j: Index
+    for x in range(length):
+        level: cython.float = biases[UNITS]
+        for j in range(UNITS):
+            unit: cython.float = biases[j]
+            for i in range(inputs):
+                unit += weights[j * FEATURES + i] * features[i * CHUNK + x]
+            level += weights[UNITS * FEATURES + j] * _positive(unit)
+        level = _positive(level)
+        levels[x] = cython.cast(int32_t, level if level < top else top)
+    for x in range(length):
+        out[x] = levels[x]

@@ -1,0 +1,130 @@
+"""Encodes a group with transform vectors, at the step that meets its goal."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tsvq_codec.codecs.scene import Coded, Scene
+from tsvq_codec.codecs.settings import Goal
+from tsvq_codec.codecs.transform.basis import read_bases
+from tsvq_codec.codecs.transform.estimate import Curve
+from tsvq_codec.codecs.transform.layout import STEP_CODES, Grid, Layout
+from tsvq_codec.codecs.transform.planes import filled_planes, mix, synthesize
+from tsvq_codec.codecs.transform.planning import Aim, Plan, plan
+from tsvq_codec.codecs.transform.quantization import quantize
+from tsvq_codec.codecs.transform.step_search import search_step
+from tsvq_codec.errors import FormatError
+from tsvq_codec.models.model import Model
+from tsvq_codec.wire import Writer
+
+_ENOUGH_BYTES = 0.975
+_ENOUGH_ERROR = 0.965  # 0.15 dB
+_WIDEST_SPREAD = 80  # step codes between runs, so that plain slices do not get much coarser ones
+
+
+def encode(scene: Scene, model: Model, goal: Goal, paths: str, threads: int) -> Coded | None:
+    if not _fits(scene, model):
+        return None
+    if (limit := goal.max_mean_squared_error) is not None:
+        hidden = 0 if scene.background is None else np.count_nonzero(scene.background)
+        error = limit * (scene.pixels.size - hidden)
+        trials = _Trials(
+            scene, model, lambda curve, share: curve.step_for_error(error * share), threads
+        )
+        return trials.within_error(max(limit, 1e-9))
+    if (budget := goal.max_bytes) is None:
+        trials = _Trials(scene, model, aim_at_bits(_trained_bits(scene, model)), threads)
+        return trials.finish(trials.plan.layout, trials.code(trials.plan.layout))
+    aim = aim_at_bits(8 * budget * math.sqrt(_ENOUGH_BYTES))
+    return _Trials(scene, model, aim, threads).within_bytes(budget)
+
+
+def size_curve(scene: Scene, model: Model, paths: str) -> list[tuple[float, float]]:
+    if not _fits(scene, model):
+        return [(0, scene.pixels.nbytes)]
+    aim = aim_at_bits(_trained_bits(scene, model))
+    curve = plan(filled_planes(scene, 1), scene.canvas.shape, model, aim, 1).curve
+    return curve.trade_off(scene.pixels.size)
+
+
+def aim_at_bits(bits: float) -> Aim:
+    def aim(curve: Curve, share: float) -> float:
+        return curve.step_for_bits(bits * share)
+
+    return aim
+
+
+def _fits(scene: Scene, model: Model) -> bool:
+    return Grid(scene.canvas.shape, max(model.parsed(read_bases))).fits
+
+
+def _trained_bits(scene: Scene, model: Model) -> float:
+    rate = model.facts.get("rate")
+    if not isinstance(rate, int | float) or not 0 < rate < math.inf:
+        raise FormatError("damaged model: it has no training rate")
+    return rate * scene.pixels[:, 0].size
+
+
+class _Trials:
+    """Codes one group at one step after another."""
+
+    def __init__(self, scene: Scene, model: Model, aim: Aim, threads: int) -> None:
+        self._scene, self._model, self._threads = scene, model, threads
+        self.plan: Plan = plan(
+            filled_planes(scene, threads), scene.canvas.shape, model, aim, threads
+        )
+        self._codewords = self.plan.layout.grid.allocate()
+        self._coded: Layout | None = None  # the layout to which the codewords belong
+
+    def code(self, layout: Layout) -> bytes:
+        streams = quantize(
+            self.plan.coefficients, layout, self._model, self._codewords, self._threads
+        )
+        self._coded, writer = layout, Writer()
+        layout.write(writer)
+        writer.unsigned(*map(len, streams[:-1]))
+        return b"".join([writer.data, *streams])
+
+    def finish(self, layout: Layout, data: bytes) -> Coded:
+        if layout is not self._coded:
+            self.code(layout)
+        self._coded = None
+        mix(self._codewords, layout, self._model, True, self._threads)
+        pixels = synthesize(self._codewords, layout, self._scene.canvas, self._model, self._threads)
+        return Coded(data, pixels, self._scene.errors(pixels))
+
+    def within_bytes(self, budget: int) -> Coded | None:
+        first = self.plan.layout
+
+        def trial(code: int) -> tuple[float, tuple[Layout, bytes]]:
+            layout = replace(first, step_codes=(code,) * len(first.step_codes))
+            data = self.code(layout)
+            return len(data) / budget, (layout, data)
+
+        power = self.plan.curve.powers(first.plane_steps[0])[0]
+        found = search_step(trial, first.step_codes[0], power, _ENOUGH_BYTES)
+        return found and self.finish(*found)
+
+    def within_error(self, limit: float) -> Coded | None:
+        first = self.plan.layout
+        power = self.plan.curve.powers(first.plane_steps[0])[1]
+        offsets = np.zeros(len(first.runs))
+
+        def trial(code: int) -> tuple[float, Coded]:
+            codes = np.clip(code + offsets.round(), 0, STEP_CODES - 1).astype(int)
+            layout = replace(first, step_codes=tuple(codes.tolist()))
+            coded = self.finish(layout, self.code(layout))
+            assert coded.errors is not None
+            return coded.errors.worst_mean_squared / limit, coded
+
+        code = first.step_codes[0]
+        if len(offsets) > 1:
+            # Each run gets the step that brings its worst slice level with the others'.
+            errors = trial(code)[1].errors
+            assert errors is not None
+            shares = np.maximum(errors.squared / np.maximum(errors.samples, 1) / limit, 1e-3)
+            wanted = -256 / power * np.log2([shares[run].max() for run in first.runs])
+            offsets[:] = np.minimum(wanted - wanted.min(), _WIDEST_SPREAD)
+            code = int(np.clip(code + wanted.min() - 3, 0, STEP_CODES - 1))
+        return search_step(trial, code, power, _ENOUGH_ERROR)

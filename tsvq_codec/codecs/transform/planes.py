@@ -1,0 +1,113 @@
+"""Pixels to coefficients, and coefficients back to pixels."""
+
+import numpy as np
+
+from tsvq_codec.codecs.scene import Canvas, Scene
+from tsvq_codec.codecs.transform import restoration_kernel
+from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases, read_mixers
+from tsvq_codec.codecs.transform.layout import UNIT_GAIN, Grid, Layout, even_ranges
+from tsvq_codec.codecs.transform.restoration_kernel import MARGIN
+from tsvq_codec.models.model import Model
+from tsvq_codec.threads import thread_map
+from tsvq_codec.vectors import holes_kernel, lapped_kernel
+from tsvq_codec.vectors.background import Pixels
+
+_JOB_SAMPLES = 1 << 18  # a thread's piece of a plane, which stays in its cache
+
+
+def filled_planes(scene: Scene, threads: int) -> Pixels:
+    """Planes x rows x columns, smooth where pixels are hidden."""
+    planes = scene.pixels.reshape(-1, *scene.pixels.shape[2:])
+    if scene.canvas.hidden is None:
+        return planes
+    filled, masks = np.empty_like(planes), scene.canvas.hidden.reshape(planes.shape).view(np.uint8)
+
+    def fill(plane: int) -> None:
+        filled[plane] = planes[plane]
+        holes_kernel.fill(filled[plane], masks[plane])
+
+    thread_map(fill, range(len(planes)), threads)
+    return filled
+
+
+def _jobs(grid: Grid) -> list[tuple[int, range]]:
+    """Planes, and rows of blocks within them."""
+    parts = min(grid.down // 8, grid.blocks * grid.size**2 // _JOB_SAMPLES)
+    pieces = even_ranges(grid.down, max(parts, 1))
+    return [(plane, rows) for plane in range(grid.planes) for rows in pieces]
+
+
+def analyze(planes: Pixels, grid: Grid, basis: Basis, threads: int) -> Floats:
+    """The lapped transform of each plane."""
+    coefficients = grid.allocate()
+
+    def run(job: tuple[int, range]) -> None:
+        plane, rows = job
+        lapped_kernel.analyze(
+            planes[plane], basis.analysis, coefficients[plane], rows.start, rows.stop
+        )
+
+    thread_map(run, _jobs(grid), threads)
+    return coefficients
+
+
+def mix(coefficients: Floats, layout: Layout, model: Model, inverse: bool, threads: int) -> None:
+    """Transform across each run of slices, and across the channels, in place."""
+    slices, channels = layout.grid.shape[:2]
+    planes = coefficients.reshape(slices, channels, -1)
+    sets = [
+        planes[run.start : run.stop, c]
+        for run in layout.runs
+        if len(run) > 1
+        for c in range(channels)
+    ]
+    if layout.mixes_channels:
+        sets += list(planes)
+    if not sets:
+        return
+    mixers = model.parsed(read_mixers)
+
+    def run(part: range) -> None:
+        for each in sets:
+            lapped_kernel.mix_planes(
+                each, mixers[len(each), inverse], 16 * part.start, 16 * part.stop
+            )
+
+    thread_map(run, even_ranges(planes.shape[2] // 16, threads), threads)
+
+
+def raster_of(bands: Floats, grid: Grid, basis: Basis, top: int, bottom: int) -> Floats:
+    """These rows of a plane before restoration, in steps and with a margin."""
+    rows, columns = grid.shape[2:]
+    raster = np.empty((bottom - top + 2 * MARGIN, columns + 2 * MARGIN), np.float32)
+    lapped_kernel.synthesize(bands, basis.synthesis, rows, columns, top - MARGIN, -MARGIN, raster)
+    return raster
+
+
+def synthesize(
+    coefficients: Floats, layout: Layout, canvas: Canvas, model: Model, threads: int
+) -> Pixels:
+    """The finished pixels, from codewords that `mix` has taken back to single planes."""
+    grid, steps = layout.grid, layout.plane_steps
+    basis = model.parsed(read_bases)[grid.size]
+    gains = np.array(layout.gains, np.float32) / UNIT_GAIN
+    pixels = np.empty((grid.planes, *grid.shape[2:]), canvas.dtype)
+
+    def run(job: tuple[int, range]) -> None:
+        plane, rows = job
+        top, bottom = grid.size * rows.start, min(grid.size * rows.stop, grid.shape[2])
+        raster = raster_of(coefficients[plane], grid, basis, top, bottom)
+        restoration_kernel.restore(
+            raster,
+            basis.restoration,
+            gains,
+            steps[plane],
+            canvas.low,
+            canvas.high,
+            pixels[plane, top:bottom],
+        )
+
+    thread_map(run, _jobs(grid), threads)
+    pixels = pixels.reshape(grid.shape)
+    canvas.finish(pixels)
+    return pixels

@@ -1,0 +1,131 @@
+# mypy: ignore-errors
+"""Reads coefficients from a stream: the mirror of `writer_kernel`."""
+
+import cython
+from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import (
+    LANES,
+    PARITY_FEEDBACK,
+    STATE_FEEDBACK,
+    Coder,
+)
+from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder, Tables
+
+Index = cython.typedef(cython.Py_ssize_t)
+
+
+@cython.final
+@cython.cclass
+class Reader(Coder):
+    _stream: Decoder
+    _flags: Tables
+    _vectors: Tables
+    _scalars: Tables
+
+    def __init__(self, codebook: object, capacity: Index, stream: Decoder) -> None:
+        super().__init__(codebook, capacity)
+        self._stream, self._flags = stream, codebook.flags
+        self._vectors, self._scalars = codebook.vectors, codebook.scalars
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _bits(self, width: int32_t) -> int32_t:
+        value: int32_t = 0
+        self._stream.bits(cython.address(width), cython.address(value), 1)
+        return value
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _escape(self, symbol: Index, rank: cython.pointer[int32_t]) -> cython.float:
+        """The value of a symbol that stands for many ranks; adds to `rank` which one it is."""
+        width: int32_t = self._widths[symbol]
+        low: int32_t = self._bits(min(width, 12) + 1)
+        extra: int32_t = low >> 1
+        if width > 12:
+            extra |= self._bits(width - 12) << 12
+        rank[0] += extra
+        value: cython.float = self._values[symbol] + cython.cast(cython.float, 2 * extra)
+        return -value if low & 1 else value
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def predictor(self, plane: Index) -> cython.int:
+        return self._bits(3)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def single(
+        self, plane: Index, block: Index, guess: cython.float, level: cython.int
+    ) -> cython.float:
+        table: int32_t = 2 * level
+        symbol: int32_t = 0
+        rank: int32_t = 0
+        self._stream.symbols(self._scalars, cython.address(table), cython.address(symbol), 1)
+        self._scalar_symbols[0] = symbol
+        value: cython.float = self._values[symbol]
+        if self._widths[symbol]:
+            value = self._escape(symbol, cython.address(rank))
+        return 0 if self._stream.overran() else value
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def used(
+        self, plane: Index, band: Index, start: Index, count: Index, context: cython.int
+    ) -> cython.bint:
+        symbol: int32_t = 0
+        table: int32_t = context
+        self._stream.symbols(self._flags, cython.address(table), cython.address(symbol), 1)
+        return symbol & 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def code(
+        self, levels: cython.pointer[uint8_t], out: cython.pointer[cython.float], count: Index
+    ) -> cython.void:
+        self.sort(levels, count)
+        self._stream.symbols(self._vectors, self._classes, self._vector_symbols, self._quiet_count)
+        self.place_vectors(levels, out)
+        states = cython.declare(int32_t[LANES])
+        tables = cython.declare(int32_t[LANES])
+        ranks = cython.declare(int32_t[LANES])
+        first: Index
+        vector: Index
+        lane: Index
+        for lane in range(LANES):
+            states[lane] = tables[lane] = ranks[lane] = 0
+        for first in range(0, self._busy_count, 4):
+            busy: cython.pointer[int32_t] = self._busy + first
+            symbols: cython.pointer[int32_t] = self._scalar_symbols + 4 * first
+            vectors: Index = min(4, self._busy_count - first)
+            for vector in range(vectors):
+                for lane in range(4):
+                    tables[4 * vector + lane] = (
+                        2 * levels[busy[vector] + lane] | states[4 * vector + lane] & 1
+                    )
+            self._stream.symbols(self._scalars, tables, symbols, 4 * vectors)
+            for vector in range(vectors):
+                target: cython.pointer[cython.float] = out + busy[vector]
+                for lane in range(4):
+                    symbol: Index = symbols[4 * vector + lane]
+                    target[lane] = self._values[symbol]
+                    ranks[4 * vector + lane] = self._ranks[symbol]
+                    if self._widths[symbol]:
+                        target[lane] = self._escape(symbol, ranks + 4 * vector + lane)
+            for lane in range(LANES):
+                states[lane] = (
+                    states[lane] >> 1
+                    ^ -(states[lane] & 1) & STATE_FEEDBACK
+                    ^ -(ranks[lane] & 1) & PARITY_FEEDBACK
+                )
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def stopped(self) -> cython.bint:
+        return self._stream.overran()

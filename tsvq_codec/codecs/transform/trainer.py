@@ -1,0 +1,201 @@
+"""Trains a transform model: each part in turn, on what the encoder does with the others."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.settings import Goal
+from tsvq_codec.codecs.training_set import Training, TrainingGroup
+from tsvq_codec.codecs.transform.basis import SIZES, Floats
+from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS, SHAPES
+from tsvq_codec.codecs.transform.encoder import encode
+from tsvq_codec.codecs.transform.training.codebooks import fit_codebooks
+from tsvq_codec.codecs.transform.training.estimates import fit_estimates, plain_estimates
+from tsvq_codec.codecs.transform.training.lapping import fit_lapping
+from tsvq_codec.codecs.transform.training.networks import fit_network, plain_network
+from tsvq_codec.codecs.transform.training.observation import Observation, observe, plan_piece
+from tsvq_codec.codecs.transform.training.pieces import Piece, cut_pieces
+from tsvq_codec.codecs.transform.training.restoration import fit_restoration, plain_restoration
+from tsvq_codec.codecs.transform.trees import read_trees
+from tsvq_codec.errors import UsageError
+from tsvq_codec.limits import MAX_GROUP_SLICES
+from tsvq_codec.models.model import Model
+from tsvq_codec.threads import thread_map
+from tsvq_codec.vectors.lapped import Reals, cosines, lapped_bases, plain_lapping
+
+_DEFAULT_SIZES = (8, 16)
+_PATCH_SAMPLES = 1 << 15  # from each piece
+_FEWEST_CONTEXTS = 2000
+
+
+def train(groups: Sequence[TrainingGroup], training: Training) -> Model:
+    block = training.block
+    if block and not (block[0] == block[1] and block[0] in SIZES):
+        raise UsageError("transform vectors take a block of 4x4, 8x8, 16x16 or 32x32")
+    trainer = _Trainer(groups, training, (block[0],) if block else _DEFAULT_SIZES)
+    stages = [
+        trainer.fit_lappings,
+        lambda: trainer.fit_networks(0.25),
+        lambda: trainer.fit_codebooks(0.3),
+        lambda: trainer.fit_networks(1),
+        lambda: trainer.fit_codebooks(1),
+        trainer.fit_restorations,
+        trainer.observe,
+    ]
+    for done, stage in enumerate(stages):
+        training.progress(done / len(stages))
+        stage()
+    return trainer.finished()
+
+
+class _Trainer:
+    def __init__(
+        self, groups: Sequence[TrainingGroup], training: Training, sizes: tuple[int, ...]
+    ) -> None:
+        self._training, self._sizes, self._rate = training, sizes, training.rate or 1.0
+        self._rng = np.random.default_rng(training.seed % 2**64)
+        self._pieces = cut_pieces(groups, self._rate, self._rng, training.threads)
+        self._seen: dict[int, list[Observation]] = {}
+        nothing = (
+            np.empty((0, 4), np.float32),
+            np.empty((0, 4), np.uint8),
+            np.zeros((FLAG_CONTEXTS, 2)),
+        )
+        across = [cosines(count).ravel() for count in range(1, MAX_GROUP_SLICES + 1)]
+        self._arrays: dict[str, NDArray[Any]] = {
+            "cosines": np.concatenate(across).astype(np.float32),
+            **fit_codebooks(*nothing, 1, training),
+        }
+        for size in sizes:
+            self._set_lapping(size, plain_lapping(size))
+            self._arrays[f"{size} networks"] = np.array([plain_network()] * 2)
+            self._arrays[f"{size} restoration"] = plain_restoration()
+            self._arrays[f"{size} estimates"] = plain_estimates()
+
+    def _model(self, **facts: Any) -> Model:
+        return Model.build("transform", self._arrays, facts)
+
+    def _set_lapping(self, size: int, lapping: Reals) -> None:
+        analysis, synthesis = np.array(lapped_bases(lapping), np.float32)
+        self._arrays[f"{size} analysis"], self._arrays[f"{size} synthesis"] = analysis, synthesis
+
+    def _each(self, function: Any, items: Sequence[Any]) -> list[Any]:
+        """`function` of each item and a generator of its own, so that threads change nothing."""
+        jobs = list(zip(items, self._rng.spawn(len(items)), strict=True))
+        return thread_map(lambda job: function(*job), jobs, self._training.threads)
+
+    def observe(self) -> None:
+        """Code every piece at every size, and bring the estimates up to date."""
+        model = self._model()
+        for size in self._sizes:
+            seen = self._each(
+                lambda piece, rng, size=size: observe(piece, model, size, rng), self._pieces
+            )
+            self._seen[size] = seen
+            histograms, totals = (
+                np.array([o.histogram for o in seen]),
+                np.array([o.totals for o in seen]),
+            )
+            self._arrays[f"{size} estimates"] = fit_estimates(histograms, totals)
+
+    def fit_lappings(self) -> None:
+        model = self._model()
+        steps = self._each(
+            lambda piece, _: plan_piece(piece, model, self._sizes[0]).layout.plane_steps[0],
+            self._pieces,
+        )
+
+        def fit(size: int, rng: np.random.Generator) -> Reals:
+            large = [
+                pair
+                for pair in zip(self._pieces, steps, strict=True)
+                if min(pair[0].pixels.shape[2:]) >= 2 * size
+            ]
+            patches = [_patches(piece, 2 * size, rng) / np.float32(step) for piece, step in large]
+            return fit_lapping(patches, size, min(2 * len(patches), 500), rng)
+
+        for size, lapping in zip(self._sizes, self._each(fit, self._sizes), strict=True):
+            self._set_lapping(size, lapping)
+
+    def fit_networks(self, effort: float) -> None:
+        self.observe()
+
+        def fit(size: int, rng: np.random.Generator) -> Floats:
+            rows, networks = np.vstack([o.contexts for o in self._seen[size]]), []
+            for later in (0, 1):
+                own = rows[rows[:, 0] == later]
+                if len(own) < _FEWEST_CONTEXTS:
+                    # With no series to learn from, later planes are taken as first ones.
+                    networks.append(networks[0] if later else plain_network())
+                    continue
+                features, band_features = np.split(own[:, 2:], [SHAPES[2][1]], axis=1)
+                steps = int(effort * np.clip(len(own) // 50, 600, 16_000))
+                networks.append(fit_network(features, band_features, own[:, 1], steps, rng))
+            return np.array(networks)
+
+        for size, networks in zip(self._sizes, self._each(fit, self._sizes), strict=True):
+            self._arrays[f"{size} networks"] = networks
+
+    def fit_codebooks(self, effort: float) -> None:
+        self.observe()
+        seen, skip = [o for each in self._seen.values() for o in each], round(2 / effort)
+        self._arrays |= fit_codebooks(
+            np.vstack([o.vectors[::skip] for o in seen]),
+            np.vstack([o.levels[::skip] for o in seen]),
+            np.sum([o.flag_counts for o in seen], axis=0),
+            int(effort * np.clip(len(self._pieces) // 8, 8, 24)),
+            self._training,
+        )
+
+    def fit_restorations(self) -> None:
+        self.observe()
+
+        def fit(size: int, _: np.random.Generator) -> Floats:
+            parts = zip(
+                *((o.differences, o.errors, o.importance) for o in self._seen[size]), strict=True
+            )
+            return fit_restoration(*(np.concatenate(part, axis=-1) for part in parts))
+
+        for size, weights in zip(self._sizes, self._each(fit, self._sizes), strict=True):
+            self._arrays[f"{size} restoration"] = weights
+
+    def finished(self) -> Model:
+        model = self._model()
+        trees = read_trees(model, "vector") + read_trees(model, "scalar")
+        return self._model(
+            rate=self._rate,
+            leaves=sum(len(tree.leaves) for tree in trees),
+            depth=max(int(tree.depths.max()) for tree in trees),
+            trees=len(trees),
+            **self._measured(self._model(rate=self._rate)),
+        )
+
+    def _measured(self, model: Model) -> dict[str, float]:
+        """The mean rate and PSNR of some of the pieces, coded as the model does with no target."""
+        scenes = [
+            Scene.of(piece.pixels, None) for piece in self._pieces[:: len(self._pieces) // 24 + 1]
+        ]
+        rates, psnrs = [], []
+        for scene in scenes:
+            coded = encode(scene, model, Goal(), "entropy", 1)
+            assert coded and coded.errors
+            peak, error = (
+                int(np.ptp(scene.pixels.astype(np.int32))),
+                max(coded.errors.squared.sum(), 1),
+            )
+            rates.append(8 * len(coded.data) / scene.pixels[:, 0].size)
+            psnrs.append(10 * math.log10(peak**2 * scene.pixels.size / error))
+        return {"bits_per_pixel": round(fmean(rates), 4), "psnr": round(fmean(psnrs), 2)}
+
+
+def _patches(piece: Piece, side: int, rng: np.random.Generator) -> Floats:
+    planes = piece.pixels.reshape(-1, *piece.pixels.shape[2:])
+    windows = np.lib.stride_tricks.sliding_window_view(planes, (side, side), axis=(1, 2))
+    corners = rng.integers(windows.shape[:3], size=(_PATCH_SAMPLES // side**2, 3))
+    patches: Floats = windows[tuple(corners.T)].astype(np.float32)
+    return patches - patches.mean(axis=(1, 2), keepdims=True)

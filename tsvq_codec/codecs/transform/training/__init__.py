@@ -1,0 +1,1 @@
+"""Learns each part of a transform model."""

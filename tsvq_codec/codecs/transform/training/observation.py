@@ -1,0 +1,91 @@
+"""Codes a piece with the model as it stands, and samples what each part of training needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codecs.transform.basis import Floats, read_bases
+from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
+from tsvq_codec.codecs.transform.encoder import aim_at_bits
+from tsvq_codec.codecs.transform.estimate import Reals, histogram
+from tsvq_codec.codecs.transform.planes import mix, raster_of
+from tsvq_codec.codecs.transform.planning import Plan, plan
+from tsvq_codec.codecs.transform.quantization import quantize
+from tsvq_codec.codecs.transform.restoration_terms import responses, tap_differences
+from tsvq_codec.codecs.transform.stripes import UNUSED, Trace
+from tsvq_codec.codecs.transform.training.pieces import Piece
+from tsvq_codec.models.model import Model
+
+_SAMPLES_A_BIT = 4000  # coefficients sampled from a piece in which each takes one bit
+_PIXELS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """Values are in steps."""
+
+    vectors: Floats  # n x 4, with their levels
+    levels: NDArray[np.uint8]
+    flag_counts: NDArray[Any]
+    contexts: Floats  # rows of: whether a plane came before, magnitude, features, band features
+    differences: Floats  # around some pixels, with their errors and weights
+    errors: Floats
+    importance: Floats
+    histogram: Reals
+    totals: Reals  # bits, and squared error
+
+
+def plan_piece(piece: Piece, model: Model, size: int) -> Plan:
+    bits, planes = piece.rate * piece.pixels.size, piece.pixels.reshape(-1, *piece.pixels.shape[2:])
+    return plan(planes, piece.pixels.shape, model, aim_at_bits(bits), 1, size)
+
+
+def observe(piece: Piece, model: Model, size: int, rng: np.random.Generator) -> Observation:
+    planned = plan_piece(piece, model, size)
+    layout, grid, step = planned.layout, planned.layout.grid, planned.layout.plane_steps[0]
+    codewords = grid.allocate()
+    trace = Trace.like(codewords, features=True)
+    assert trace.features is not None
+    bits = 8 * sum(map(len, quantize(planned.coefficients, layout, model, codewords, 1, trace)))
+    source = planned.coefficients / np.float32(step)
+
+    used = trace.levels[..., layout.stripes[-1].start] != UNUSED
+    flags = (2 * trace.flag_contexts + used)[:, 1:].ravel()
+    # A bit counts for more where a piece has few, so each is sampled by its coefficients a bit.
+    planes, bands = np.nonzero(used)
+    coded = len(planes) * grid.blocks
+    count = int(min(coded, _SAMPLES_A_BIT * min(coded / bits, 4)))
+    picks = rng.integers(max(len(planes), 1), size=count)
+    plane, band = planes[picks], bands[picks]
+    block = rng.integers(layout.stripes[-1].start, grid.blocks, count)
+    vector = plane[::2, None], band[::2, None], (block[::2, None] & ~3) + np.arange(4)
+    contexts = np.column_stack(
+        [
+            plane > 0,
+            abs(codewords[plane, band, block]),
+            trace.features[plane, band, :, block],
+            trace.band_features[plane, band],
+        ]
+    )
+
+    mix(codewords, layout, model, True, 1)
+    basis, index = model.parsed(read_bases)[size], rng.integers(grid.planes)
+    raster = raster_of(codewords[index], grid, basis, 0, grid.shape[2])
+    y, x = rng.integers(grid.shape[2:], size=(8 * _PIXELS, 2)).T
+    centres, differences = tap_differences(raster, y, x)
+    errors = piece.pixels.reshape(-1, *grid.shape[2:])[index, y, x] / np.float32(step) - centres
+    values, damping = responses(differences, basis.restoration)
+    mean_error = np.mean(np.square(errors - (values[:4] / damping).sum(axis=0))) + 1e-3
+    return Observation(
+        source[vector],
+        trace.levels[vector],
+        np.bincount(flags, None, 2 * FLAG_CONTEXTS).reshape(-1, 2),
+        contexts,
+        differences[..., :_PIXELS].copy(),
+        errors[:_PIXELS].copy(),
+        np.full(_PIXELS, (mean_error + 0.02) ** -0.5, np.float32),
+        histogram(source, size, grid.blocks).astype(np.float64),
+        np.array([bits, mean_error * piece.pixels.size]),
+    )

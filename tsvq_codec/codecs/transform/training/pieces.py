@@ -1,0 +1,66 @@
+"""Cuts a bounded sample out of the training images, and gives each piece a rate."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.training_set import TrainingGroup
+from tsvq_codec.codecs.transform.planes import filled_planes
+from tsvq_codec.errors import InputError
+from tsvq_codec.threads import thread_map
+from tsvq_codec.vectors.background import Pixels
+
+_MOST_PIECES = 360
+_PIECE_SAMPLES = 1 << 16  # about what a piece holds, to keep small sets quick
+_SERIES_SHARE = 0.3
+_SIDE, _SERIES_SIDE = 384, 192
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    pixels: Pixels  # slices x channels x rows x columns, with holes filled
+    rate: float  # bits a sample
+
+
+def cut_pieces(
+    groups: Sequence[TrainingGroup], rate: float, rng: np.random.Generator, threads: int
+) -> list[Piece]:
+    """Large groups give more pieces, but less than in proportion, so that none rules the model."""
+    sizes = np.array([math.prod(group.shape) for group in groups])
+    count = int(np.clip(sizes.sum() // _PIECE_SAMPLES, 8, _MOST_PIECES))
+    ends = np.cumsum(np.sqrt(sizes))
+    owners = np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
+    chosen, counts = np.unique(owners, return_counts=True)
+
+    def cut(job: tuple[int, int, np.random.Generator]) -> list[Piece]:
+        group, wanted, own_rng = groups[job[0]], *job[1:]
+        scene = Scene.of(np.ascontiguousarray(group.load()), group.padding)
+        pixels = filled_planes(scene, 1).reshape(scene.pixels.shape)
+        crops = (_crop(pixels, own_rng) for _ in range(wanted))
+        # Mostly from a quarter of the rate to three times it, and now and then far more.
+        return [
+            Piece(crop, min(rate * 2 ** own_rng.triangular(-3, 0, 2.6), 12) / crop.shape[1])
+            for crop in crops
+            if crop.min() < crop.max()
+        ]
+
+    jobs = list(zip(chosen, counts, rng.spawn(len(chosen)), strict=True))
+    pieces = [piece for some in thread_map(cut, jobs, min(threads, 4)) for piece in some]
+    if not pieces:
+        raise InputError("the training images are constant: there is nothing to learn")
+    return pieces
+
+
+def _crop(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    slices, channels, *_ = pixels.shape
+    if slices > 1 and rng.random() < _SERIES_SHARE:
+        wanted = (slices, channels, _SERIES_SIDE, _SERIES_SIDE)
+    else:
+        wanted = (1, channels, _SIDE, _SIDE)
+    starts = [
+        rng.integers(max(has - want, 0) + 1) for has, want in zip(pixels.shape, wanted, strict=True)
+    ]
+    return pixels[tuple(slice(a, a + n) for a, n in zip(starts, wanted, strict=True))].copy()

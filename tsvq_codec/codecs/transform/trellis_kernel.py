@@ -1,0 +1,97 @@
+# mypy: ignore-errors
+# distutils: extra_compile_args = --param=max-completely-peel-times=8 --param=max-completely-peeled-insns=4000
+# (GCC vectorises the loop over lanes only if it first unrolls those inside, and not that one.)
+"""The Viterbi search, through sixteen trellises at once.
+
+A class's leaves, in order of magnitude, are dealt into four subsets. The low bit of a lane's state
+allows the even or the odd leaves; the parity of the rank among those picks the subset, numbered
+``2 * parity + low bit``, and steers the next state.
+"""
+
+import cython
+from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import PARITY_FEEDBACK, STATE_FEEDBACK
+
+Index = cython.typedef(cython.Py_ssize_t)
+
+MOST_COST = 2000  # so that a path's lead over five steps, and the first steps' bar, fit 16 bits
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _before(state: int32_t, parity: int32_t) -> int32_t:
+    """The state that this parity leads here from. Its low bit is this one's top bit."""
+    odd: int32_t = state >= STATES // 2
+    return (state ^ -odd & STATE_FEEDBACK ^ -parity & PARITY_FEEDBACK) << 1 | odd
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def best_subsets(
+    costs: cython.pointer[cython.const[int16_t]],
+    bins: cython.pointer[cython.const[int32_t]],
+    rows: Index,
+    choices: cython.pointer[uint16_t],
+    subsets: cython.pointer[uint8_t],
+) -> cython.void:
+    """The cheapest paths from state 0. Subset s of item i costs ``costs[4 * bins[i] + s]``.
+
+    Items are rows x lanes; `choices` is room for two numbers an item.
+    """
+    old = cython.declare(int16_t[TOTALS])
+    new = cython.declare(int16_t[TOTALS])
+    gathered = cython.declare(int16_t[BRANCHES])
+    branch = cython.declare(int16_t[BRANCHES])
+    bits = cython.declare(uint16_t[LANES])
+    states = cython.declare(int32_t[LANES])
+    quarter: Index
+    row: Index
+    lane: Index
+    odd: Index
+    state: Index
+    for lane in range(STATES * LANES):
+        old[lane] = 0 if lane < LANES else 12000
+    for row in range(rows):
+        for lane in range(LANES):
+            memcpy(gathered + 4 * lane, costs + 4 * cython.cast(Index, bins[row * LANES + lane]), 8)
+        for lane in range(LANES):
+            for state in range(4):
+                branch[state * LANES + lane] = gathered[4 * lane + state] - old[lane]
+        for odd in range(2):
+            for lane in range(LANES):
+                word: uint16_t = 0
+                for quarter in range(2):
+                    for state in range(STATES // 4):
+                        target: int32_t = (2 * odd + 2 - quarter) * (STATES // 4) - 1 - state
+                        by_even: int16_t = (
+                            old[_before(target, 0) * LANES + lane] + branch[odd * LANES + lane]
+                        )
+                        by_odd: int16_t = (
+                            old[_before(target, 1) * LANES + lane]
+                            + branch[(2 + odd) * LANES + lane]
+                        )
+                        new[target * LANES + lane] = min(by_even, by_odd)
+                        word = word + word + (by_odd < by_even)
+                bits[lane] = word
+            memcpy(choices + (2 * row + odd) * LANES, bits, 2 * LANES)
+        memcpy(old, new, cython.sizeof(new))
+    for lane in range(LANES):
+        states[lane] = 0
+        for state in range(STATES):
+            if old[state * LANES + lane] < old[states[lane] * LANES + lane]:
+                states[lane] = state
+    for row in range(rows - 1, -1, -1):
+        chosen: cython.pointer[uint16_t] = choices + 2 * row * LANES
+        for lane in range(LANES):
+            both: uint32_t = (
+                chosen[lane] | cython.cast(uint32_t, chosen[LANES + lane]) << STATES // 2
+            )
+            parity: int32_t = both >> states[lane] & 1
+            states[lane] = _before(states[lane], parity)
+            bits[lane] = 2 * parity | states[lane] & 1
+        for lane in range(LANES):
+            subsets[row * LANES + lane] = bits[lane]

@@ -1,0 +1,220 @@
+# mypy: ignore-errors
+"""The order in which coefficients are coded, for writer and reader alike.
+
+The block means of all planes come first. Then each stripe of blocks takes the planes in turn, and
+in each the diagonals of bands, from low frequencies to high, as one pass each.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import LEVELS, Coder
+from cython.cimports.tsvq_codec.codecs.transform.context_kernel import (
+    BAND_FEATURES,
+    Context,
+    rough_log2,
+)
+
+Index = cython.typedef(cython.Py_ssize_t)
+Floats = cython.typedef(cython.pointer[cython.float])
+
+# Sixteenths of the means to the west, north, north-west and north-east.
+PREDICTORS = cython.declare(
+    cython.float[32],
+    [
+        0, 0, 0, 0,    3, 3, 0, 0,      6, 6, -1, 1,   8, 7, -1, 2,
+        10, 10, -6, 2,  14, 13, -12, 1,  13, 6, -5, 2,  7, 13, -5, 1,
+    ],
+)  # fmt: skip
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _weigh(values: Floats, x: Index, y: Index, across: Index, weights: Floats) -> cython.float:
+    """A sum over the four blocks before one, where the nearest stands in for a missing one."""
+    if x + y == 0:
+        return 0
+    here: Index = y * across + x
+    west: Index = here - 1 if x else here - across
+    north: Index = here - across if y else west
+    total: cython.float = weights[0] * values[west] + weights[1] * values[north]
+    total += weights[2] * values[north - (x > 0 and y > 0)]
+    total += weights[3] * values[north + (x + 1 < across and y > 0)]
+    return total / 16
+
+
+def best_predictors(
+    coefficients: cython.float[:, :, ::1],
+    scales: cython.const[cython.float][::1],
+    down: Index,
+    across: Index,
+) -> np.ndarray:
+    """For each plane, the predictor that leaves the least to code, judged on some of its rows."""
+    costs: cython.float[:, ::1] = np.zeros((coefficients.shape[0], 8), np.float32)
+    plane: Index
+    rows: Index = min(down, 4 + 128 // across)
+    choice: Index
+    row: Index
+    x: Index
+    with cython.nogil:
+        for plane in range(coefficients.shape[0]):
+            means: Floats = cython.address(coefficients[plane, 0, 0])
+            for row in range(rows):
+                y: Index = (2 * row + 1) * down // (2 * rows)
+                for x in range(across):
+                    for choice in range(8):
+                        miss: cython.float = means[y * across + x] - _weigh(
+                            means, x, y, across, PREDICTORS + 4 * choice
+                        )
+                        costs[plane, choice] += rough_log2(abs(miss) * scales[plane] + 1)
+    return costs.base.argmin(axis=1).astype(np.int32)
+
+
+def walk_means(
+    coder: Coder,
+    coefficients: cython.float[:, :, ::1],
+    residuals: cython.float[:, ::1],
+    down: Index,
+    across: Index,
+    trace: object,
+) -> None:
+    """Code band (0, 0) of every plane, by prediction."""
+    traced: cython.bint = trace is not None
+    symbols: int32_t[:, :, ::1] = trace.symbols if traced else None
+    sizes: cython.float[::1] = np.empty(down * across, np.float32)
+    nearness = cython.declare(cython.float[4], [5, 5, 2, 3])
+    shrink: cython.float = 0.8
+    floor: cython.float = 0.25
+    plane: Index
+    y: Index
+    x: Index
+    with cython.nogil:
+        for plane in range(coefficients.shape[0]):
+            means: Floats = cython.address(coefficients[plane, 0, 0])
+            weights: Floats = PREDICTORS + 4 * coder.predictor(plane)
+            for y in range(down):
+                for x in range(across):
+                    block: Index = y * across + x
+                    size: cython.float = (
+                        _weigh(cython.address(sizes[0]), x, y, across, nearness) + floor
+                    )
+                    level: cython.int = LEVELS - 1
+                    if block and size < 512:
+                        level = cython.cast(cython.int, 3 * rough_log2(size) + 27)
+                    guess: cython.float = _weigh(means, x, y, across, weights)
+                    residual: cython.float = coder.single(plane, block, guess, level)
+                    means[block] = guess + shrink * residual
+                    residuals[plane, block], sizes[block] = residual, abs(residual)
+                    if traced:
+                        symbols[plane, 0, block] = coder._scalar_symbols[0]
+
+
+@cython.final
+@cython.cclass
+class Walk:
+    """One stripe's way through the other bands."""
+
+    _coder: Coder
+    _context: Context
+    _coefficients: cython.float[:, :, ::1]
+    _size: Index
+    _start: Index
+    _count: Index
+    _levels: uint8_t[::1]
+    _values: cython.float[::1]
+    _traced: cython.bint
+    _pass_symbols: int32_t[::1]
+    _symbols: int32_t[:, :, ::1]
+    _all_levels: uint8_t[:, :, ::1]
+    _features: cython.float[:, :, :, ::1]
+    _band_features: cython.float[:, :, ::1]
+    _flag_contexts: uint8_t[:, ::1]
+
+    def __init__(
+        self, coder: Coder, context: Context, coefficients: np.ndarray, start: Index, trace: object
+    ) -> None:
+        self._coder, self._context, self._coefficients = coder, context, coefficients
+        self._size, self._start, self._count = context._size, start, context._count
+        self._levels = np.empty(self._size * self._count, np.uint8)
+        self._values = np.empty(self._size * self._count, np.float32)
+        self._traced = trace is not None
+        if self._traced:
+            self._pass_symbols = np.empty(self._size * self._count, np.int32)
+            self._symbols, self._all_levels = trace.symbols, trace.levels
+            self._features, self._band_features = trace.features, trace.band_features
+            self._flag_contexts = trace.flag_contexts
+
+    def plane(self, plane: Index, depth: cython.float, residuals: cython.float[:, ::1]) -> bool:
+        """Code a plane; False if the data ran out first."""
+        diagonal: Index
+        whole: cython.bint = True
+        with cython.nogil:
+            self._context.start_plane(
+                cython.address(self._coefficients[plane, 0, self._start]),
+                self._coefficients.shape[2],
+                cython.address(residuals[plane, self._start]),
+                depth,
+            )
+            for diagonal in range(1, 2 * self._size - 1):
+                whole = whole and self._diagonal(plane, diagonal)
+            self._context.end_plane()
+        return whole
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _diagonal(self, plane: Index, diagonal: Index) -> cython.bint:
+        size: Index = self._size
+        start: Index = self._start
+        count: Index = self._count
+        levels: cython.pointer[uint8_t] = cython.address(self._levels[0])
+        values: Floats = cython.address(self._values[0])
+        places = cython.declare(Index[32])  # where each band lies in the pass, or -1
+        filled: Index = 0
+        u: Index
+        for u in range(max(0, diagonal - size + 1), min(size, diagonal + 1)):
+            band: Index = u * size + diagonal - u
+            context: cython.int = self._context.start_band(u, diagonal - u)
+            places[u] = filled if self._coder.used(plane, band, start, count, context) else -1
+            features: Floats = cython.NULL
+            if self._traced:
+                self._flag_contexts[plane, band] = context
+                memcpy(
+                    cython.address(self._band_features[plane, band, 0]),
+                    self._context.band_features,
+                    4 * BAND_FEATURES,
+                )
+                if self._features is not None:
+                    features = cython.address(self._features[plane, band, 0, start])
+            if places[u] >= 0:
+                self._context.levels(
+                    u, diagonal - u, levels + filled, features, self._coefficients.shape[2]
+                )
+                if self._traced:
+                    memcpy(
+                        cython.address(self._all_levels[plane, band, start]), levels + filled, count
+                    )
+                filled += count
+        self._coder.code(levels, values, filled)
+        if self._coder.stopped():
+            return False
+        if self._traced:
+            self._coder.list_symbols(cython.address(self._pass_symbols[0]))
+        for u in range(max(0, diagonal - size + 1), min(size, diagonal + 1)):
+            band = u * size + diagonal - u
+            target: Floats = cython.address(self._coefficients[plane, band, start])
+            if places[u] < 0:
+                memset(target, 0, 4 * count)
+            else:
+                memcpy(target, values + places[u], 4 * count)
+                if self._traced:
+                    memcpy(
+                        cython.address(self._symbols[plane, band, start]),
+                        cython.address(self._pass_symbols[places[u]]),
+                        4 * count,
+                    )
+            self._context.end_band(u, diagonal - u, places[u] >= 0)
+        return True
