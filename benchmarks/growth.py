@@ -2,7 +2,8 @@
 
     python benchmarks/growth.py
 
-Both divide a million 4-pixel vectors into 4,096 cells.
+Both divide a million 4-pixel vectors into 4,096 cells. Greedy growth spends most leaves on small
+cells, which is cheap, so a balanced tree, in which every vector is split 12 times, is timed too.
 """
 
 import time
@@ -32,13 +33,17 @@ def main() -> None:
     vectors = scan_vectors()
     with threadpool_limits(1):
         start = time.process_time()
-        tree = grow(vectors, max_leaves=LEAVES)
-        middle = time.process_time()
-        peer = BisectingKMeans(LEAVES, random_state=0).fit(vectors)
-        ours, theirs = middle - start, time.process_time() - middle
-    print(f"tsvq             {ours:6.2f} s, distortion {tree.distortion:.1f}, rate {tree.rate:.2f}")
-    print(f"BisectingKMeans  {theirs:6.2f} s, distortion {peer.inertia_ / VECTORS:.1f}")
-    print(f"tsvq is {theirs / ours:.1f} times as fast")
+        distortion = BisectingKMeans(LEAVES, random_state=0).fit(vectors).inertia_ / VECTORS
+        theirs = time.process_time() - start
+    print(f"BisectingKMeans {theirs:6.2f} s, distortion {distortion:.1f}")
+    for name, limit in (("greedy", {"max_leaves": LEAVES}), ("balanced", {"max_depth": 12})):
+        start = time.process_time()
+        tree = grow(vectors, **limit)
+        ours = time.process_time() - start
+        print(
+            f"tsvq, {name:9} {ours:6.2f} s, distortion {tree.distortion:.1f},"
+            f" {len(tree.leaves)} leaves, {tree.rate:.2f} bits: {theirs / ours:.1f} times as fast"
+        )
 
 
 if __name__ == "__main__":

@@ -24,16 +24,14 @@ def decode(data, canvas, arrays):
     for p, y, x in blocks:
         prediction = np.full(height * width, -canvas.low)
         if "weights" in arrays:
-            prediction = (
-                taps(planes[p], y, x, height, width, span) @ arrays["weights"] + 512
-            ) >> 10
+            prediction = (taps(planes[p], y, x, height, width) @ arrays["weights"] + 512) >> 10
         levels = np.clip(prediction + vectors.get((p, y, x), 0), 0, span)
         planes[p, y : y + height, x : x + width] = levels.reshape(height, width)
     return canvas.finish(planes[:, :rows, :columns] + canvas.low)
 
 
-def taps(plane, y, x, height, width, span):
-    anchor = plane[y, x - 1] if x else plane[y - 1, 0] if y else span // 2
+def taps(plane, y, x, height, width):
+    anchor = plane[y, x - 1] if x else plane[y - 1, 0] if y else 0
     places = [
         *product((y - 2, y - 1), range(x - 2, x + width + 2)),
         *product(range(y, y + height), (x - 2, x - 1)),

@@ -177,7 +177,7 @@ class Loop:
         stride: Index = self._plane.shape[1]
         y: Index = row * self._height
         x: Index = column * self._width
-        anchor: int32_t = self._span >> 1
+        anchor: int32_t = 0  # the corner of a scan is mostly air
         tap: Index
         if x or y:
             anchor = self._plane[y, x - 1] if x else self._plane[y - 1, 0]
