@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from tsvq_codec.archive.treatment import EncodeOptions as EncodeOptions
     from tsvq_codec.codecs.settings import Settings as Settings
     from tsvq_codec.errors import TsvqError as TsvqError
+    from tsvq_codec.evaluation.comparison import compare as compare
+    from tsvq_codec.evaluation.savings import evaluate as evaluate
     from tsvq_codec.models.model import Model as Model
     from tsvq_codec.training import prune as prune
     from tsvq_codec.training import train as train
@@ -40,6 +42,7 @@ _EXPORTS = {
     "Report": "archive.report",
     "Settings": "codecs.settings",
     "TsvqError": "errors",
+    "compare": "evaluation.comparison",
     "decode": "archive.arrays",
     "decode_file": "archive.decoding",
     "decode_files": "archive.decode_batch",
@@ -49,6 +52,7 @@ _EXPORTS = {
     "encode_file": "archive.encoding",
     "encode_files": "archive.encode_batch",
     "encode_slices": "archive.streams",
+    "evaluate": "evaluation.savings",
     "preview": "archive.arrays",
     "prune": "training",
     "train": "training",

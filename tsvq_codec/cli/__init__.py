@@ -21,6 +21,8 @@ COMMANDS = {
     "info": "Describe a .tsvq file or a model.",
     "train": "Train a model on your own images.",
     "prune": "Cut a model back to a lower rate.",
+    "compare": "Measure and draw the error of a result.",
+    "evaluate": "Find what tsvq would save on your images.",
 }
 
 

@@ -8,9 +8,9 @@ import click
 
 from tsvq_codec.archive.batch import failure
 from tsvq_codec.archive.checking import describe_file
-from tsvq_codec.cli.batches import PATH
-from tsvq_codec.cli.console import json_option, print_json, printable, say
-from tsvq_codec.errors import TsvqError
+from tsvq_codec.cli.batches import PATH, load_model
+from tsvq_codec.cli.console import force_option, json_option, print_json, printable, say
+from tsvq_codec.errors import TsvqError, UsageError
 
 _LABELS = {"bytes_in": "bytes", "bytes_out": "original bytes", "bpp": "bits a pixel"}
 
@@ -18,12 +18,18 @@ _LABELS = {"bytes_in": "bytes", "bytes_out": "original bytes", "bpp": "bits a pi
 @click.command("info")
 @click.argument("paths", nargs=-1, required=True, type=PATH)
 @click.option("-v", "--verbose", is_flag=True, help="List the files of a folder archive.")
+@click.option("--picture", type=PATH, metavar="FILE.png", help="Draw a model's trees.")
+@force_option
 @json_option
-def command(paths: tuple[str, ...], verbose: bool, as_json: bool) -> None:
+def command(
+    paths: tuple[str, ...], verbose: bool, picture: str | None, force: bool, as_json: bool
+) -> None:
     """Describe .tsvq files and models.
 
     All checksums are checked, but nothing is decoded and no model is needed.
     """
+    if picture is not None:
+        _draw(paths, picture, force)
     failed = False
     for path in paths:
         try:
@@ -39,6 +45,16 @@ def command(paths: tuple[str, ...], verbose: bool, as_json: bool) -> None:
         else:
             click.echo("\n".join(map(printable, _lines(facts, verbose))))
     sys.exit(failed)
+
+
+def _draw(paths: tuple[str, ...], picture: str, force: bool) -> None:
+    from tsvq_codec.cli.outputs import check_drawing, write_drawing
+    from tsvq_codec.evaluation.tree_picture import draw_model
+
+    check_drawing(picture, force, paths)
+    if len(paths) > 1 or not (model := load_model(paths[0])):
+        raise UsageError("--picture draws one model")
+    write_drawing(picture, draw_model(model), force, paths)
 
 
 def _lines(facts: dict[str, Any], verbose: bool) -> Iterator[str]:

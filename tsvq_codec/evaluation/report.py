@@ -1,0 +1,99 @@
+"""An evaluation as one HTML page that loads nothing."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from html import escape
+
+from tsvq_codec.evaluation import plots, wording
+from tsvq_codec.evaluation.wording import Fields, Table
+
+_HEAD = """<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>tsvq evaluation</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70em; margin: 2em auto; padding: 0 1em;
+       color: #1b1b1b; background: white }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .15em .7em; text-align: right; border-bottom: 1px solid #ddd }
+th:first-child, td:first-child, .words td { text-align: left }
+img { max-width: 100% }
+figure { display: inline-block; margin: 0 .5em .5em 0; font-size: 85% }
+figure img { display: block; width: 256px; image-rendering: pixelated }
+</style>
+<h1>tsvq evaluation</h1>"""
+
+
+def write_report(fields: Fields, crops: list[dict[str, bytes]], names: bool) -> str:
+    parts = [
+        _HEAD,
+        _paragraph(wording.summary(fields)),
+        "<h2>What it would save</h2>",
+        _table(wording.results_table(fields)),
+        _paragraph(wording.results_notes(fields)),
+        _image(plots.rate_distortion(fields["results"]), "PSNR against bits a pixel"),
+        *_trust(fields["trust"]),
+        "<h2>The samples</h2>",
+    ]
+    for number, (sample, pictures) in enumerate(zip(fields["samples"], crops, strict=True), 1):
+        parts += _sample(number, sample, pictures, names)
+    return "\n".join([*parts, "</html>\n"])
+
+
+def _trust(checks: list[Fields] | None) -> Iterator[str]:
+    if checks is None:
+        return
+    yield "<h2>Whether the model can be trusted</h2>"
+    if not checks:
+        yield _paragraph([wording.TOO_FEW_VECTORS])
+    for check in checks:
+        yield f"<h3>{escape(wording.tree_heading(check))}</h3>"
+        findings = (_row("td", finding) for finding in wording.tree_findings(check))
+        yield f'<table class="words">{"".join(findings)}</table>'
+        yield _image(plots.learning_curve(check), "Held-out distortion against training vectors")
+
+
+def _sample(number: int, sample: Fields, pictures: dict[str, bytes], names: bool) -> Iterator[str]:
+    slices, _, rows, columns = sample["shape"]
+    title = (
+        f"{number}. {sample['kind']}, {wording.counted(slices, 'slice')} of {rows} × {columns},"
+        f" standing for {sample['weight']:.0%} of the pixel bytes"
+    )
+    yield f"<h3>{escape(title)}</h3>"
+    if names:
+        yield _paragraph([sample["name"].encode(errors="backslashreplace").decode()])
+    own = {row["target"]: row for row in sample["results"] if row["codec"] == "tsvq"}
+    yield _table(
+        [
+            ["Target", *own],
+            ["Ratio", *(f"{row['ratio']:.2f}" for row in own.values())],
+            ["PSNR", *(wording.psnr_text(row["psnr"]) for row in own.values())],
+            ["Max error", *(str(row["max_error"]) for row in own.values())],
+        ]
+    )
+    figures = "".join(
+        f"<figure>{_image(data, target)}<figcaption>{escape(target)}</figcaption></figure>"
+        for target, data in pictures.items()
+    )
+    yield f"<br><div>{figures}</div>" if figures else _paragraph(["No crops: it may show text."])
+
+
+def _paragraph(sentences: Iterable[str]) -> str:
+    return f"<p>{escape(' '.join(sentences))}</p>"
+
+
+def _row(tag: str, cells: Iterable[str]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>\n"
+
+
+def _table(table: Table) -> str:
+    return f"<table>{_row('th', table[0])}{''.join(_row('td', row) for row in table[1:])}</table>"
+
+
+def _image(png: bytes, description: str) -> str:
+    return (
+        f'<img alt="{escape(description)}" src="data:image/png;base64,{b64encode(png).decode()}">'
+    )

@@ -1,0 +1,70 @@
+"""Chooses the groups of slices on which a collection is judged."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsvq_codec.images.dicom import class_uid
+from tsvq_codec.images.dicom_header import read_header
+from tsvq_codec.images.image import Image
+from tsvq_codec.images.reading import Display, read_display
+from tsvq_codec.images.series import Run, Series
+
+_BURNED_IN_ANNOTATION = 0x00280301
+_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+_WITHOUT_TEXT = ("CT", "MR", "PT", "NM", "CR", "DX", "MG")  # modalities, in an image's middle
+
+
+@dataclass(frozen=True)
+class Sample:
+    runs: list[Run]
+    weight: float  # the share of the collection's pixel bytes that it stands for
+    display: Display
+
+    @property
+    def image(self) -> Image:
+        return self.runs[0].image
+
+    @property
+    def kind(self) -> str:
+        """The modality, as a code that can hold nothing else."""
+        if self.image.layout.png:
+            return "PNG"
+        return (
+            self.display.modality if re.fullmatch("[A-Z]{2,3}", self.display.modality) else "DICOM"
+        )
+
+
+def pixel_bytes(runs: Sequence[Run]) -> int:
+    return sum(run.frames * run.image.frame_bytes for run in runs)
+
+
+def choose_samples(all_series: Sequence[Series], count: int, seed: int) -> list[Sample]:
+    """At even steps through the collection's bytes, with like images next to each other."""
+    ordered = sorted(all_series, key=lambda one: (one.images[0].dtype.str, one.shape[1:]))
+    groups = [runs for series in ordered for runs in series.groups]
+    weights = np.array([pixel_bytes(runs) for runs in groups], np.float64)
+    weights /= weights.sum()
+    if len(groups) > count:
+        steps = (np.arange(count) + np.random.default_rng(seed).random()) / count
+        hits = np.searchsorted(np.cumsum(weights[:-1]), steps)
+        weights = np.bincount(hits, minlength=len(groups)) / count
+    return [
+        Sample(groups[index], float(weights[index]), read_display(groups[index][0].image))
+        for index in np.flatnonzero(weights)
+    ]
+
+
+def may_show_text(image: Image) -> bool:
+    """Whether the header gives reason to expect writing, perhaps a name, among the pixels."""
+    if image.layout.png:
+        return False
+    header = read_header(image.source)
+    return (
+        read_display(image).modality not in _WITHOUT_TEXT
+        or header.text(_BURNED_IN_ANNOTATION).upper() == "YES"
+        or class_uid(header).startswith(_SECONDARY_CAPTURE + ".")
+        or class_uid(header) == _SECONDARY_CAPTURE
+    )

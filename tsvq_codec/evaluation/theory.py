@@ -1,0 +1,183 @@
+"""How far a tree can be trusted on new vectors. Knows nothing of images.
+
+Vectors must come in random order, since the parts that are compared are slices of them.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsvq_codec.limits import MAX_TREE_LEAVES
+from tsvq_codec.tree.grow import grow
+from tsvq_codec.tree.lloyd import lloyd, nearest, nearest_distortion
+from tsvq_codec.tree.prune import nest, prune
+from tsvq_codec.tree.tree import Nodes, RateKind, Reals, Tree, Vectors
+
+LEAST_VECTORS = 3000
+_CURVE_POINTS = 6  # each has half the vectors of the next
+_REPEATS = 4
+_EXPONENTS = np.arange(0.25, 1.51, 0.05)
+_VECTORS_A_CODEWORD = 64  # for Lloyd iteration, at least
+_LLOYD_PRODUCTS = 1 << 30  # in one iteration
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Grows trees like a given one, all pruned at one slope, so that they can be compared."""
+
+    by: RateKind
+    depth: float
+    leaves: int
+    slope: float = 0.0
+
+    @classmethod
+    def like(cls, tree: Tree, by: RateKind, vectors: Vectors) -> "Recipe":
+        """With the slope at which these vectors give the tree's rate."""
+        recipe = cls(by, tree.rate, len(tree.leaves))
+        nesting = nest(recipe._overgrown(vectors), by)
+        rate = tree.rate if by == "depth" else tree.entropy
+        last = np.count_nonzero((nesting.rates <= 1.001 * rate) & (nesting.splits < recipe.leaves))
+        around = nesting.slopes[max(last - 1, 1) : last + 1]
+        slope = float(np.exp(np.log(around).mean())) if len(around) else 0.0
+        return cls(by, recipe.depth, recipe.leaves, slope)
+
+    def _overgrown(self, vectors: Vectors) -> Tree:
+        leaves = min(4 * self.leaves, MAX_TREE_LEAVES)
+        return grow(vectors, rate=1.3 * self.depth + 1, max_leaves=leaves, min_cell=2)
+
+    def tree(self, vectors: Vectors) -> Tree:
+        return prune(self._overgrown(vectors), slope=self.slope, by=self.by)
+
+    def held_out(self, tree: Tree, vectors: Vectors) -> tuple[float, float]:
+        """Distortion and rate."""
+        leaves = tree.search(vectors)
+        bits = tree.depths if self.by == "depth" else np.log2(tree.counts[0] / tree.counts)
+        return _distortion(vectors, tree.codewords[leaves]), float(bits[leaves].mean())
+
+
+@dataclass(frozen=True)
+class LearningCurve:
+    """Held-out distortion is about limit + scale * vectors ** -exponent."""
+
+    vectors: list[int]
+    distortions: list[float]
+    limit: float
+    scale: float
+    exponent: float
+
+    @classmethod
+    def fit(cls, vectors: list[int], distortions: list[float]) -> "LearningCurve":
+        """Small trees scatter most, so a point counts by the root of its vectors."""
+        sizes, values = np.array(vectors, np.float64), np.array(distortions)
+        weights = sizes**0.5
+        fits = [(math.inf, float(np.average(values, weights=sizes)), 0.0, 0.0)]
+        for exponent in _EXPONENTS:
+            terms = sizes**-exponent
+            scale, limit = np.polyfit(terms, values, 1, w=weights)
+            if scale > 0 and limit >= 0:
+                miss = float(np.square(weights * (limit + scale * terms - values)).sum())
+                fits.append((miss, float(limit), float(scale), round(float(exponent), 2)))
+        return cls(vectors, distortions, *min(fits)[1:])
+
+    def at(self, vectors: float) -> float:
+        return float(self.limit + self.scale * vectors**-self.exponent)
+
+
+def learning_curve(recipe: Recipe, training: Vectors, held_out: Vectors) -> LearningCurve:
+    """Each tree's distortion is moved, along the recipe's slope, to the rate of the last."""
+    sizes = [len(training) >> halvings for halvings in reversed(range(_CURVE_POINTS))]
+    points = []
+    for size in sizes:
+        starts = range(0, len(training) - size + 1, size)[:_REPEATS]
+        trees = (recipe.tree(training[start : start + size]) for start in starts)
+        points.append(np.mean([recipe.held_out(tree, held_out) for tree in trees], axis=0))
+    distortions, rates = np.transpose(points)
+    return LearningCurve.fit(sizes, (distortions + recipe.slope * (rates - rates[-1])).tolist())
+
+
+@dataclass(frozen=True)
+class Stability:
+    vectors: int  # for each of the two trees
+    leaves: tuple[int, int]
+    epsilon: float  # half the root distortion
+    moved: float  # the share of held-out vectors whose two codewords lie further apart
+    gap_db: float  # between the trees' held-out distortions, at equal rate
+
+
+def stability(recipe: Recipe, training: Vectors, held_out: Vectors) -> Stability:
+    """How far two trees, from disjoint halves of the vectors, disagree."""
+    half = len(training) // 2
+    first, second = recipe.tree(training[:half]), recipe.tree(training[half : 2 * half])
+    (one, rate), (other, other_rate) = (recipe.held_out(tree, held_out) for tree in (first, second))
+    epsilon = math.sqrt((one + other) / 2) / 2
+    apart = first.codewords[first.search(held_out)] - second.codewords[second.search(held_out)]
+    moved = float(np.mean(np.linalg.norm(apart, axis=1) > epsilon))
+    gap = decibels(one + abs(other - one + recipe.slope * (other_rate - rate)), one)
+    return Stability(half, (len(first.leaves), len(second.leaves)), epsilon, moved, gap)
+
+
+@dataclass(frozen=True)
+class Drift:
+    training_error: float  # root distortions, by the nearest codeword
+    new_error: float
+    distance: float  # the Wasserstein-2 distance between the two sets is at least this
+
+
+def drift(tree: Tree, vectors: Vectors, training_distortion: float | None = None) -> Drift:
+    """Without the training vectors' distortion by nearest codeword, that by descent stands in.
+
+    It is no smaller, so only an excess over it bounds the distance.
+    """
+    new = math.sqrt(nearest_distortion(tree.codewords[tree.leaves], vectors))
+    if training_distortion is None:
+        old = math.sqrt(max(tree.distortion, 0))
+        return Drift(old, new, max(new - old, 0))
+    old = math.sqrt(training_distortion)
+    return Drift(old, new, abs(new - old))
+
+
+@dataclass(frozen=True)
+class SearchLoss:
+    codewords: int
+    tree_distortion: float
+    lloyd_distortion: float
+    loss_db: float
+    tree_entropy: float  # bits a vector; full search usually spends more
+    lloyd_entropy: float
+
+
+def search_loss(tree: Tree, training: Vectors, held_out: Vectors) -> SearchLoss:
+    """The tree, or as large a subtree as the vectors allow, against as many free codewords.
+
+    Both sets of codewords are fitted to `training`, so that drift plays little part.
+    """
+    k = training.shape[1]
+    affordable = math.isqrt(_LLOYD_PRODUCTS // (_VECTORS_A_CODEWORD * k))
+    size = max(1, min(len(tree.leaves), len(training) // _VECTORS_A_CODEWORD, affordable))
+    tree, most = tree.first(size - 1), _LLOYD_PRODUCTS // (size * k)
+    training, held_out = training[:most], held_out[:most]
+    words, cells = tree.codewords.astype(np.float64), tree.search(training)
+    counts = np.bincount(cells, minlength=len(words))
+    sums = np.column_stack([np.bincount(cells, part, len(words)) for part in training.T])
+    words[counts > 0] = sums[counts > 0] / counts[counts > 0, None]
+    iterations = min(200, 10 * most // len(training))
+    free, _ = lloyd(words[tree.leaves], training, iterations)
+    descended, searched = tree.search(held_out), nearest(free, held_out)
+    by_tree = _distortion(held_out, words[descended])
+    by_lloyd = _distortion(held_out, free[searched])
+    entropies = _entropy(descended), _entropy(searched)
+    return SearchLoss(size, by_tree, by_lloyd, decibels(by_tree, by_lloyd), *entropies)
+
+
+def decibels(larger: float, smaller: float) -> float:
+    return 10 * math.log10(max(larger, 1e-12) / max(smaller, 1e-12))
+
+
+def _distortion(vectors: Vectors, codewords: Vectors | Reals) -> float:
+    return float(np.square(vectors - codewords, dtype=np.float64).sum() / len(vectors))
+
+
+def _entropy(indices: Nodes) -> float:
+    shares = np.unique(indices, return_counts=True)[1] / len(indices)
+    return float(shares @ np.log2(1 / shares))

@@ -1,0 +1,114 @@
+"""An evaluation as sentences and tables of plain text, for the terminal and the report alike."""
+
+from typing import Any
+
+Fields = dict[str, Any]
+Table = list[list[str]]  # the first row is the heading
+
+
+def size_text(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if count < 999.5 or unit == "TB":
+            break
+        count /= 1000
+    return f"{count:.3g} {unit}" if count < 999.5 else f"{count:,.0f} {unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def summary(fields: Fields) -> list[str]:
+    slices = sum(sample["shape"][0] for sample in fields["samples"])
+    notes = {
+        "skipped": "Skipped, having no pixels that can be measured: {}.",
+        "already_compressed": "Already compressed, so recoded only with --transcode: {}.",
+        "kept_exact": "Mammograms or already lossy, so kept exact by default: {}.",
+    }
+    unreadable = len(fields["unreadable"])
+    return [
+        f"{counted(fields['files'], 'image file')}: {size_text(fields['file_bytes'])} on disk,"
+        f" {size_text(fields['pixel_bytes'])} of uncompressed pixels.",
+        f"Measured on {counted(slices, 'slice')} in {counted(len(fields['samples']), 'sample')},"
+        f" with {fields['vectors']} model {fields['model']}.",
+        *(note.format(counted(fields[key], "file")) for key, note in notes.items() if fields[key]),
+        *[f"Left out, as unreadable: {counted(unreadable, 'sample')}."] * bool(unreadable),
+    ]
+
+
+def results_table(fields: Fields) -> Table:
+    heading = "Target|Codec|Ratio|bpp|PSNR|Max error|Size|vs tsvq|Encode|Decode"
+    table = [heading.split("|")]
+    for row in fields["results"]:
+        own = row["codec"] == "tsvq"
+        table.append(
+            [
+                row["target"] * own,
+                row["codec"],
+                f"{row['ratio']:.2f}",
+                f"{row['bpp']:.3f}",
+                psnr_text(row["psnr"]),
+                "" if row["max_error"] is None else str(row["max_error"]),
+                size_text(row["projected_bytes"]),
+                "" if own else f"{row['size_over_tsvq'] - 1:+.0%}",
+                *(f"{row[f'{way}_mpixel_s']:.1f}" for way in ("encode", "decode")),
+            ]
+        )
+    return table if has_peers(fields) else [row[:1] + row[2:7] + row[8:] for row in table]
+
+
+def results_notes(fields: Fields) -> list[str]:
+    peers = "At a ratio, a peer's size is what it needs for the same error as tsvq."
+    return [
+        "Size is that of all the pixels, without headers. Speeds are in Mpixel/s on one thread.",
+        *[peers] * has_peers(fields),
+    ]
+
+
+def has_peers(fields: Fields) -> bool:
+    return any(row["codec"] != "tsvq" for row in fields["results"])
+
+
+def psnr_text(psnr: float | None) -> str:
+    return "exact" if psnr is None else f"{psnr:.2f}"
+
+
+TOO_FEW_VECTORS = "The sample has too few vectors to judge the model by."
+
+
+def tree_heading(check: Fields) -> str:
+    return (
+        f"Tree {check['tree']}: {check['leaves']:,} leaves, trained on"
+        f" {check['training_vectors']:,} vectors, {check['share_of_bits']:.0%} of the bits here"
+    )
+
+
+def tree_findings(check: Fields) -> list[tuple[str, str]]:
+    curve, stable, drift, loss = (
+        check[key] for key in ("learning_curve", "stability", "drift", "search_loss")
+    )
+    trend = f"excess error falls as n^-{curve['exponent']:g}" if curve["scale"] else "flat"
+    moved = "not known for a model that 'tsvq prune' made"
+    if drift:
+        moved = (
+            f"at least {drift['distance']:.3g} from the training set; root error"
+            f" {drift['new_error']:.3g} here, {drift['training_error']:.3g} in training"
+        )
+    return [
+        (
+            "Learning",
+            f"{trend}; four times the images would gain {curve['gain_db']:.2f} dB:"
+            f" {'worth it' if curve['more_would_help'] else 'not worth it'}",
+        ),
+        (
+            "Stability",
+            f"trees from two halves differ by {stable['gap_db']:.2f} dB;"
+            f" {stable['moved']:.0%} of vectors move by more than {stable['epsilon']:.3g}",
+        ),
+        ("Drift", moved),
+        (
+            "Full search",
+            f"{loss['codewords']:,} Lloyd codewords gain {loss['loss_db']:.2f} dB, at"
+            f" {loss['lloyd_entropy']:.2f} bits a vector against {loss['tree_entropy']:.2f}",
+        ),
+    ]
