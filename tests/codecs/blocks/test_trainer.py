@@ -20,8 +20,10 @@ def leaf_values(model):
 @pytest.mark.parametrize("vectors", ["pixels", "residuals"])
 @pytest.mark.parametrize(("block", "rate"), [((1, 1), 2.5), ((2, 2), 0.9), ((4, 3), 0.5)])
 def test_the_rate_stays_within_the_budget_and_uses_it(vectors, block, rate, prune, trained):
-    facts = trained(vectors, block, rate, prune=prune).facts
-    assert 0.85 * rate <= facts["bits_per_pixel"] <= rate
+    model = trained(vectors, block, rate, prune=prune)
+    book = Codebook.of(model)
+    one_split = book.tree.counts[book.tree.leaves].max() / book.tree.counts[0] / book.k
+    assert 0.95 * rate - one_split <= model.facts["bits_per_pixel"] <= rate
 
 
 @pytest.mark.parametrize("prune", [True, False])
