@@ -28,6 +28,34 @@ def test_train_encode_decode_and_the_psnr_of_scikit_image(model, tmp_path):
     assert np.array_equal(after != -2000, inside)
     psnr = peak_signal_noise_ratio(before[inside], after[inside], data_range=np.ptp(before[inside]))
     assert encoded["psnr"] == decoded["psnr"] == pytest.approx(psnr, abs=0.01)
+    assert psnr > 35 and encoded["bpp"] < 1.5
+    assert encoded["model"] == tsvq_codec.Model.load(model).id
+
+
+@pytest.mark.parametrize("paths", ["entropy", "raw"])
+def test_targets_pick_a_subtree(paths, model, tmp_path):
+    def encode(*target):
+        options = "-m", model, "--paths", paths, "-f", "-o", tmp_path / "a.tsvq"
+        return run_json("encode", SLICE, *options, *target)[0]
+
+    whole = encode()
+    rate, psnr = 0.8 * whole["bpp"], whole["psnr"] - 1.5
+    assert 0.97 * rate <= encode("--rate", rate)["bpp"] <= rate
+    assert psnr <= encode("--psnr", psnr)["psnr"] <= psnr + 0.2
+    beyond = encode("--psnr", whole["psnr"] + 10)
+    assert beyond["mode"] == "lossless" and beyond["notices"]
+
+
+def test_the_start_of_a_file_of_raw_pixel_paths_gives_a_picture(tmp_path):
+    source, model = SAMPLES / "png/xray-8bit.png", tmp_path / "m"
+    run("train", source, "-o", model, "--vectors", "pixels", "--rate", 1.5)
+    run("encode", source, "-m", model, "--paths", "raw", "-o", tmp_path / "a.tsvq")
+    data, errors = (tmp_path / "a.tsvq").read_bytes(), []
+    for share in (0.3, 0.6, 0.9):
+        (tmp_path / "cut.tsvq").write_bytes(data[: int(share * len(data))])
+        run("decode", tmp_path / "cut.tsvq", "--partial", "-f", "-o", tmp_path / "cut.png")
+        errors.append(run_json("compare", source, tmp_path / "cut.png")[0]["rmse"])
+    assert 40 > errors[0] > errors[1] > errors[2]
 
 
 def test_other_files_are_skipped_and_counted(tmp_path):

@@ -1,0 +1,163 @@
+import base64
+import io
+import re
+import sys
+
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image, ImageDraw
+
+import tsvq_codec
+from tests.command import SAMPLES, refused, run, run_json
+from tsvq_codec.evaluation.peers import PEERS
+from tsvq_codec.evaluation.sample import choose_samples
+from tsvq_codec.evaluation.trials import Bench
+from tsvq_codec.images.reading import find_series, read_picture
+from tsvq_codec.models.builtin import default_model
+
+SLICE = SAMPLES / "ct/004.dcm"
+QUICK = ("--ratio", 12, "--no-trust")
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "ct.model"
+    run("train", SLICE, "-o", path, "--vectors", "residuals", "--max-leaves", 64)
+    return path
+
+
+def pictures(page):
+    found = re.findall(r'src="data:image/png;base64,([^"]*)"', page)
+    return [Image.open(io.BytesIO(base64.b64decode(text))) for text in found]
+
+
+def test_the_figures_are_those_of_coding_everything():
+    [found] = run_json("evaluate", SAMPLES / "png", *QUICK)
+    arrays = [read_picture(path).pixels for path in (SAMPLES / "png").iterdir()]
+    lossless, bounded, lossy = found["results"]
+    assert found["pixel_bytes"] == sum(array.nbytes for array in arrays)
+    assert lossless["projected_bytes"] == sum(len(tsvq_codec.encode(a[0, 0])) for a in arrays)
+    assert (lossless["psnr"], lossless["max_error"], bounded["max_error"]) == (None, 0, 2)
+    assert 12 <= lossy["ratio"] <= 12 / 0.97 and found["trust"] is None
+
+
+def test_the_sample_follows_the_bytes():
+    series, _ = find_series([SAMPLES])
+    weights = [
+        sum(each.weight for each in choose_samples(series, 2, seed) if each.kind == "CT")
+        for seed in range(100)
+    ]
+    sizes = {one: np.prod(one.shape) * one.images[0].dtype.itemsize for one in series}
+    assert np.mean(weights) == pytest.approx(max(sizes.values()) / sum(sizes.values()), abs=0.05)
+
+
+@pytest.mark.parametrize("name", PEERS)
+@pytest.mark.parametrize("colour", [False, True])
+def test_a_peer_is_exact_when_lossless_and_is_matched_at_its_own_settings(name, colour):
+    peer, picture = PEERS[name], read_picture(SAMPLES / "png/mr-8bit.png" if colour else SLICE)
+    pixels = picture.pixels[..., 20:148, :128]
+    pixels = np.concatenate([pixels, pixels // 2, pixels[..., ::-1]], 1) if colour else pixels
+    bench = Bench(np.ascontiguousarray(pixels), picture.padding)
+    lossless = bench.peer(peer.lossless())
+    own = bench.peer(peer.lossy(*((3.5, 255, 255) if colour else (23, 4000, 65535))))
+    matched, exact = bench.peer_at(peer, lossless, [own.quality, lossless.quality])
+    assert lossless.quality.max_error == 0 and exact.coded_bytes == lossless.coded_bytes
+    assert matched.coded_bytes == pytest.approx(own.coded_bytes, rel=0.06)
+    assert own.coded_bytes < 0.7 * lossless.coded_bytes
+
+
+def test_against_adds_every_peer_to_the_table():
+    lines = run("evaluate", SAMPLES / "png/mr-16bit.png", *QUICK, "--against").stdout
+    for name, rows in (("JPEG 2000", 2), ("HTJ2K", 2), ("JPEG-LS", 3), ("JPEG XL", 2)):
+        assert len(re.findall(rf"{name} .*[+-]\d+%", lines)) == rows
+
+
+def test_drift_tells_the_training_image_from_another_kind(model, tmp_path):
+    def check(path, model=model):
+        return run_json("evaluate", path, "-m", model, "--ratio", 20)[0]["trust"][0]
+
+    own, other = check(SLICE), check(SAMPLES / "png/xray-16bit.png")
+    assert own["drift"]["distance"] < 0.05 * own["drift"]["training_error"]
+    assert other["drift"]["distance"] > 0.5 * own["drift"]["training_error"]
+    assert own["leaves"] == 64 and own["search_loss"]["loss_db"] > 0
+    run("prune", model, "--rate", 0.5, "-o", tmp_path / "m")
+    assert check(SLICE, tmp_path / "m")["drift"] is None
+
+
+def test_the_built_in_model_is_checked_by_default():
+    text = run("evaluate", SAMPLES / "ct", "--ratio", 10).stdout
+    assert [text.count(f"  {name} ") for name in ("Learning", "Stability", "Drift")] == [3] * 3
+
+
+def test_a_report_holds_plots_and_crops_and_no_identifier(model, tmp_path):
+    dataset, folder = pydicom.dcmread(SLICE), tmp_path / "DOE_JANE"
+    dataset.update({"PatientName": "Doe^Jane", "PatientID": "MRN4711", "InstitutionName": "Mercy"})
+    folder.mkdir()
+    dataset.save_as(folder / "<img src=x>&.dcm")
+    run("evaluate", folder, "-m", model, "--ratio", 20, "--report", tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text()
+    text = re.sub(r'src="data:[^"]*"', "", page)
+    for secret in (
+        "doe",
+        "jane",
+        "mrn4711",
+        "mercy",
+        ".dcm",
+        dataset.SOPInstanceUID,
+        "src=",
+        "href",
+    ):
+        assert secret not in text.lower()
+    assert [picture.width for picture in pictures(page)] == [720, 720, 128, 128]
+    run("evaluate", folder, *QUICK, "--report", tmp_path / "b.html", "--names")
+    assert "DOE_JANE/&lt;img src=x&gt;&amp;.dcm" in (tmp_path / "b.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "elements",
+    [
+        {"BurnedInAnnotation": "YES"},
+        {"Modality": "US"},
+        {"SOPClassUID": "1.2.840.10008.5.1.4.1.1.7"},
+        None,
+    ],
+)
+def test_no_crop_is_taken_where_there_may_be_writing(elements, tmp_path):
+    if elements:
+        dataset = pydicom.dcmread(SLICE)
+        dataset.update(elements)
+        dataset.save_as(tmp_path / "a")
+    else:
+        screen = Image.new("L", (256, 256))
+        ImageDraw.Draw(screen).text((70, 70), "DOE JANE 1970-01-01\n" * 8, 255)
+        screen.save(tmp_path / "a", "PNG")
+    assert tsvq_codec.evaluate(tmp_path, ratios=[10], trust=False).crops == [{}]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 40), (40, 40, 3)])
+def test_tiny_and_flat_images(shape, tmp_path):
+    Image.fromarray(np.full(shape, 9, np.uint8)).save(tmp_path / "a.png")
+    result = run("evaluate", tmp_path, "--against", "--report", tmp_path / "r.html")
+    assert "too few vectors" in result.stdout and "exact" in result.stdout
+    assert "identical" in run("compare", tmp_path, tmp_path, "--picture", tmp_path / "p").stdout
+
+
+def test_bad_input(tmp_path, monkeypatch):
+    assert "no images" in refused("evaluate", tmp_path)
+    assert "ratio" in refused("evaluate", SLICE, "--ratio", 0, status=2)
+    assert "samples" in refused("evaluate", SLICE, "--samples", 0, status=2)
+    assert "no such folder" in refused("evaluate", SLICE, "--report", tmp_path / "gone/a.html")
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    assert "pip install 'tsvq[evaluate]'" in refused("evaluate", SLICE, "--against")
+
+
+def test_info_draws_a_model(model, tmp_path):
+    (tmp_path / "built-in").write_bytes(default_model("transform").data)
+    for path, trees in ((model, 1), (tmp_path / "built-in", 4)):
+        run("info", path, "--picture", tmp_path / "a.png", "-f")
+        picture = np.asarray(Image.open(tmp_path / "a.png").convert("RGB"))
+        curve = (picture == (0x00, 0x72, 0xB2)).all(axis=2)[40:].reshape(trees, -1)
+        assert (curve.sum(axis=1) > 50).all()
+    assert "not a tsvq model" in refused("info", SLICE, "--picture", tmp_path / "b.png")
+    assert "one model" in refused("info", model, model, "--picture", tmp_path / "b.png", status=2)
