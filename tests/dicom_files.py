@@ -83,7 +83,7 @@ def write_structure_set(path, image):
 
 def write_png(path, channels=1, dtype="u1", side=64, **options):
     pixels = scan((1, channels, side, side), noise=20)[0].transpose(1, 2, 0).squeeze()
-    Image.fromarray((pixels // 6 if dtype == "u1" else pixels * 20).astype(dtype)).save(
+    Image.fromarray((pixels // 6 if dtype == "u1" else pixels + 30000).astype(dtype)).save(
         path, "PNG", **options
     )
     return Path(path)

@@ -76,6 +76,11 @@ def values_of(data, keyword):
     return [] if value in (None, "") else [*value] if data[keyword].VM > 1 else [value]
 
 
+def _values(data, as_rgb):
+    shift = data.HighBit + 1 - data.BitsStored  # which pydicom takes to be 0
+    return pixel_array(data, as_rgb=as_rgb, correct_unused_bits=not shift).astype(int) >> shift
+
+
 def _judge_dicom(old, new):
     assert not new.file_meta.TransferSyntaxUID.is_compressed
     for tag in old.keys() | new.keys():
@@ -84,7 +89,7 @@ def _judge_dicom(old, new):
             assert (before.VR, before.value) == (after.VR, after.value), tag
     as_rgb = new.PhotometricInterpretation == "RGB"
     assert as_rgb or new.PhotometricInterpretation == old.PhotometricInterpretation
-    before, after = (pixel_array(data, as_rgb=as_rgb).astype(int) for data in (old, new))
+    before, after = _values(old, as_rgb), _values(new, as_rgb)
     assert before.shape == after.shape
     if np.array_equal(before, after):
         assert new.SOPInstanceUID == old.SOPInstanceUID
@@ -111,8 +116,9 @@ def _judge_labels(old, new, pixels):
     assert values_of(new, "ImageType") == ["DERIVED", *kinds]
     assert all(e.value[0] == "DERIVED" for e in new.iterall() if e.keyword == "FrameType")
     assert "tsvq" in new.DerivationDescription
-    assert new.SourceImageSequence[-1].ReferencedSOPInstanceUID == old.SOPInstanceUID
-    assert new.SOPInstanceUID != old.SOPInstanceUID and new.SOPInstanceUID.is_valid
+    old_uid = old.SOPInstanceUID or old.file_meta.MediaStorageSOPInstanceUID
+    assert new.SourceImageSequence[-1].ReferencedSOPInstanceUID == old_uid
+    assert new.SOPInstanceUID != old_uid and new.SOPInstanceUID.is_valid
     assert new.file_meta.MediaStorageSOPInstanceUID == new.SOPInstanceUID
     assert new.get("SmallestImagePixelValue", pixels.min()) == pixels.min()
     assert new.get("LargestImagePixelValue", pixels.max()) == pixels.max()

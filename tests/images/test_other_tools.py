@@ -14,6 +14,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import numpy as np
 import pydicom
 import pytest
+from pydicom.pixels import pixel_array
 
 from tests.command import SHARED, run, run_json
 from tests.dicom_files import save
@@ -21,6 +22,12 @@ from tests.images.test_odd_files import ODD
 from tests.restored import quiet_pydicom
 
 pytestmark = quiet_pydicom
+# An original's invalid UID is the same error where the restored file quotes it as its source.
+OWN_OR_SOURCE_UID = re.compile(r"\(0x0008,0x(0018|1155)\)( UI)? (Referenced )?SOP Instance UID")
+# The standard says "may be present otherwise" of these, but dciodvfy wants them only if ORIGINAL.
+ALLOWED_IF_DERIVED = re.compile(
+    r"condition unsatisfied.*Module=<(MRPulseSequence|\w+Synchronization)>"
+)
 
 
 def tool(name, package):
@@ -55,9 +62,14 @@ def test_dciodvfy_finds_no_new_error(pairs):
     dciodvfy = tool("dciodvfy", "dicom3tools")
 
     def errors(path):
-        return set(re.findall(r"Error - .*", output(dciodvfy, path)[1]))
+        found = re.findall(r"Error - .*", output(dciodvfy, path)[1])
+        return {
+            OWN_OR_SOURCE_UID.sub("", error)
+            for error in found
+            if not ALLOWED_IF_DERIVED.search(error)
+        }
 
-    # It can read neither a deflated file nor most elements of VR UN, so has no verdict on them.
+    # It cannot read a deflated file, so has no verdict on that original.
     readable = [pair for pair in pairs if pair[0].stem != "image_dfl"]
     new = {old.name: errors(restored) - errors(old) for old, restored in readable}
     assert {name: found for name, found in new.items() if found} == {}
@@ -66,7 +78,8 @@ def test_dciodvfy_finds_no_new_error(pairs):
 @pytest.mark.parametrize(("name", "package"), [("dcmdump", "dcmtk"), ("gdcminfo", "libgdcm-tools")])
 def test_it_is_read_by(name, package, pairs):
     reader = tool(name, package)
-    for original, restored in pairs:
+    slow = name == "gdcminfo" and os.environ.get("TSVQ_TEST_CORPUS") != "all"
+    for original, restored in pairs[:: 4 if slow else 1]:
         assert output(reader, restored)[0] == 0 or output(reader, original)[0] != 0, original.name
 
 
@@ -118,7 +131,8 @@ def test_orthanc_takes_it_and_returns_the_same_pixels(orthanc, pairs):
         assert pydicom.dcmread(io.BytesIO(orthanc(f"{stored}/file"))).PixelData == data.PixelData
         if data.PhotometricInterpretation == "MONOCHROME2" and data.HighBit == data.BitsStored - 1:
             pixels = np.load(io.BytesIO(orthanc(f"{stored}/frames/0/numpy?rescale=false")))
-            first = data.pixel_array.reshape(-1, data.Rows, data.Columns)[0]
+            stored_words = pixel_array(data, correct_unused_bits=False)  # Orthanc masks no bits
+            first = stored_words.reshape(-1, data.Rows, data.Columns)[0]
             assert np.array_equal(pixels[..., 0], first), restored.name
             compared += 1
     assert compared >= 10

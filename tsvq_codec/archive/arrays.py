@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tsvq_codec.archive.axes import Axes
-from tsvq_codec.archive.budget import has_preview, most_bytes
 from tsvq_codec.archive.container import (
     HEADER_BYTES,
     Container,
@@ -23,7 +22,7 @@ from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
 from tsvq_codec.codecs.group_decoder import decode_group, describe_group, preview_group
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
 from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.codecs.series import group_lengths, plan_series
+from tsvq_codec.codecs.series import allowed_bytes, group_lengths, plan_series
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.errors import FormatError, InputError, UsageError
 from tsvq_codec.threads import thread_count, thread_map
@@ -96,7 +95,7 @@ def code_stack(
     bounds = padding_range(padding, stack.dtype)
     lengths = group_lengths(stack.shape)
     stacks = [stack[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
-    body_bytes = most_bytes(stack.shape, stack.itemsize, settings)
+    body_bytes = allowed_bytes(stack.shape, stack.itemsize, settings) or 0
     framing = framing_bytes(0, first_number + len(lengths), 0, body_bytes, chunked)
     native = stack.dtype.newbyteorder("=")
     goals = plan_series(
@@ -207,3 +206,11 @@ def preview_start(intact: Bytes, chunked: bool, models: ModelStore) -> Pixels:
     if not intact:
         raise FormatError("too little of the file is intact for a preview")
     return preview_group(intact, models)
+
+
+def has_preview(settings: Settings) -> bool:
+    """Whether the first bytes of a lossy group give a picture, so that chunks are worth a check."""
+    kind = settings.model.kind if settings.model else "transform"
+    return settings.quantized and (
+        kind == "transform" or (kind == "pixels" and settings.paths == "raw")
+    )

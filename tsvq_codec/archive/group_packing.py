@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsvq_codec.archive.budget import has_preview, most_bytes
+from tsvq_codec.archive.arrays import has_preview
 from tsvq_codec.archive.container import FOLDER, HEADER_BYTES, framing_bytes
 from tsvq_codec.archive.pieces import Name, Piece, digest_of, piece_bytes, write_body, write_table
 from tsvq_codec.archive.portions import NO_LOSS_NEEDED, Portion, labelled_envelope, why_stored
@@ -14,7 +14,7 @@ from tsvq_codec.archive.spool import Spool
 from tsvq_codec.archive.treatment import EncodeOptions, stored_notice
 from tsvq_codec.archive.workers import Workers
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
-from tsvq_codec.codecs.series import plan_series
+from tsvq_codec.codecs.series import allowed_bytes, plan_series
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.images.image import Image
 from tsvq_codec.images.samples import Layout, is_ambiguous, join_samples, split_samples
@@ -68,7 +68,7 @@ class SeriesPacker:
         image, self.groups = series.images[0], series.groups
         self._in_pieces = len(series.images) == 1 and len(self.groups) > 1
         self._chunked = kind != FOLDER and len(self.groups) == 1 and has_preview(settings)
-        self._budget_bytes = most_bytes(series.shape, image.dtype.itemsize, settings)
+        self._budget_bytes = allowed_bytes(series.shape, image.dtype.itemsize, settings) or 0
         overhead = HEADER_BYTES + sum(map(self._overhead_bytes, self.groups))
         self._goals = plan_series(
             [partial(load_group, runs, spool.read) for runs in self.groups],
