@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from tsvq_codec.evaluation.extras import require
 from tsvq_codec.vectors.background import Pixels
 
-Round = tuple[Callable[[Pixels], bytes], Callable[[bytes], Pixels]]  # encode and decode
+# Encode and decode. Equal settings give the same pair, so that none is measured twice.
+Round = tuple[Callable[[Pixels], bytes], Callable[[bytes], Pixels]]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Peer:
     bounded: Callable[[int], Round] | None = None
 
 
+@lru_cache
 def _jpeg_2000(**options: object) -> Round:
     codecs = require("imagecodecs")
     return (
@@ -37,6 +40,7 @@ def _lossy_jpeg_2000(error: float, top: int, full: int) -> Round:
     return _jpeg_2000(level=max(2, round(20 * math.log10(full / error))), reversible=False)
 
 
+@lru_cache
 def _htj2k(**options: object) -> Round:
     codecs = require("imagecodecs")
     return lambda image: codecs.htj2k_encode(image, **options), codecs.htj2k_decode
@@ -46,6 +50,7 @@ def _lossy_htj2k(error: float, top: int, full: int) -> Round:
     return _htj2k(level=min(max(4 * error / full, 1e-5), 0.5), reversible=False)
 
 
+@lru_cache
 def _jpeg_ls(bound: int) -> Round:
     codecs = require("imagecodecs")
     return lambda image: codecs.jpegls_encode(image, bound), codecs.jpegls_decode
@@ -55,6 +60,7 @@ def _lossy_jpeg_ls(error: float, top: int, full: int) -> Round:
     return _jpeg_ls(min(max(1, round(1.7 * error)), 255, full // 2))
 
 
+@lru_cache
 def _jpeg_xl(gain: int = 1, **options: object) -> Round:
     codecs = require("imagecodecs")
 

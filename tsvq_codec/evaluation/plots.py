@@ -36,5 +36,6 @@ def learning_curve(check: dict[str, Any]) -> bytes:
     axes.semilogx(sizes, fitted, color=COLOURS[0], linewidth=1, label="Fitted")
     axes.axvline(trained_on, color=COLOURS[1], linestyle=":", label="The model's training set")
     style_plot(axes, "Training vectors", "Held-out distortion")
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.legend(frameon=False)
     return png(figure)

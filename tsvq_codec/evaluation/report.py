@@ -15,9 +15,9 @@ _HEAD = """<!DOCTYPE html>
  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>tsvq evaluation</title>
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 70em; margin: 2em auto; padding: 0 1em;
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 89em; margin: 2em auto; padding: 0 1em;
        color: #1b1b1b; background: white }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+table { margin-bottom: 1em; border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .15em .7em; text-align: right; border-bottom: 1px solid #ddd }
 th:first-child, td:first-child, .words td { text-align: left }
 img { max-width: 100% }
@@ -78,7 +78,7 @@ def _sample(number: int, sample: Fields, pictures: dict[str, bytes], names: bool
         f"<figure>{_image(data, target)}<figcaption>{escape(target)}</figcaption></figure>"
         for target, data in pictures.items()
     )
-    yield f"<br><div>{figures}</div>" if figures else _paragraph(["No crops: it may show text."])
+    yield f"<div>{figures}</div>" if figures else _paragraph(["No crops: it may show text."])
 
 
 def _paragraph(sentences: Iterable[str]) -> str:

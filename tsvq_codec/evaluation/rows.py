@@ -45,19 +45,17 @@ def _row(measured: Sequence[Measured], target: str, codec: str) -> dict[str, Any
     coded, encoding, decoding = copies @ np.array(
         [(trial.coded_bytes, trial.encode_seconds, trial.decode_seconds) for trial in trials]
     )
-    scores = [
-        (trial.quality.psnr, each.sample.weight)
-        for trial, each in zip(trials, measured, strict=True)
-        if trial.quality.psnr is not None
-    ]
-    psnr = sum(score * weight for score, weight in scores)
+    # Errors are pooled as shares of each sample's own peak, so that an exact sample counts too.
+    weights = [each.sample.weight for each in measured]
+    relative = [(trial.quality.rmse / max(trial.quality.peak, 1)) ** 2 for trial in trials]
+    error = float(np.average(relative, weights=weights))
     interpolated = codec != "tsvq" and target.startswith("ratio")
     return {
         "target": target,
         "codec": codec,
-        "ratio": float(sum(each.sample.weight for each in measured) / coded),
+        "ratio": float(sum(weights) / coded),
         "bpp": float(8 * coded / pixels),
-        "psnr": psnr / sum(weight for _, weight in scores) if scores else None,
+        "psnr": -10 * math.log10(error) if error else None,
         "max_error": None if interpolated else max(trial.quality.max_error for trial in trials),
         "encode_mpixel_s": float(pixels / max(encoding, 1e-18) / 1e6),
         "decode_mpixel_s": float(pixels / max(decoding, 1e-18) / 1e6),

@@ -15,8 +15,8 @@ from tsvq_codec.tree.prune import nest, prune
 from tsvq_codec.tree.tree import Nodes, RateKind, Reals, Tree, Vectors
 
 LEAST_VECTORS = 3000
-_CURVE_POINTS = 6  # each has half the vectors of the next
-_REPEATS = 4
+_CURVE_POINTS = 6
+_FEW_A_LEAF = 16  # vectors, where the curve starts: there the excess stands well above the noise
 _EXPONENTS = np.arange(0.25, 1.51, 0.05)
 _VECTORS_A_CODEWORD = 64  # for Lloyd iteration, at least
 _LLOYD_PRODUCTS = 1 << 30  # in one iteration
@@ -86,10 +86,11 @@ class LearningCurve:
 
 def learning_curve(recipe: Recipe, training: Vectors, held_out: Vectors) -> LearningCurve:
     """Each tree's distortion is moved, along the recipe's slope, to the rate of the last."""
-    sizes = [len(training) >> halvings for halvings in reversed(range(_CURVE_POINTS))]
-    points = []
+    fewest = min(_FEW_A_LEAF * recipe.leaves, len(training) // 32)
+    sizes = np.geomspace(fewest, len(training), _CURVE_POINTS).round().astype(int).tolist()
+    points, repeats = [], 12 if recipe.leaves <= 64 else 4
     for size in sizes:
-        starts = range(0, len(training) - size + 1, size)[:_REPEATS]
+        starts = range(0, len(training) - size + 1, size)[:repeats]
         trees = (recipe.tree(training[start : start + size]) for start in starts)
         points.append(np.mean([recipe.held_out(tree, held_out) for tree in trees], axis=0))
     distortions, rates = np.transpose(points)

@@ -30,7 +30,7 @@ def draw_model(model: Model) -> bytes:
             shape = tuple(model.arrays["block"].tolist())
         left.set_title(f"{label}: {len(tree.leaves):,} leaves, depth {tree.depths.max()}")
         _draw_tree(left, tree, shape, signed=model.kind != "pixels")
-        _draw_curve(right, tree)
+        _draw_curve(right, tree, raw=model.kind != "transform")
     return png(figure)
 
 
@@ -90,14 +90,12 @@ def _draw_tree(axes: Axes, tree: Tree, shape: tuple[int, ...], signed: bool) -> 
     )
 
 
-def _draw_curve(axes: Axes, tree: Tree) -> None:
+def _draw_curve(axes: Axes, tree: Tree, raw: bool) -> None:
     k = tree.codewords.shape[1]
-    for nesting, label, colour in (
-        (nest(tree, "depth"), "Raw paths", COLOURS[1]),
-        (nest(tree, "entropy"), "Entropy-coded", COLOURS[0]),
-    ):
-        errors = np.maximum(nesting.distortions / k, 1e-6)
-        axes.semilogy(nesting.rates / k, errors, ".-", markersize=4, label=label, color=colour)
-    style_plot(axes, "Bits a component", "Mean squared error")
+    curves = {"Entropy-coded": nest(tree, "entropy")} | ({"Raw paths": nest(tree)} if raw else {})
+    for (label, nesting), colour in zip(curves.items(), COLOURS, strict=False):
+        errors = 10 * np.log10(np.maximum(nesting.distortions / k, 1e-6))
+        axes.plot(nesting.rates / k, errors, ".-", markersize=4, label=label, color=colour)
+    style_plot(axes, "Bits a component", "Mean squared error (dB)")
     axes.set_title("Pruning curve")
     axes.legend(frameon=False)

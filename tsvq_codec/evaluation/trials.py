@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from time import thread_time
 from typing import Any
 
@@ -16,7 +17,7 @@ from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Padding, Pixels, extent, find_background
 
 _RUNG = 1.5  # between the errors that a peer is aimed at
-_MOST_RUNGS = 16  # in each direction
+_MOST_RUNGS = 24  # in each direction
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,14 @@ class Bench:
     def _peer_curve(self, peer: Peer, finest: float, coarsest: float) -> list[Trial]:
         least = int(self.pixels.min()) if self.pixels.dtype.kind == "i" else 0
         top, full = int(self.pixels.max()) - least, (1 << 8 * self.pixels.itemsize) - 1
-        trials = [self.peer(peer.lossy(finest, top, full))]
+        measure = cache(self.peer)
+        trials = [measure(peer.lossy(finest, top, full))]
         for factor, goal in ((1 / _RUNG, finest), (_RUNG, coarsest)):
             for rung in range(1, _MOST_RUNGS):
                 errors = [trial.quality.rmse for trial in trials]
-                stuck = rung > 4 and len(set(errors[-4:])) == 1
-                if stuck or (min(errors) <= goal if factor < 1 else max(errors) >= goal):
+                if min(errors) <= goal if factor < 1 else max(errors) >= goal:
                     break
-                trials.append(self.peer(peer.lossy(finest * factor**rung, top, full)))
+                trials.append(measure(peer.lossy(finest * factor**rung, top, full)))
         lossy = (trial for trial in trials if trial.quality.squared_error)
         return sorted(lossy, key=lambda trial: trial.quality.rmse)
 
