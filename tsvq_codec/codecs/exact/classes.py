@@ -14,8 +14,8 @@ from tsvq_codec.tree.grow import grow
 Reals = NDArray[np.float64]
 
 SYMBOLS = 2 * REACH + 3  # counted for a cell: each offset, and all beyond on either side
-_TABLES = 250
-_TABLE_BITS = 12
+_TABLES = 96
+_TABLE_BITS = 11
 _PRIOR_COUNT = 200  # what the network's own distribution counts for in a cell
 _VECTORS = 40_000
 
@@ -33,7 +33,7 @@ def grow_classes(counts: Reals, seed: int) -> dict[str, NDArray[Any]]:
     tables = [_table(counts[classes == leaf].sum(axis=0)) for leaf in range(len(leaves))]
     return {
         "classes": classes.astype(np.uint8).reshape(GRID),
-        "reaches": np.array([reaches for reaches, _ in tables], np.uint8),
+        "reaches": np.array([reach for reach, _ in tables], np.uint8),
         "frequencies": np.concatenate([table for _, table in tables]).astype(np.uint16),
     }
 
@@ -45,9 +45,9 @@ def _expected_shares() -> Reals:
     return np.maximum(np.diff(below, prepend=0, append=1), 0)
 
 
-def _table(counts: Reals) -> tuple[tuple[int, int], NDArray[np.int64]]:
-    """How far a table reaches down and up, and its frequencies, the escape's last."""
+def _table(counts: Reals) -> tuple[int, NDArray[np.int64]]:
+    """How far a table reaches either way, and its frequencies, the escape's last."""
     common = np.flatnonzero(counts[1:-1] > counts.sum() * 0.1 / (1 << _TABLE_BITS)) - REACH
-    down, up = -min(common[0], 0), max(common[-1], 0)
-    kept = counts[REACH + 1 - down : REACH + 2 + up]
-    return (down, up), quantize_counts(np.append(kept, counts.sum() - kept.sum()), _TABLE_BITS)
+    reach = int(np.abs(common).max())
+    kept = counts[REACH + 1 - reach : REACH + 2 + reach]
+    return reach, quantize_counts(np.append(kept, counts.sum() - kept.sum()), _TABLE_BITS)

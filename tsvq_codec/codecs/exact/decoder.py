@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codecs.exact import weights
 from tsvq_codec.codecs.exact.coding import Coding
+from tsvq_codec.codecs.exact.level_kernel import look_up
 from tsvq_codec.codecs.exact.scheme import Scheme, Tile, hidden_planes
 from tsvq_codec.codecs.exact.taps import references, weight_set
 from tsvq_codec.codecs.exact.tile_kernel import TileCoder
@@ -57,9 +58,6 @@ def put_values(
 ) -> None:
     """Turn a tile's indices, which this spends, into its part of the pixels."""
     if scheme.levels is not None:
-        levels = scheme.levels.astype(np.uint16)
-        for plane in planes:
-            levels.take(plane, out=plane, mode="clip")
-    planes += np.uint16(canvas.low % 65536)
-    part = pixels[..., tile[0], tile[1]]
-    np.copyto(part, planes.reshape(part.shape), casting="unsafe")
+        look_up(planes.reshape(-1), scheme.levels.astype(np.uint16))
+    part = pixels[..., tile[0], tile[1]].view(f"u{pixels.itemsize}")
+    np.add(planes.reshape(part.shape), np.uint16(canvas.low % 65536), out=part, casting="unsafe")

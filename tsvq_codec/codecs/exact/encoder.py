@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.exact import weights
 from tsvq_codec.codecs.exact.coding import Coding
 from tsvq_codec.codecs.exact.decoder import put_values
-from tsvq_codec.codecs.exact.planning import Indices, less_lowest, plan
+from tsvq_codec.codecs.exact.estimate import estimate_bytes
+from tsvq_codec.codecs.exact.level_kernel import look_up
+from tsvq_codec.codecs.exact.levels import Indices
+from tsvq_codec.codecs.exact.planning import less_lowest, plan
 from tsvq_codec.codecs.exact.scheme import Scheme, Tile, hidden_planes
 from tsvq_codec.codecs.exact.taps import weight_set
 from tsvq_codec.codecs.exact.tile_kernel import TileCoder
@@ -20,6 +23,8 @@ from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors import background_kernel
 from tsvq_codec.vectors.background import Mask
 from tsvq_codec.wire import Writer
+
+__all__ = ["TileSource", "encode", "estimate_bytes"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class TileSource:
         hidden, channels = hidden_planes(scene.canvas, tile), scene.canvas.shape[1]
         for plane, mask in zip(planes, hidden, strict=True):
             if ranks is not None:
-                ranks.take(plane, out=plane, mode="clip")
+                look_up(plane.reshape(-1), ranks)
             if mask is not None:
                 background_kernel.paint(plane.reshape(-1), mask.ravel().view(np.uint8), scheme.fill)
         sets = [weight_set(number, channels) for number in range(len(planes))]
@@ -85,22 +90,3 @@ def encode(scene: Scene, model: Model, max_error: int, threads: int) -> Coded:
     canvas.finish(decoded)
     errors = scene.errors(decoded)
     return Coded(bytes(writer.data), decoded, errors if errors.largest.any() else None)
-
-
-def estimate_bytes(scene: Scene) -> float:
-    """Roughly the lossless size of the shown pixels, from some short runs of them."""
-    canvas, (slices, channels, rows, columns) = scene.canvas, scene.pixels.shape
-    height, width = min(rows, 2), min(columns, 17)
-    count = min(max(scene.pixels.size >> 11, 32), 1024)
-    plane, y, x = weights.spread(count, slices * channels, rows + 1 - height, columns + 1 - width)
-    window = np.arange(height)[:, None] * columns + np.arange(width)
-    places = ((plane * rows + y) * columns + x)[:, None, None] + window
-    if canvas.hidden is not None:
-        places = places[~canvas.hidden.take(places[:, 0, width // 2])]
-    values = scene.pixels.take(places).astype(np.int32)
-    if values.size < 2:
-        return 0.0
-    for axis in (1, 2):
-        residuals = values = np.diff(values, axis=axis) if values.shape[axis] > 1 else values
-    sizes = np.minimum(np.abs(residuals), canvas.high - canvas.low).mean(axis=(1, 2))
-    return float(np.log2(1 + 3 * sizes).sum() / count * scene.pixels.size / 8)

@@ -4,10 +4,8 @@
 import cython
 import numpy as np
 from cython.cimports.libc.math import fabsf, sqrtf
-from cython.cimports.libc.stdint import int32_t, int64_t, uint16_t, uint32_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint16_t
 from cython.cimports.tsvq_codec.codecs.exact.layout import BLOCK
-
-RUN = 8  # pixels that are sampled side by side; it is a literal in the loops below
 
 
 def gather(
@@ -63,31 +61,30 @@ def _along_diagonal(
     return plane[y * columns + min(diagonal - 2 * y, columns - 1)]
 
 
-def residual_scales(
-    samples: cython.const[cython.float][:, :, ::1], weights: cython.const[cython.float][::1]
-) -> np.ndarray:
-    """For each sample, the size of its weighted sum, blended with the mean size over its run."""
-    scales = np.empty((samples.shape[0], BLOCK), np.float32)
-    view: cython.float[:, ::1] = scales
-    total = cython.declare(cython.float[BLOCK])
-    block: cython.Py_ssize_t
-    index: cython.Py_ssize_t
+def importance(samples: cython.const[cython.float][:, :, ::1], least: cython.float) -> np.ndarray:
+    """Each sample's factor in the fit: the local size of a plain residual, to the power -3/4.
+
+    The residual is the last tap less the mean of the first two.
+    """
+    factors = np.empty((samples.shape[0], BLOCK), np.float32)
+    view: cython.float[:, ::1] = factors
+    sizes = cython.declare(cython.float[8])
+    half: cython.float = 0.5
+    run: cython.Py_ssize_t
     j: cython.Py_ssize_t
     with cython.nogil:
-        for block in range(samples.shape[0]):
-            inputs = cython.address(samples[block, 0, 0])
-            for j in range(BLOCK):
-                total[j] = 0
-            for index in range(weights.shape[0]):
-                for j in range(BLOCK):
-                    total[j] += weights[index] * inputs[index * BLOCK + j]
-            for index in range(0, BLOCK, 8):
-                mean: cython.float = 0
-                for j in range(index, index + 8):
-                    mean += fabsf(total[j]) / 8
-                for j in range(index, index + 8):
-                    view[block, j] = sqrtf(mean * mean + total[j] * total[j] / 8)
-    return scales
+        for run in range(samples.shape[0] * BLOCK // 8):
+            taps = cython.address(samples[run * 8 // BLOCK, 0, run * 8 % BLOCK])
+            pixels = taps + (samples.shape[1] - 1) * BLOCK
+            mean: cython.float = 0
+            for j in range(8):
+                sizes[j] = fabsf(pixels[j] - (taps[j] + taps[BLOCK + j]) * half)
+                mean += sizes[j] / 8
+            out = cython.address(view[0, 0]) + 8 * run
+            for j in range(8):
+                scale: cython.float = sqrtf(mean * mean + sizes[j] * sizes[j] / 8) + least
+                out[j] = 1 / sqrtf(scale * sqrtf(scale))
+    return factors
 
 
 def covariance(
@@ -131,14 +128,3 @@ def covariance(
                     view[a, b] += partial[a, b, j]
                 view[b, a] = view[a, b]
     return sums
-
-
-def count_values(indices: cython.const[uint16_t][::1], size: cython.Py_ssize_t) -> np.ndarray:
-    """How often each value below `size` occurs. Larger values count as `size`, and are dropped."""
-    counts = np.zeros((2, size + 1), np.uint32)
-    view: uint32_t[:, ::1] = counts
-    index: cython.Py_ssize_t
-    with cython.nogil:
-        for index in range(indices.shape[0]):
-            view[index & 1, min(indices[index], size)] += 1  # two rows: runs do not wait on one
-    return counts[:, :size].sum(axis=0, dtype=np.int64)

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-UNITS = 12
-_STEPS = 4000
+UNITS = 6
+_STEPS = 5000
 _BATCH = 1024
+_OUTPUT_UNITS = np.array([128, 16])  # 1.0 of scale and of shape
 
 
 def distribution(points: Floats, scales: Floats, shapes: Floats) -> tuple[Floats, Floats, Floats]:
@@ -32,7 +33,7 @@ def _logistic(x: NDArray[Any]) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * x))
 
 
-def train_network(features: Floats, edges: Floats, rng: np.random.Generator) -> Floats:
+def train_network(features: Floats, edges: Floats, rng: np.random.Generator) -> NDArray[np.int16]:
     """The most likely network, in the kernel's layout, for residuals between pairs of `edges`."""
     # Whitened inputs train far faster, since the features all rise and fall together.
     mean = features.mean(axis=0, dtype=np.float64)
@@ -61,8 +62,22 @@ def train_network(features: Floats, edges: Floats, rng: np.random.Generator) -> 
             values -= rate * drift / (np.sqrt(power) + 1e-6)
 
     weights = whitening @ first[:-1]
-    units = np.column_stack([weights.T, first[-1] - mean @ weights, second])
-    return np.append(biases, units).astype(np.float32)
+    peaks = np.abs(inputs[:200_000] @ first).max(axis=0)
+    return _fixed_point(weights.T, first[-1] - mean @ weights, peaks, second, biases)
+
+
+def _fixed_point(
+    weights: NDArray[Any], offsets: NDArray[Any], peaks: Floats, second: Floats, biases: Floats
+) -> NDArray[np.int16]:
+    """Units count in 1 / 256; the biases make up for rounding down."""
+    # A unit can be scaled at will: as far up as its weights fit and its sum stays well in range.
+    gains = np.minimum(1.99 / np.abs(weights).max(axis=1), 50 / peaks)[:, None]
+    offsets = offsets[:, None] * gains * 256 + weights.shape[1] / 2
+    units = np.column_stack(
+        [weights * gains * 2**14, offsets, second / gains * _OUTPUT_UNITS * 256]
+    )
+    numbers = np.append(biases * _OUTPUT_UNITS + UNITS / 4, units)
+    return np.asarray(np.clip(np.rint(numbers), -32767, 32767), np.int16)
 
 
 def _gradients(

@@ -6,27 +6,28 @@ a plane diagonal by diagonal, which makes every tap a contiguous run. A diagonal
 its first to its last pixel that is not hidden, and anything read outside it is the nearer end.
 """
 
+import math
+
 import cython
 import numpy as np
-from cython.cimports.libc.math import fabsf
-from cython.cimports.libc.stdint import int32_t
-from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.tsvq_codec.codecs.exact.layout import (
-    BLOCK,
-    BLOCK_FEATURES,
-    FEATURES,
-    LEVEL_FEATURE,
-)
+from cython.cimports.libc.string import memset
+from cython.cimports.tsvq_codec.codecs.exact.filter_kernel import adapt, describe, update, weigh
+from cython.cimports.tsvq_codec.codecs.exact.layout import PITCH, RING_FEATURE, RINGS, Lanes
 
 from tsvq_codec.codecs.exact import taps
 
-MARGIN = cython.declare(cython.Py_ssize_t, 5)  # lanes: no tap reaches further past a side
-BEFORE = cython.declare(cython.Py_ssize_t, 12)  # diagonals that taps reach, before the first
-AFTER = cython.declare(cython.Py_ssize_t, 4)  # and after the last
+Index = cython.typedef(cython.Py_ssize_t)
 
-# Rows of the states after the adaptive weights: two running means of the residuals' magnitude.
-QUICK = cython.declare(cython.Py_ssize_t, len(taps.ADAPTIVE_TAPS))
-SLOW = cython.declare(cython.Py_ssize_t, len(taps.ADAPTIVE_TAPS) + 1)
+MARGIN = cython.declare(Index, 5)  # lanes: no tap reaches further past a side
+BEFORE = cython.declare(Index, 12)  # diagonals that taps reach, before the first
+AFTER = 6  # and after the last
+
+
+def _aligned_zeros(*shape: int) -> np.ndarray:
+    spare = np.zeros(math.prod(shape) + 16, np.float32)
+    view: cython.float[::1] = spare
+    skip = -cython.cast(Index, cython.address(view[0])) // 4 & 15
+    return spare[skip : skip + len(spare) - 16].reshape(shape)
 
 
 @cython.final
@@ -38,256 +39,164 @@ class Predictor:
         planes, rows, columns = shape
         self._rows, self._columns, self._top, self._step = rows, columns, top, step
         self._inverse_step = 1 / self._step
-        self.diagonals = columns + 2 * rows - 2 + AFTER
-        diagonal = np.arange(-BEFORE, self.diagonals)
-        first = np.maximum((diagonal - columns + 2) // 2, 0) - MARGIN
-        lengths = np.maximum(np.minimum(diagonal // 2, rows - 1) + MARGIN + 1 - first, 0)
+        diagonal = np.arange(-BEFORE, columns + 2 * rows - 2 + AFTER)
+        first = rows - 1 - np.minimum(diagonal >> 1, rows - 1) - MARGIN & -8
+        stop = rows - np.maximum(diagonal - columns + 2 >> 1, 0) + MARGIN + 7 & -8
+        lengths = np.maximum(stop - first, 0)
         if planes > 1:
             places = np.cumsum(lengths) - lengths
         else:  # nothing reads this plane later, so a few diagonals' room serves them all in turn
-            places = (diagonal + BEFORE) % 16 * lengths.max()
-        self._starts = places - first
-        size = (places + lengths).max() + BLOCK + MARGIN
-        self._pixel_sheets = np.zeros((min(planes, max(channels, 2) + 1), size), np.float32)
-        self._residual_sheets = np.zeros((min(planes, 2), size), np.float32)
-        pitch = (self.diagonals + rows + BLOCK + 2) // 32 * 32 + 48  # spread over the cache's sets
-        self._states = np.zeros((SLOW + 1, pitch), np.float32)
-        self._gains, self._typical, self.predictions = np.zeros((3, rows + BLOCK), np.float32)
-        self._wiener_taps, self._adaptive_taps = taps.WIENER_TAPS, taps.ADAPTIVE_TAPS
-        self._ring_ends, self._ring_rates = taps.RING_ENDS, taps.RING_RATES
+            places = (diagonal + BEFORE & 15) * (lengths.max() + 16)
+        self._starts = places - first + 16
+        size = int(places.max()) + PITCH + 32
+        self._pixel_sheets = _aligned_zeros(min(planes, max(channels, 2) + 1), size)
+        self._residual_sheets = _aligned_zeros(min(planes, 2), size)
+        self._memory = _aligned_zeros(cython.sizeof(Lanes) // 4)
+        view: cython.float[::1] = self._memory
+        self.lanes = cython.cast(cython.pointer[Lanes], cython.address(view[0]))
+        self._adaptive_taps, self._ring_rates = taps.ADAPTIVE_TAPS, taps.RING_RATES
 
     def start_plane(self, plane: int, references: list, weights: np.ndarray) -> None:
-        """`weights` must be no more than the references allow."""
-        index: cython.Py_ssize_t
+        """`weights` are a multiple of eight, and no more than the references' taps."""
+        index: Index
         for index, source in enumerate([plane, *references]):
             self._pixels[index] = cython.address(
                 self._pixel_sheets[source % self._pixel_sheets.shape[0], 0]
             )
         self._residuals[0] = cython.address(self._residual_sheets[plane % 2, 0])
         self._residuals[1] = cython.address(self._residual_sheets[max(plane - 1, 0) % 2, 0])
-        self._weights, self._weight_count = weights, len(weights)
-        self._ring_count = 6 if references else 4
+        self._weights, self._wiener_taps = weights, taps.WIENER_TAPS[len(references)]
+        self._ring_count = taps.RING_COUNTS[bool(references)]
         self._last_pixel, self._last_residual = 0, 16
-        self._drift, self._known_first, self._known_stop = self.diagonals + 1, 0, 1
+        self._known_first, self._known_stop = 0, 1
         # Weights start off zero, so that they never decay into slow, subnormal numbers.
-        for index in range(SLOW + 1):
-            self._states[index, self._drift] = 1.0 / 65536 if index < QUICK else 16
-        self._gains[:] = 0
+        for index in range(4 * RINGS):
+            self.lanes.weights[index][0] = 1.0 / 65536
+        self.lanes.trust[0] = 1
+        self.lanes.quick[0] = self.lanes.slow[0] = 16
         for index in range(-BEFORE, 0):
             self.begin(index, 0, 0)
-            self.learn(cython.NULL)
+            self.learn()
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def begin(
-        self, diagonal: cython.Py_ssize_t, first: cython.Py_ssize_t, count: cython.Py_ssize_t
-    ) -> cython.void:
-        """Move to the next diagonal, whose span is `count` rows from row `first`."""
-        self._diagonal, self._first, self._count = diagonal, first, count
-        if count == 0:
-            return
-        self._widen(first - 1, first + count)
-        self._drift -= 1  # so that a lane's new state takes the place of the old one above it
-        index: cython.Py_ssize_t
-        for index in range(max(self._weight_count, 4)):  # the features need the nearest four
-            tap = cython.address(self._wiener_taps[index, 0])
-            self._wiener_inputs[index] = self._pixels[tap[0]] + self._at(tap, diagonal)
-        for index in range(self._ring_ends[self._ring_count - 1]):
-            tap = cython.address(self._adaptive_taps[index, 0])
-            self._adaptive_inputs[index] = self._residuals[tap[0]] + self._at(tap, diagonal)
-            self._earlier_inputs[index] = self._residuals[tap[0]] + self._at(tap, diagonal - 1)
+    def begin(self, diagonal: Index, first: Index, stop: Index) -> cython.void:
+        """Move to the next diagonal, whose span is the lanes from `first` up to `stop`."""
+        lanes = self.lanes
+        self._diagonal, lanes.first, lanes.stop, lanes.start = diagonal, first, stop, first & -8
+        lanes.blocks = stop - lanes.start + 15 >> 4
+        lane: Index
+        if first < stop:
+            for lane in range(first, min(stop + 1, self._known_first)):
+                self._inherit(lane, self._known_first)
+            for lane in range(max(first, self._known_stop), stop + 1):
+                self._inherit(lane, self._known_stop - 1)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def _at(
-        self, tap: cython.pointer[cython.const[int32_t]], diagonal: cython.Py_ssize_t
-    ) -> cython.Py_ssize_t:
-        return self._starts[BEFORE + diagonal + 2 * tap[1] + tap[2]] + self._first + tap[1]
+    def _inherit(self, lane: Index, source: Index) -> cython.void:
+        lanes = self.lanes
+        index: Index
+        for index in range(4 * RINGS):
+            lanes.weights[index][lane] = lanes.weights[index][source]
+        lanes.quick[lane], lanes.slow[lane] = lanes.quick[source], lanes.slow[source]
+        lanes.trust[lane], lanes.gains[lane] = lanes.trust[source], 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _at(self, down: Index, right: Index) -> Index:
+        """Where in a sheet a tap's run starts."""
+        return self._starts[BEFORE + self._diagonal + 2 * down + right] + self.lanes.start - down
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _widen(self, first: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.void:
-        """Give the lanes outside the latest span the states at its ends."""
-        lane: cython.Py_ssize_t
-        index: cython.Py_ssize_t
-        for lane in range(first, min(stop, self._known_first)):
-            for index in range(SLOW + 1):
-                state = cython.address(self._states[index, self._drift])
-                state[lane] = state[self._known_first]
-        for lane in range(max(first, self._known_stop), stop):
-            for index in range(SLOW + 1):
-                state = cython.address(self._states[index, self._drift])
-                state[lane] = state[self._known_stop - 1]
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def predict(
-        self, lane: cython.Py_ssize_t, features: cython.pointer[cython.float]
-    ) -> cython.void:
-        """A block of `predictions` from this lane of the span on, and FEATURES x BLOCK features."""
-        fixed = cython.declare(cython.float[BLOCK])
-        correction = cython.declare(cython.float[BLOCK])
-        found = cython.declare(cython.float[BLOCK_FEATURES])
-        self._wiener(lane, fixed)
-        self._adaptive(lane, correction, cython.address(found[6 * BLOCK]))
-        north, west = self._wiener_inputs[0] + lane, self._wiener_inputs[1] + lane
-        north_west, north_east = self._wiener_inputs[2] + lane, self._wiener_inputs[3] + lane
-        quick = cython.address(self._states[QUICK, self._drift + self._first + lane])
-        slow = cython.address(self._states[SLOW, self._drift + self._first + lane])
-        scale: cython.float = self._inverse_step
-        top: cython.float = self._top
-        half: cython.float = 0.5
-        zero: cython.float = 0
-        step: cython.float = self._step
-        index: cython.Py_ssize_t
-        j: cython.Py_ssize_t
-        for j in range(BLOCK):
-            value: cython.float = min(max(fixed[j] + correction[j] * step, zero), top)
-            fixed[j] = value
-            found[j] = (quick[j] + quick[j + 1]) * half
-            found[BLOCK + j] = (slow[j] + slow[j + 1]) * half
-            found[2 * BLOCK + j] = scale * (
-                fabsf(west[j] - north_west[j])
-                + fabsf(north[j] - north_west[j])
-                + fabsf(north[j] - north_east[j])
+    def predict(self) -> cython.void:
+        """Set the lanes' predictions and features."""
+        lanes = self.lanes
+        start: Index = lanes.start
+        count: Index = 16 * lanes.blocks
+        inputs = cython.declare(cython.p_float[8])
+        group: Index
+        index: Index
+        memset(lanes.predictions + start, 0, 4 * count)
+        memset(lanes.corrections + start, 0, 4 * count)
+        memset(lanes.typical + start, 0, 4 * count)
+        for group in range(self._weights.shape[0] >> 3):
+            for index in range(8):
+                tap = cython.address(self._wiener_taps[8 * group + index, 0])
+                inputs[index] = self._pixels[tap[0]] + self._at(tap[1], tap[2])
+            weigh(
+                lanes.predictions + start, inputs, cython.address(self._weights[8 * group]), count
             )
-            found[3 * BLOCK + j] = scale * fabsf(value - (north[j] + west[j]) * half)
-            found[4 * BLOCK + j] = fabsf(correction[j])
-            found[LEVEL_FEATURE * BLOCK + j] = scale * value + half
-        for j in range(BLOCK):
-            correction[j] = 16 * found[j]
-        for index in range(6, FEATURES):
-            for j in range(BLOCK):
-                correction[j] += found[index * BLOCK + j]
-        memcpy(quick, found, 4 * BLOCK)
-        memcpy(slow, cython.address(found[BLOCK]), 4 * BLOCK)
-        memcpy(cython.address(self.predictions[lane]), fixed, 4 * BLOCK)
-        memcpy(cython.address(self._typical[lane]), correction, 4 * BLOCK)
-        memcpy(features, found, 4 * FEATURES * BLOCK)
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _wiener(self, lane: cython.Py_ssize_t, out: cython.pointer[cython.float]) -> cython.void:
-        total = cython.declare(cython.float[BLOCK])
-        index: cython.Py_ssize_t
-        j: cython.Py_ssize_t
-        for j in range(BLOCK):
-            total[j] = 0
-        for index in range(self._weight_count):
-            weight: cython.float = self._weights[index]
-            inputs = self._wiener_inputs[index] + lane
-            for j in range(BLOCK):
-                total[j] += weight * inputs[j]
-        for j in range(BLOCK):
-            out[j] = total[j]
-
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _adaptive(
-        self,
-        lane: cython.Py_ssize_t,
-        out: cython.pointer[cython.float],
-        magnitudes: cython.pointer[cython.float],
-    ) -> cython.void:
-        """Average each weight with the one above, correct it by the lane's last error, apply it."""
-        total = cython.declare(cython.float[BLOCK])
-        magnitude = cython.declare(cython.float[BLOCK])
-        gain = cython.declare(cython.float[BLOCK])
-        updated = cython.declare(cython.float[BLOCK])
-        gains = cython.address(self._gains[self._first + lane])
-        keep: cython.float = 0.498046875  # 255 / 512: weights fade where nothing supports them
-        ring: cython.Py_ssize_t
-        index: cython.Py_ssize_t
-        j: cython.Py_ssize_t
-        for j in range(BLOCK):
-            total[j] = 0
-        for ring in range(self._ring_count):
-            for j in range(BLOCK):
-                magnitude[j] = 0
-                gain[j] = gains[j] * self._ring_rates[ring]
-            for index in range(self._ring_ends[ring - 1] if ring else 0, self._ring_ends[ring]):
-                weights = cython.address(self._states[index, self._drift + self._first + lane])
-                inputs = self._adaptive_inputs[index] + lane
-                earlier = self._earlier_inputs[index] + lane
-                for j in range(BLOCK):
-                    updated[j] = (weights[j] + weights[j + 1]) * keep + gain[j] * earlier[j]
-                    total[j] += updated[j] * inputs[j]
-                    magnitude[j] += fabsf(inputs[j])
-                for j in range(BLOCK):
-                    weights[j] = updated[j]
-            for j in range(BLOCK):
-                magnitudes[ring * BLOCK + j] = magnitude[j]
-        for j in range(self._ring_count * BLOCK, 6 * BLOCK):
-            magnitudes[j] = 0
-        for j in range(BLOCK):
-            out[j] = total[j]
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def learn(self, pixels: cython.pointer[cython.const[int32_t]]) -> cython.void:
-        """Take the span's decoded pixels."""
-        count: cython.Py_ssize_t = self._count
-        start: cython.Py_ssize_t = self._starts[BEFORE + self._diagonal] + self._first
-        memset(
-            cython.address(self._gains[self._known_first]),
-            0,
-            4 * (self._known_stop - self._known_first),
+        for group in range(self._ring_count):
+            for index in range(4):
+                tap = cython.address(self._adaptive_taps[4 * group + index, 0])
+                inputs[index] = self._residuals[tap[0]] + self._at(tap[1], tap[2])
+                inputs[4 + index] = self._residuals[tap[0]] + self._at(tap[1], tap[2] - 1)
+            adapt(
+                lanes.weights[4 * group] + start,
+                lanes.corrections + start,
+                lanes.typical + start,
+                lanes.features[RING_FEATURE + group] + start,
+                lanes.gains + start,
+                inputs,
+                self._ring_rates[group],
+                count,
+            )
+        inputs[0], inputs[1] = self._pixels[0] + self._at(-1, 0), self._pixels[0] + self._at(0, -1)
+        inputs[2], inputs[3] = self._pixels[0] + self._at(-1, -1), self._pixels[0] + self._at(-1, 1)
+        describe(
+            lanes.predictions + start,
+            lanes.quick + start,
+            lanes.slow + start,
+            lanes.trust + start,
+            lanes.features[0] + start,
+            lanes.corrections + start,
+            inputs,
+            self._step,
+            self._top,
+            count,
         )
-        if count == 0:
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def learn(self) -> cython.void:
+        """Take the lanes' decoded values."""
+        lanes = self.lanes
+        if lanes.first == lanes.stop:
+            memset(lanes.gains + self._known_first, 0, 4 * (self._known_stop - self._known_first))
             self._fill_margins(self._pixels[0], self._last_pixel, self._last_pixel)
             self._fill_margins(self._residuals[0], self._last_residual, self._last_residual)
             return
-        values, residuals = self._pixels[0] + start, self._residuals[0] + start
-        predictions, near = cython.address(self.predictions[0]), cython.address(self._typical[0])
-        quick = cython.address(self._states[QUICK, self._drift + self._first])
-        slow = cython.address(self._states[SLOW, self._drift + self._first])
-        gains = cython.address(self._gains[self._first])
-        scale: cython.float = self._inverse_step
-        quarter: cython.float = 0.25
-        eighth: cython.float = 0.125
-        rate: cython.float = 0.03125
-        least: cython.float = 1.0 / 1024
-        j: cython.Py_ssize_t
-        for j in range(count):
-            values[j] = pixels[j]
-            residuals[j] = (values[j] - predictions[j]) * scale
-        for j in range(count):
-            usual: cython.float = rate * near[j]
-            gains[j] = residuals[j] / (
-                usual * usual + quarter * residuals[j] * residuals[j] + eighth
-            )
-        for j in range(count):
-            size: cython.float = fabsf(residuals[j]) + least
-            quick[j] += quarter * (size - quick[j])
-            slow[j] += rate * (size - slow[j])
-        self._known_first, self._known_stop = self._first, self._first + count
-        self._last_pixel, self._last_residual = values[0], residuals[0]
-        self._fill_margins(self._pixels[0], values[0], values[count - 1])
-        self._fill_margins(self._residuals[0], residuals[0], residuals[count - 1])
+        at: Index = self._starts[BEFORE + self._diagonal]
+        pixels, residuals = self._pixels[0] + at, self._residuals[0] + at
+        update(pixels, residuals, lanes, self._inverse_step)
+        self._known_first, self._known_stop = lanes.first, lanes.stop
+        self._last_pixel, self._last_residual = pixels[lanes.stop - 1], residuals[lanes.stop - 1]
+        self._fill_margins(self._pixels[0], pixels[lanes.first], self._last_pixel)
+        self._fill_margins(self._residuals[0], residuals[lanes.first], self._last_residual)
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
     def _fill_margins(
-        self, sheet: cython.pointer[cython.float], before: cython.float, after: cython.float
+        self, sheet: cython.p_float, before: cython.float, after: cython.float
     ) -> cython.void:
-        diagonal: cython.Py_ssize_t = self._diagonal
-        lanes = sheet + self._starts[BEFORE + diagonal]
-        first: cython.Py_ssize_t = max(diagonal - self._columns + 2 >> 1, 0) - MARGIN
-        stop: cython.Py_ssize_t = min(diagonal >> 1, self._rows - 1) + MARGIN + 1
-        lane: cython.Py_ssize_t
-        for lane in range(first, self._first if self._count else stop):
-            lanes[lane] = before
-        for lane in range(self._first + self._count if self._count else stop, stop):
-            lanes[lane] = after
+        diagonal: Index = self._diagonal
+        run = sheet + self._starts[BEFORE + diagonal]
+        first: Index = self._rows - 1 - min(diagonal >> 1, self._rows - 1) - MARGIN
+        stop: Index = self._rows - max(diagonal - self._columns + 2 >> 1, 0) + MARGIN
+        empty: cython.bint = self.lanes.first == self.lanes.stop
+        lane: Index
+        for lane in range(first, stop if empty else self.lanes.first):
+            run[lane] = before
+        for lane in range(stop if empty else self.lanes.stop, stop):
+            run[lane] = after

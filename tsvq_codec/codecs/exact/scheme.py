@@ -6,13 +6,14 @@ from itertools import pairwise, product
 import numpy as np
 from numpy.typing import NDArray
 
+from tsvq_codec.codecs.exact.tile_kernel import MAX_TILE_ROWS
 from tsvq_codec.codecs.scene import Canvas
 from tsvq_codec.entropy.masks import read_masks, write_masks
 from tsvq_codec.errors import FormatError
 from tsvq_codec.vectors.background import Mask
 from tsvq_codec.wire import Reader, Writer
 
-MAX_TILE_SIDE = 1 << 13
+MAX_TILE_COLUMNS = 1 << 13
 MAX_TILE_AREA = 1 << 20
 MAX_BOUND = 65535
 
@@ -29,6 +30,10 @@ class Scheme:
     fill: int  # the index that hidden pixels take as neighbours
     clipped: bool  # whether values pile up at index 0
     cut: tuple[int, int]  # tiles down and across
+
+    @property
+    def step(self) -> int:
+        return 2 * self.bound + 1
 
     def tiles(self, rows: int, columns: int) -> list[Tile]:
         down, across = (
@@ -56,7 +61,7 @@ class Scheme:
         rows, columns = canvas.shape[2:]
         down, across = reader.unsigned(rows, 1), reader.unsigned(columns, 1)
         height, width = -(-rows // down), -(-columns // across)
-        if max(height, width) > MAX_TILE_SIDE or height * width > MAX_TILE_AREA:
+        if height > MAX_TILE_ROWS or width > MAX_TILE_COLUMNS or height * width > MAX_TILE_AREA:
             raise FormatError("damaged: the tiles are too large")
         if down * across > reader.remaining:
             raise FormatError("truncated: the data ends before its tiles")

@@ -7,24 +7,29 @@ reference planes. Pixels are coded along diagonals of equal 2 * row + column.
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 WEIGHT_UNIT = 1024  # a stored weight of 1.0
 
-
-def _nearest(source: int, count: int) -> list[tuple[int, int, int]]:
-    offsets = sorted(product(range(-4, 5), repeat=2), key=lambda at: at[0] ** 2 + at[1] ** 2)
-    return [(source, dy, dx) for dy, dx in offsets if source or 2 * dy + dx < 0][:count]
+_OFFSETS = sorted(product(range(-4, 5), repeat=2), key=lambda at: at[0] ** 2 + at[1] ** 2)
 
 
-# The Wiener predictor weighs pixels, and may use as many taps as WIENER_COUNTS[references].
-WIENER_TAPS = np.array(_nearest(0, 31) + _nearest(1, 13) + _nearest(2, 5), np.int32)
-WIENER_COUNTS = (31, 44, 49)
+def _nearest(*counts: int) -> NDArray[np.int32]:
+    """So many taps from each source."""
+    taps = []
+    for source, count in enumerate(counts):
+        taps += [(source, dy, dx) for dy, dx in _OFFSETS if source or 2 * dy + dx < 0][:count]
+    return np.array(taps, np.int32)
 
-# The adaptive predictor weighs residuals. Its taps form rings, the last two in the first reference;
-# a ring has one learning rate, and its total magnitude helps to choose the frequency table.
-ADAPTIVE_TAPS = np.array(_nearest(0, 19) + _nearest(1, 5), np.int32)
-RING_ENDS = np.array([2, 4, 9, 19, 20, 24], np.int32)
-RING_RATES = np.array([14, 10, 6, 4, 6, 4], np.float32) / 256
+
+# The Wiener predictor weighs pixels. Its taps depend on the number of references.
+WIENER_TAPS = _nearest(24), _nearest(23, 9), _nearest(26, 9, 5)
+
+# The adaptive predictor weighs residuals. Its taps form rings of four, the last in the first
+# reference; a ring has one learning rate, and its total size helps to choose the frequency table.
+ADAPTIVE_TAPS = _nearest(20, 4)
+RING_COUNTS = 5, 6  # without and with references
+RING_RATES = np.array([14, 9, 6, 4, 3, 3], np.float32) / 256
 
 
 def references(plane: int, channels: int) -> list[int]:

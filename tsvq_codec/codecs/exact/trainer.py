@@ -37,13 +37,12 @@ class _Outcomes:
 
     @property
     def points(self) -> Floats:
-        origins, values = self.rows[:, 3], self.rows[:, 4]
-        return (values - origins + self.scheme.bound) // (2 * self.scheme.bound + 1)
+        return self.rows[:, 4]
 
     def edges(self) -> Floats:
         """Where each lattice point's share begins and ends, in steps from the prediction."""
         points = self.points
-        middles = points + (self.rows[:, 3] - self.rows[:, 5]) / (2 * self.scheme.bound + 1)
+        middles = points + (self.rows[:, 3] - self.rows[:, 5]) / self.scheme.step
         return np.column_stack([np.where(points > 0, middles - 0.5, -1e9), middles + 0.5])
 
     def counts(self) -> NDArray[np.int64]:
@@ -61,7 +60,7 @@ def train(groups: Sequence[TrainingGroup], training: Training) -> Model:
     chosen = [groups[index] for index in rng.permutation(len(groups))[:_GROUPS]]
     examples = [each for group in chosen for each in _examples(group, rng)]
     counts = np.zeros((math.prod(GRID), SYMBOLS))
-    arrays = {"networks": np.zeros((2, 2, 2), np.float32), **_PLAIN_TABLES}
+    arrays = {"networks": np.zeros((2, 2, 2), np.int16), **_PLAIN_TABLES}
 
     samples: dict[tuple[int, int], list[tuple[Floats, Floats]]] = {}
     for seen in _outcomes(examples, Model.build("exact", arrays, {})):
@@ -88,7 +87,7 @@ def train(groups: Sequence[TrainingGroup], training: Training) -> Model:
 
 _PLAIN_TABLES = {
     "classes": np.zeros(GRID, np.uint8),
-    "reaches": np.zeros((1, 2), np.uint8),
+    "reaches": np.zeros(1, np.uint8),
     "frequencies": np.ones(2, np.uint16),
 }
 
@@ -128,6 +127,5 @@ def _outcomes(examples: list[tuple[Pixels, Padding, int]], model: Model) -> Iter
         coder = TileCoder(source.planes.shape, source.channels, scheme, coding, None)
         record = np.empty((source.planes[0].size, 6 + FEATURE_COUNT), np.float32)
         for number, arguments in enumerate(source.arguments()):
-            rows = record[: coder.code(*arguments, record=record)]
-            if len(rows := rows[rows[:, 0] >= 0]):
+            if len(rows := record[: coder.code(*arguments, record=record)]):
                 yield _Outcomes(scheme, (scheme.bound > 0, number > 0), rows)

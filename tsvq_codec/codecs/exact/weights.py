@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.exact import fit_kernel
-from tsvq_codec.codecs.exact.taps import WEIGHT_UNIT, WIENER_COUNTS, WIENER_TAPS, references
+from tsvq_codec.codecs.exact.taps import WEIGHT_UNIT, WIENER_TAPS, references
 from tsvq_codec.vectors.background import Mask
 from tsvq_codec.vectors.wiener import solve_weights
 from tsvq_codec.wire import Reader, Writer
@@ -15,9 +15,6 @@ _MAX_WEIGHT = 32767
 _NEAREST_TWO = np.array([WEIGHT_UNIT // 2] * 2)  # for too few pixels to pay for more
 _RUNS_A_BATCH = 16  # `covariance` takes whole batches
 
-# Each source is fitted as differences from one tap, so that weights do not depend on the level.
-_BASES = np.array([1, WIENER_COUNTS[0], WIENER_COUNTS[1]], np.int32)[WIENER_TAPS[:, 0]]
-
 
 def write_weights(writer: Writer, weights: Weights) -> None:
     writer.unsigned(len(weights))
@@ -25,12 +22,15 @@ def write_weights(writer: Writer, weights: Weights) -> None:
 
 
 def read_weights(reader: Reader, reference_count: int) -> Weights:
-    count = reader.unsigned(WIENER_COUNTS[reference_count], least=2)
+    count = reader.unsigned(len(WIENER_TAPS[reference_count]), least=2)
     return np.array([reader.signed(-_MAX_WEIGHT, _MAX_WEIGHT) for _ in range(count)])
 
 
 def as_floats(weights: Weights) -> NDArray[np.float32]:
-    return (weights / WEIGHT_UNIT).astype(np.float32)
+    """For the kernel, which takes them eight at a time."""
+    floats = np.zeros(len(weights) + 7 & -8, np.float32)
+    floats[: len(weights)] = weights / WEIGHT_UNIT
+    return floats
 
 
 def fit(
@@ -44,27 +44,24 @@ def fit(
     places = _sample(planes.shape, hidden, numbers, channels)
     if len(places) == 0:
         return _NEAREST_TWO
-    count = WIENER_COUNTS[len(references(numbers[0], channels))]
-    taps = np.append(WIENER_TAPS[:count], np.zeros((1, 3), np.int32), axis=0)
-    bases = np.append(_BASES[:count], _BASES[:1])
+    taps = WIENER_TAPS[len(references(numbers[0], channels))]
+    count, taps = len(taps), np.append(taps, np.zeros((1, 3), np.int32), axis=0)
+    # Each source is fitted as differences from one tap, so that weights do not depend on the level.
+    bases = np.maximum(np.searchsorted(taps[:count, 0], taps[:, 0]), 1).astype(np.int32)
     samples = fit_kernel.gather(planes, places, taps)
-    weights = np.zeros(count)
-    weights[:2] = 0.5
-    for blocks in (samples[: max(len(samples) // 16 * 4, 16)], samples):
-        weights = _refit(blocks, bases, weights, bound)
+    weights = _solve(samples, bases, bound)
     rounded = np.rint(weights * WEIGHT_UNIT).astype(np.int64)
     rounded -= np.bincount(bases[:count], rounded, count).astype(np.int64)
     rounded[1] += WEIGHT_UNIT
     return rounded if np.abs(rounded).max() <= _MAX_WEIGHT else _NEAREST_TWO
 
 
-def _refit(
-    samples: NDArray[np.float32], bases: NDArray[np.int32], weights: NDArray[np.float64], bound: int
+def _solve(
+    samples: NDArray[np.float32], bases: NDArray[np.int32], bound: int
 ) -> NDArray[np.float64]:
-    """One round of reweighted least squares. The last tap is the pixel itself."""
-    count = len(weights)
-    scales = fit_kernel.residual_scales(samples, np.append(weights, -1).astype(np.float32))
-    factors = 1 / np.sqrt(scales + np.float32(0.3 + bound / 2))
+    """Weighted least squares. The last tap is the pixel itself."""
+    count = len(bases) - 1
+    factors = fit_kernel.importance(samples, 0.3 + bound / 2)
     sums = fit_kernel.covariance(samples, bases, factors)
     # Decoded neighbours carry uniform noise of their own. Without a bound: a slight ridge.
     noise = (bound * (bound + 1) / 3 + 1e-3) * np.square(factors).sum(dtype=np.float64)
@@ -89,7 +86,7 @@ def _sample(
     """Places for `gather`, that start at a shown pixel."""
     rows, columns = shape[1:]
     pixels = len(numbers) * rows * columns
-    runs = min(max(pixels // 128, 256), 2048, pixels // 8)
+    runs = min(max(pixels // 256, 192), 1024, pixels // 8)
     if pixels < 1500:
         runs = 0
     choice, y, x = spread(runs, len(numbers), rows, max(columns - 7, 1))
