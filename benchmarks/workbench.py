@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
@@ -28,18 +27,24 @@ class Cost(NamedTuple):
         return f"{self.seconds:8.3f} s {self.cpu_seconds:8.3f} s CPU {self.megabytes:6.0f} MB"
 
 
+# A process inherits its parent's peak memory, so a small one starts and measures the command.
+_METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+
 def run(*command: object) -> Cost:
-    start = time.perf_counter()
     # An installed package has its bytecode, so let Python keep it, for the peers too.
     cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(Path.cwd() / "bytecode")}
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), **cache}
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"failed: {command}")
-    cpu_seconds = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - start, cpu_seconds, usage.ru_maxrss / 1024)
+    figures = subprocess.check_output(
+        [sys.executable, "-S", "-c", _METER, *map(str, command)],
+        env={**os.environ, "PYTHONPATH": str(ROOT), **cache},
+    )
+    return Cost(*map(float, figures.split()))
 
 
 def best_of(rounds: int, *commands: tuple[object, ...]) -> list[Cost]:
