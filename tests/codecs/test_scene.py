@@ -33,7 +33,8 @@ def test_finish_keeps_background_range_and_padding(seed):
     read(data, pixels).finish(rough)
 
     assert np.array_equal(rough, expected)
-    assert pixels.min() <= rough.min() <= rough.max() <= pixels.max()
+    for original, finished in zip(pixels, rough, strict=True):
+        assert original.min() <= finished.min() <= finished.max() <= original.max()
     if padding:
         padded = (pixels >= padding[0]) & (pixels <= padding[1])
         assert np.array_equal((rough >= padding[0]) & (rough <= padding[1]), padded)
@@ -49,7 +50,7 @@ def test_finish_keeps_background_range_and_padding(seed):
     assert scene.value_range == ((values.min(), values.max()) if values.size else None)
 
 
-@pytest.mark.parametrize(("slices", "most_bytes"), [(1, 100), (16, 108)])
+@pytest.mark.parametrize(("slices", "most_bytes"), [(1, 100), (16, 140)])
 def test_a_scan_circle_costs_little(slices, most_bytes):
     pixels = scan((slices, 1, 512, 512))
     pixels[..., outside_circle(512, 512)] = -2000

@@ -16,11 +16,15 @@ class Canvas:
     low: int
     high: int
     padding: tuple | None
+    ranges: list  # each slice's lowest and highest value
     hidden: np.ndarray | None = None
     values: np.ndarray | None = None  # one for each hidden pixel
 
     def finish(self, array):
-        array = np.clip(np.asarray(array, np.int64).reshape(self.shape), self.low, self.high)
+        array = np.asarray(array, np.int64).reshape(self.shape)
+        array = np.array(
+            [np.clip(each, *ends) for each, ends in zip(array, self.ranges, strict=True)]
+        )
         if self.padding:
             first, last = self.padding
             moved = np.where(2 * array <= first + last, first - 1, last + 1)
@@ -33,9 +37,14 @@ class Canvas:
 def read_canvas(fields, shape, dtype):
     dtype = np.dtype(dtype)
     low, high = fields.signed(), fields.signed()
-    padded, form = divmod(fields.unsigned(), 4)
+    flags = fields.unsigned()
+    form, padded, ranged = flags & 3, flags & 4, flags & 8
     padding = (fields.signed(), fields.signed()) if padded else None
-    canvas = Canvas(tuple(shape), dtype, low, high, padding)
+    ranges = [
+        (low + fields.unsigned(), high - fields.unsigned()) if ranged else (low, high)
+        for _ in range(shape[0])
+    ]
+    canvas = Canvas(tuple(shape), dtype, low, high, padding, ranges)
     if form == 0:
         return canvas
     masks = read_masks(fields, shape[0] * shape[1], *shape[2:])

@@ -21,9 +21,10 @@ from tsvq_codec.vectors.background import (
 from tsvq_codec.wire import Reader, Writer
 
 Shape = tuple[int, int, int, int]  # slices, channels, rows, columns
+Range = tuple[int, int]
 Mode = Literal["lossy", "bounded", "lossless"]
 
-_PADDED = 4  # a flag beside the form of the hidden values:
+_PADDED, _RANGED = 4, 8  # flags beside the form of the hidden values:
 _NO_MASK, _ONE_VALUE, _VALUE_A_PLANE, _VALUE_A_PIXEL = range(4)
 
 # A transform codes a constant almost for nothing, so there a mask pays only by sparing it a step
@@ -42,12 +43,15 @@ class Canvas:
     padding: Padding  # given only where it lies inside that range
     hidden: Mask | None  # pixels that are stored here, so that a method need not code them
     hidden_values: tuple[int, ...] | Pixels  # a constant for each plane, or every hidden pixel
+    slice_ranges: tuple[Range, ...] = ()  # where slices do not all reach `low` and `high`
 
     def finish(self, pixels: Pixels) -> None:
         """Make a method's output final, in place: in range, off the padding, background exact."""
         if not pixels.flags.c_contiguous:
             raise ValueError("pixels must be contiguous")
-        background_kernel.finish(pixels.reshape(-1), self.low, self.high, *self.padding or (1, 0))
+        ranges = self.slice_ranges or ((self.low, self.high),)
+        for part, ends in zip(pixels.reshape(len(ranges), -1), ranges, strict=True):
+            background_kernel.finish(part, *ends, *self.padding or (1, 0))
         if self.hidden is None:
             return
         if not isinstance(self.hidden_values, tuple):
@@ -67,8 +71,10 @@ class Canvas:
         else:
             form = _VALUE_A_PIXEL
         writer.signed(self.low, self.high)
-        writer.unsigned(form + _PADDED * bool(self.padding))
+        writer.unsigned(form + _PADDED * bool(self.padding) + _RANGED * bool(self.slice_ranges))
         writer.signed(*self.padding or ())
+        for low, high in self.slice_ranges:
+            writer.unsigned(low - self.low, self.high - high)
         if self.hidden is None:
             return
         write_masks(writer, self.hidden.reshape(-1, *self.shape[2:]))
@@ -86,13 +92,17 @@ class Canvas:
         limits = np.iinfo(dtype)
         low = reader.signed(limits.min, limits.max)
         high = reader.signed(low, limits.max)
-        padded, form = divmod(reader.unsigned(2 * _PADDED - 1), _PADDED)
-        padding = None
-        if padded:
+        flags = reader.unsigned(2 * _RANGED - 1)
+        form, padding = flags % _PADDED, None
+        if flags & _PADDED:
             first = reader.signed(low + 1, high - 1)
             padding = first, reader.signed(first, high - 1)
+        ranges = []
+        for _ in range(shape[0] if flags & _RANGED else 0):
+            least = low + reader.unsigned(high - low)
+            ranges.append((least, high - reader.unsigned(high - least)))
         if form == _NO_MASK:
-            return cls(shape, dtype, low, high, padding, None, ())
+            return cls(shape, dtype, low, high, padding, None, (), tuple(ranges))
         planes = shape[0] * shape[1]
         hidden = read_masks(reader, planes, *shape[2:]).reshape(shape)
         values: tuple[int, ...] | Pixels
@@ -102,7 +112,7 @@ class Canvas:
             values = tuple(reader.signed(limits.min, limits.max) for _ in range(planes))
         else:
             values = _inflate(reader.counted(), int(np.count_nonzero(hidden)), dtype)
-        return cls(shape, dtype, low, high, padding, hidden, values)
+        return cls(shape, dtype, low, high, padding, hidden, values, tuple(ranges))
 
 
 def _inflate(data: memoryview, count: int, dtype: np.dtype[Any]) -> Pixels:
@@ -137,7 +147,7 @@ class Scene:
     pixels: Pixels
     canvas: Canvas
     background: Mask | None  # left out of peak and error; always hidden too
-    value_range: tuple[int, int] | None  # outside the background; None if there is nothing else
+    value_range: Range | None  # outside the background; None if there is nothing else
 
     @classmethod
     def of(cls, pixels: Pixels, padding: Padding, mode: Mode = "lossy") -> "Scene":
@@ -146,14 +156,19 @@ class Scene:
             padding, background = None, None
         else:
             background = find_background(pixels, padding)
-        value_range = extent(pixels, background)
+        extents = _slice_extents(pixels, background)
+        value_range = _union(extents)
         low, high = value_range or (0, 0)
         hidden = _add_flat_areas(pixels, background, (high - low) * _LOSSY_STEP * (mode == "lossy"))
         if hidden is not background:
-            low, high = extent(pixels, hidden) or (0, 0)
+            extents = _slice_extents(pixels, hidden)
+            low, high = _union(extents) or (0, 0)
+        ranges = tuple(each or (low, high) for each in extents)
+        if mode == "lossless" or set(ranges) == {(low, high)}:
+            ranges = ()
         inner = padding if padding and low < padding[0] <= padding[1] < high else None
         values = () if hidden is None else _hidden_values(pixels, hidden)
-        canvas = Canvas(pixels.shape, pixels.dtype, low, high, inner, hidden, values)
+        canvas = Canvas(pixels.shape, pixels.dtype, low, high, inner, hidden, values, ranges)
         return cls(pixels, canvas, background, value_range)
 
     def errors(self, decoded: Pixels) -> SliceErrors:
@@ -166,6 +181,15 @@ class Scene:
         if self.background is not None:
             samples -= [np.count_nonzero(mask) for mask in self.background]
         return SliceErrors(squared, samples, largest)
+
+
+def _slice_extents(pixels: Pixels, mask: Mask | None) -> list[Range | None]:
+    return [extent(each, None if mask is None else mask[n]) for n, each in enumerate(pixels)]
+
+
+def _union(extents: list[Range | None]) -> Range | None:
+    ends = [end for each in extents for end in each or ()]
+    return (min(ends), max(ends)) if ends else None
 
 
 def _add_flat_areas(pixels: Pixels, background: Mask | None, least_step: float) -> Mask | None:
