@@ -62,28 +62,23 @@ def _along_diagonal(
 
 
 def importance(samples: cython.const[cython.float][:, :, ::1], least: cython.float) -> np.ndarray:
-    """Each sample's factor in the fit: the local size of a plain residual, to the power -3/4.
-
-    The residual is the last tap less the mean of the first two.
-    """
+    """Each sample's factor in the fit: the mean slope around its run, to the power -3/4."""
     factors = np.empty((samples.shape[0], BLOCK), np.float32)
     view: cython.float[:, ::1] = factors
-    sizes = cython.declare(cython.float[8])
-    half: cython.float = 0.5
     run: cython.Py_ssize_t
     j: cython.Py_ssize_t
     with cython.nogil:
         for run in range(samples.shape[0] * BLOCK // 8):
-            taps = cython.address(samples[run * 8 // BLOCK, 0, run * 8 % BLOCK])
-            pixels = taps + (samples.shape[1] - 1) * BLOCK
-            mean: cython.float = 0
+            north = cython.address(samples[run * 8 // BLOCK, 0, run * 8 % BLOCK])
+            west, north_west, two_north = north + BLOCK, north + 2 * BLOCK, north + 4 * BLOCK
+            pixels = north + (samples.shape[1] - 1) * BLOCK
+            slope: cython.float = 0
             for j in range(8):
-                sizes[j] = fabsf(pixels[j] - (taps[j] + taps[BLOCK + j]) * half)
-                mean += sizes[j] / 8
-            out = cython.address(view[0, 0]) + 8 * run
+                slope += fabsf(north[j] - north_west[j]) + fabsf(north[j] - two_north[j])
+                slope += fabsf(pixels[j] - north[j]) + fabsf(pixels[j] - west[j])
+            slope = slope / 8 + least
             for j in range(8):
-                scale: cython.float = sqrtf(mean * mean + sizes[j] * sizes[j] / 8) + least
-                out[j] = 1 / sqrtf(scale * sqrtf(scale))
+                view[run * 8 // BLOCK, run * 8 % BLOCK + j] = 1 / sqrtf(slope * sqrtf(slope))
     return factors
 
 

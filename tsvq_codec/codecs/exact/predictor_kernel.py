@@ -20,7 +20,7 @@ Index = cython.typedef(cython.Py_ssize_t)
 
 MARGIN = cython.declare(Index, 5)  # lanes: no tap reaches further past a side
 BEFORE = cython.declare(Index, 12)  # diagonals that taps reach, before the first
-AFTER = 6  # and after the last
+AFTER = 3  # and after the last
 
 
 def _aligned_zeros(*shape: int) -> np.ndarray:

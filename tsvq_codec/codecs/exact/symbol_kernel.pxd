@@ -7,7 +7,7 @@ from tsvq_codec.entropy.rans_kernel cimport Decoder, Tables
 cdef class Symbols:
     cdef Tables _tables
     cdef const uint32_t[::1] _entry_view
-    cdef int32_t _top, _bound, _escape_width, _far
+    cdef int32_t _top, _bound, _last_point, _escape_width, _far
     cdef uint32_t _entries[PITCH]
     cdef int32_t _chosen[PITCH]
     cdef int32_t _symbols[PITCH]

@@ -21,7 +21,8 @@ class Symbols:
     def __init__(self, scheme: object, coding: object) -> None:
         self._tables, self._entry_view = coding.tables, coding.entries
         self._top, self._bound = scheme.top, scheme.bound
-        self._escape_width = ((scheme.top + 3 * scheme.bound) // scheme.step).bit_length()
+        last_point = (scheme.top + 3 * scheme.bound) // scheme.step
+        self._last_point, self._escape_width = last_point, last_point.bit_length()
         self._far = NEARNESS_CELLS - 1 if scheme.clipped else 0
 
     @cython.cfunc
@@ -43,10 +44,12 @@ class Symbols:
         """Replace the numbers of lattice points by their values."""
         step: int32_t = 2 * self._bound + 1
         top: int32_t = self._top
+        beyond: int32_t = self._last_point + 1  # damaged data must not overflow the product
         zero: int32_t = 0
         j: Index
         for j in range(lanes.start, lanes.start + 16 * lanes.blocks):
-            lanes.values[j] = min(max(lanes.origins[j] + step * lanes.values[j], zero), top)
+            value: int32_t = lanes.origins[j] + step * min(lanes.values[j], beyond)
+            lanes.values[j] = min(max(value, zero), top)
 
     @cython.cfunc
     @cython.inline

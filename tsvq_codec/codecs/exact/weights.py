@@ -61,7 +61,7 @@ def _solve(
 ) -> NDArray[np.float64]:
     """Weighted least squares. The last tap is the pixel itself."""
     count = len(bases) - 1
-    factors = fit_kernel.importance(samples, 0.3 + bound / 2)
+    factors = fit_kernel.importance(samples, 1 + bound)
     sums = fit_kernel.covariance(samples, bases, factors)
     # Decoded neighbours carry uniform noise of their own. Without a bound: a slight ridge.
     noise = (bound * (bound + 1) / 3 + 1e-3) * np.square(factors).sum(dtype=np.float64)
