@@ -44,7 +44,7 @@ class MaskCoder:
     def code(
         self,
         plane: uint8_t[:, ::1],
-        before: cython.const[uint8_t][:, ::1],
+        before: cython.const[uint8_t][:, :],
         rows: cython.Py_ssize_t,
         columns: cython.Py_ssize_t,
     ) -> None:

@@ -15,11 +15,11 @@ _EMPTY, _REPEATED, _CODED = 0, 1, 2
 def write_masks(writer: Writer, masks: NDArray[np.bool_]) -> None:
     """Write planes x rows x columns, whose shape the reader must know."""
     coder, kinds = MaskCoder(None), []
-    before = np.zeros(masks.shape[1:], np.uint8)
+    before = _blank(*masks.shape[1:])
     for plane in masks.view(np.uint8):
         if not plane.view(bool).any():
             kinds.append(_EMPTY)
-        elif np.array_equal(plane, before):
+        elif kinds and np.array_equal(plane, before):
             kinds.append(_REPEATED)
         else:
             top_half, left_half = symmetric(plane)
@@ -39,7 +39,7 @@ def read_masks(reader: Reader, planes: int, rows: int, columns: int) -> NDArray[
     decoder = rans_kernel.Decoder(reader.counted())
     coder = MaskCoder(decoder)
     masks = np.zeros((planes, rows, columns), np.uint8)
-    before = np.zeros((rows, columns), np.uint8)
+    before = _blank(rows, columns)
     for kind, plane in zip(kinds, masks, strict=False):
         if kind == _REPEATED:
             plane[:] = before
@@ -48,6 +48,11 @@ def read_masks(reader: Reader, planes: int, rows: int, columns: int) -> NDArray[
         before = plane
     decoder.finish()
     return masks.view(bool)
+
+
+def _blank(rows: int, columns: int) -> NDArray[np.uint8]:
+    """What stands before the first plane. It takes the memory of one row."""
+    return np.broadcast_to(np.zeros(columns, np.uint8), (rows, columns))
 
 
 def _coded_shape(kind: int, rows: int, columns: int) -> tuple[int, int]:
