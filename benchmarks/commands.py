@@ -99,7 +99,7 @@ def time_commands(inputs: list[str]) -> None:
         command("decode -qf series.tsvq -o series.out")
     command("prune -q pixels.model --rate 1 -o pruned.model")
     command("compare series series.tsvq")
-    command("evaluate -q series")
+    command("evaluate series")
 
 
 if __name__ == "__main__":

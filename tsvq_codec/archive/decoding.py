@@ -116,8 +116,10 @@ def _restore(
     sizes, in_folder = [], place("").is_dir()
 
     def sink(piece: Piece, parts: list[Bytes]) -> None:
-        # "x" catches two names that a file system takes for one.
-        with place(piece.name.path).open("xb" if in_folder and not piece.number else "ab") as file:
+        # "x" catches two names that a file system takes for one; "r+" makes no draft anew once a
+        # signal has removed it.
+        with place(piece.name.path).open("xb" if in_folder and not piece.number else "r+b") as file:
+            file.seek(0, os.SEEK_END)
             file.writelines(parts)
         sizes.append(sum(map(len, parts)))
 

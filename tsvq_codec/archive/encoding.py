@@ -95,7 +95,7 @@ def encode_one(
         attributes = Attributes.like(source, [*tree.folders, *tree.files])
         share = 0.6 if options.verify else 1.0
         with new_file(output, attributes, options.force) as draft:
-            with draft.open("wb") as file:
+            with draft.open("r+b") as file:
                 packer = Packer(file, FOLDER if source.is_folder else FILE, options, embed)
                 packer.write(surveys, tree.folders, referenced, lambda done: progress(share * done))
             report = _read_back(draft, options, lambda done: progress(share + (1 - share) * done))

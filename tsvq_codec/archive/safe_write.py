@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import stat
 import sys
@@ -15,8 +16,8 @@ from tsvq_codec.errors import InputError
 from tsvq_codec.images.source import Source, StrPath
 
 STANDARD_STREAM = Path("-")
-# Links to open descriptors, which are streams even where the shell has sent them to a file.
-_OPEN_STREAMS = tuple(map(Path, ("/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd")))
+# Names of open descriptors, which are streams even where the shell has sent them to a file.
+_OPEN_STREAM = re.compile(r"-|/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
 
 
@@ -61,10 +62,10 @@ class Attributes:
 
 def is_stream(path: Path) -> bool:
     """Standard output, a pipe or a device: to be written to, and never replaced."""
-    if path in _OPEN_STREAMS or path.parent in _OPEN_STREAMS:
+    if _OPEN_STREAM.fullmatch(str(path)):
         return True
     try:
-        mode = 0 if path == STANDARD_STREAM else path.stat().st_mode
+        mode = path.stat().st_mode
     except OSError:
         return False
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISBLK(mode))
@@ -76,11 +77,11 @@ def already_exists(path: Path) -> InputError:
 
 def check_free(path: Path, force: bool) -> None:
     """Fail before the work is done, where `new_file` would fail after."""
-    if is_stream(path):
+    if not os.path.lexists(path) or is_stream(path):
         return
     if path.is_dir() or path.is_block_device():
         raise InputError(f"{path} already exists, and is not a file")
-    if os.path.lexists(path) and not force:
+    if not force:
         raise already_exists(path)
 
 

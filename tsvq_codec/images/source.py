@@ -36,6 +36,8 @@ class Source:
     def read(self, start: int, count: int) -> bytes:
         """Up to `count` bytes, fewer only at the end of the file."""
         count = max(0, min(count, self.size - start))
+        if not count:
+            return b""
         # O_NONBLOCK, lest a pipe that has taken the file's place block the run for ever.
         descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
         try:
