@@ -6,11 +6,39 @@ in batches of 256, which stay in the cache, and sum in eight lanes, which the co
 """
 
 import cython
-from cython.cimports.libc.math import pow
+from cython.cimports.libc.math import pow, powf, sqrtf
 from cython.cimports.libc.stdint import int32_t, uint8_t
 from cython.cimports.libc.string import memcpy, memset
 
 MAX_LENGTH = 256  # of a vector; the size of the arrays in the .pxd file
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _sum(values: cython.p_float, count: cython.Py_ssize_t) -> cython.double:
+    total: cython.double = 0
+    i: cython.Py_ssize_t
+    for i in range(count):
+        total += values[i]
+    return total
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _to_weights(
+    squares: cython.p_float, count: cython.Py_ssize_t, scale: cython.float, power: cython.float
+) -> cython.void:
+    """Scaled squared distances become distances to the power less 2."""
+    least: cython.float = 1e-6
+    i: cython.Py_ssize_t
+    if power == 1:  # the usual choice after 2, which the compiler vectorises
+        for i in range(count):
+            squares[i] = cython.cast(cython.float, 1) / sqrtf(squares[i] * scale + least)
+    else:
+        for i in range(count):
+            squares[i] = powf(squares[i] * scale + least, power / 2 - 1)
 
 
 @cython.cclass
@@ -101,19 +129,19 @@ class Cells:
         """Move a codeword to less distortion by reweighted means, damped above power 2."""
         at: cython.Py_ssize_t
         i: cython.Py_ssize_t
-        for _ in range(steps if self._power != 2 else 0):
-            # Distances are relative to a typical one, which keeps the weights within float32.
-            unit: cython.double = self._distortion(start, end, word) / (end - start)
-            if not unit:
-                return
-            unit = pow(unit, 2 / self._power)
+        if self._power == 2:
+            return
+        # Squared distances are relative to their mean, which keeps the weights within float32.
+        unit: cython.double = 0
+        for at in range(start, end, 256):
+            unit += _sum(self._batch, self._squared_distances(at, end, word)) / (end - start)
+        for _ in range(steps if unit > 1e-30 else 0):
             memset(self._sums, 0, 8 * self._k)
             total: cython.double = 0
             for at in range(start, end, 256):
                 count: cython.Py_ssize_t = self._squared_distances(at, end, word)
-                for i in range(count):
-                    self._batch[i] = pow(self._batch[i] / unit + 1e-6, self._power / 2 - 1)
-                    total += self._batch[i]
+                _to_weights(self._batch, count, 1 / unit, self._power)
+                total += _sum(self._batch, count)
                 self._accumulate(at, count, word)
             moved: cython.double = 0
             for i in range(self._k):

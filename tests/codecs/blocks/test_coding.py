@@ -118,6 +118,13 @@ def test_values_far_outside_the_training_range_come_back_close(vectors, trained)
     assert error_of(encode(Scene.of(noise, None), model)) < 2 * usual
 
 
+def test_an_image_of_far_less_range_is_not_swamped(trained):
+    scene = Scene.of(scan((1, 1, 64, 64)) // 20, None)
+    model, span = trained("pixels", rate=0.5), scene.canvas.high - scene.canvas.low
+    psnr = 10 * np.log10(span**2 / error_of(encode(scene, model)))
+    assert psnr > model.facts["psnr"] - 12
+
+
 def test_the_size_curve_predicts_the_whole_tree(trained):
     scene, model = Scene.of(scan((2, 1, 300, 300)), None), trained()
     errors, sizes = zip(*encoder.size_curve(scene, model, "entropy"), strict=True)

@@ -17,6 +17,7 @@ Integers = NDArray[np.int32]
 
 MAX_WEIGHT_SUM = 32767  # of one pixel's absolute weights, so that a prediction fits 32 bits
 MAX_CODEWORD = 1 << 22  # the size of a prediction, with room to spare
+_NARROW = 3  # times less range than in training
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Codebook:
     # Splits, then the expected depth and mean squared error that they gave, for some subtrees.
     # Below the full tree, closed-loop residuals are larger than those that the nodes counted.
     curve: Reals
+    peak: int = 0  # the usual range of the training images
 
     @classmethod
     def of(cls, model: Model) -> "Codebook":
@@ -63,12 +65,13 @@ class Codebook:
             "curve": self.curve,
         }
         facts = facts | {
+            "peak": self.peak,
             "block": list(self.block),
             "leaves": len(tree.leaves),
             "depth": int(tree.depths.max()),
             "bits_per_pixel": depth / self.k,
             "entropy_bpp": tree.entropy / self.k,
-            "psnr": 10 * np.log10(max(facts["peak"], 1) ** 2 / error) if error else None,
+            "psnr": 10 * np.log10(max(self.peak, 1) ** 2 / error) if error else None,
         }
         kind = "residuals" if len(self.weights) else "pixels"
         return Model.build(kind, {name: a for name, a in arrays.items() if a.size}, facts)
@@ -97,6 +100,11 @@ class Codebook:
     def setting(self, splits: int) -> Setting:
         """A subtree, with escapes to suit its usual error."""
         return Setting.for_error(splits, self.expected(splits)[1])
+
+    def as_trained(self, span: int) -> Setting:
+        """The whole tree. The usual error would swamp a far narrower image, so that gets less."""
+        whole, narrowing = self.setting(len(self.tree.splits)), _NARROW * span / max(self.peak, 1)
+        return Setting(whole.splits, whole.escape_scale * min(narrowing, 1))
 
     def children(self, splits: int) -> Nodes:
         """`Tree.children` of a subtree."""
@@ -148,4 +156,6 @@ def _parse(model: Model) -> Codebook:
     tree = Tree(splits, nearer_child_planes(codewords), codewords, counts, distortions)
     if len(splits) >= MAX_TREE_LEAVES or tree.depths.max() > MAX_TREE_DEPTH:
         raise LimitError(f"a tree may have {MAX_TREE_LEAVES} leaves and depth {MAX_TREE_DEPTH}")
-    return Codebook((height, width), weights, tree, curve)
+    peak = model.facts.get("peak")
+    peak = peak if isinstance(peak, int) and 0 <= peak < 65536 else 0
+    return Codebook((height, width), weights, tree, curve, peak)

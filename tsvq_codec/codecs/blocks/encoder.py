@@ -66,7 +66,7 @@ def encode(scene: Scene, model: Model, goal: Goal, paths: str, threads: int) -> 
         return coded if coded and (most_bytes is None or len(coded.data) <= most_bytes) else None
     if most_bytes is not None:
         return _meet(trials, Limit(most_bytes, on_bytes=True))
-    return trials.code(trials.book.setting(len(trials.book.tree.splits)))
+    return trials.code(trials.book.as_trained(scene.canvas.high - scene.canvas.low))
 
 
 def size_curve(scene: Scene, model: Model, paths: str) -> list[tuple[float, float]]:

@@ -12,7 +12,7 @@ from tsvq_codec.codecs.blocks.planes import Levels, quantize
 from tsvq_codec.codecs.blocks.predictor import fit_predictor
 from tsvq_codec.codecs.blocks.tiles import Tile, sample_tiles
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
-from tsvq_codec.errors import FormatError, InputError
+from tsvq_codec.errors import InputError
 from tsvq_codec.limits import MAX_TREE_LEAVES
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
@@ -69,21 +69,19 @@ def train(groups: Sequence[TrainingGroup], training: Training) -> Model:
     book = replace(book, tree=replace(tree, counts=tree.totals(leaf_counts)))
     facts = {
         "rate": training.rate,
-        "peak": int(np.median([tile.peak for tile in tiles])),
         "training_vectors": len(coded.vectors),
         "nearest_distortion": nearest_distortion(tree.codewords[tree.leaves], coded.vectors),
         "distortion_power": training.distortion_power,
         "pruned": training.prune,
         "seed": training.seed,
     }
-    return replace(book, curve=_curve(book, coded, tiles, training.threads)).to_model(facts)
+    curve = _curve(book, coded, tiles, training.threads)
+    return replace(book, curve=curve, peak=_usual_peak(tiles)).to_model(facts)
 
 
 def prune_model(model: Model, rate: float) -> Model:
     """The largest nested subtree within `rate` bits a pixel, as expected depth."""
     book = Codebook.of(model)
-    if not isinstance(model.facts.get("peak"), int):
-        raise FormatError("damaged model: its description has no peak")
     depths, errors = book.expected(np.arange(len(book.tree.splits) + 1, dtype=np.int32))
     if depths[-1] <= rate * book.k:
         return model
@@ -92,6 +90,12 @@ def prune_model(model: Model, rate: float) -> Model:
     curve = np.vstack([book.curve[book.curve[:, 0] < splits], point])
     book = replace(book, tree=book.tree.first(splits), curve=curve)
     return book.to_model(model.facts | {"rate": rate, "pruned": True, "nearest_distortion": None})
+
+
+def _usual_peak(tiles: Sequence[Tile]) -> int:
+    """A root mean square, since the widest images have most of the error."""
+    squares = [tile.peak**2 for tile in tiles]
+    return round(math.sqrt(np.average(squares, weights=[tile.grid.count for tile in tiles])))
 
 
 def _lossless_codebook(block: tuple[int, int], weights: Integers) -> Codebook:
