@@ -5,9 +5,11 @@ cdef class Tables:
     cdef readonly int bits
     cdef readonly Py_ssize_t count
     cdef readonly object offsets, intervals
-    cdef object _symbol_array
+    cdef object _arrays
+    cdef int _shift
     cdef const uint16_t *_symbols
     cdef const uint32_t *_intervals
+    cdef const uint32_t *_ranges  # each symbol's start and length
 
 
 cdef class Decoder:

@@ -1,4 +1,6 @@
 # mypy: ignore-errors
+# distutils: extra_compile_args = -fno-tree-slp-vectorize
+# (Packing the four states into a vector at each call would only delay the next one.)
 """The one entropy coder: rANS with four interleaved states.
 
 A symbol is coded as its *interval* of the 65,536 slots, packed as ``start << 16 | length - 1``.
@@ -14,6 +16,8 @@ from tsvq_codec.errors import FormatError
 
 LOWEST_STATE = cython.declare(uint64_t, 1 << 24)
 STATE_BYTES = cython.declare(cython.Py_ssize_t, 5)
+BATCH = cython.declare(cython.Py_ssize_t, 256)  # symbols between two checks for the stream's end
+Bytes = cython.typedef(cython.pointer[cython.const[uint8_t]])
 
 
 @cython.final
@@ -41,10 +45,14 @@ class Tables:
         starts = (np.cumsum(lengths) - lengths) & 0xFFFF
         self.bits, self.count, self.offsets = bits, len(sizes), offsets.astype(np.int32)
         self.intervals = (starts << 16 | lengths - 1).astype(np.uint32)
-        self._symbol_array = np.repeat(np.arange(len(lengths), dtype=np.uint16), frequencies)
-        symbols: uint16_t[::1] = self._symbol_array
+        # A search starts at the first symbol of a span of slots. Few spans keep it in the cache.
+        self._shift = 16 - min(bits, max(8, int(sizes.max()).bit_length() + 2))
+        spans = np.diff(-(-np.cumsum(lengths) >> self._shift), prepend=0)
+        symbols: uint16_t[::1] = np.repeat(np.arange(len(lengths), dtype=np.uint16), spans)
+        ranges: uint32_t[:, ::1] = np.column_stack([starts, lengths]).astype(np.uint32)
         intervals: uint32_t[::1] = self.intervals
-        self._symbols, self._intervals = cython.address(symbols[0]), cython.address(intervals[0])
+        self._arrays, self._intervals = (symbols, ranges), cython.address(intervals[0])
+        self._symbols, self._ranges = cython.address(symbols[0]), cython.address(ranges[0, 0])
 
 
 def encode(intervals: cython.const[uint32_t][::1]) -> bytes:
@@ -82,19 +90,40 @@ def encode(intervals: cython.const[uint32_t][::1]) -> bytes:
 @cython.nogil
 @cython.exceptval(check=False)
 def _step(
-    state: uint64_t,
-    interval: uint32_t,
-    data: cython.pointer[cython.const[uint8_t]],
-    position: cython.pointer[cython.Py_ssize_t],
-    size: cython.Py_ssize_t,
+    high: uint64_t, length: uint64_t, place: uint64_t, cursor: cython.pointer[Bytes]
 ) -> uint64_t:
-    """Take an interval out of a state and refill it, without a branch or a read past the end."""
-    state = ((interval & 0xFFFF) + 1) * (state >> 16) + (state & 0xFFFF) - (interval >> 16)
-    data += min(position[0], size - 2)
-    word: uint64_t = data[0] | data[1] << 8
-    low: uint64_t = state < 1 << 24
-    position[0] += 2 * low
-    return state << 16 * low | word & -low
+    """A state after an interval is taken out of it, refilled without a branch."""
+    state: uint64_t = length * high + place
+    low: uint64_t = -cython.cast(uint64_t, state < 1 << 24)
+    word: uint64_t = cursor[0][0] | cursor[0][1] << 8
+    cursor[0] -= 2 * low
+    return state << (16 & low) | word & low
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _symbol(
+    state: uint64_t,
+    firsts: cython.pointer[cython.const[uint16_t]],
+    shift: cython.int,
+    ranges: cython.pointer[cython.const[uint32_t]],
+    table: uint32_t,
+    floor: int64_t,
+    out: cython.pointer[int32_t],
+    cursor: cython.pointer[Bytes],
+) -> uint64_t:
+    slot: uint32_t = state & 0xFFFF
+    symbol: int64_t = firsts[(table << 16 | slot) >> shift]
+    while slot - ranges[2 * symbol] >= ranges[2 * symbol + 1]:
+        symbol += 1
+    place: uint32_t = slot - ranges[2 * symbol]
+    length: uint32_t = ranges[2 * symbol + 1]
+    if floor >= 0 and symbol <= floor:
+        place, length = slot, ranges[2 * floor] + ranges[2 * floor + 1]
+    out[0] = symbol
+    return _step(state >> 16, length, place, cursor)
 
 
 @cython.cfunc
@@ -102,7 +131,7 @@ def _step(
 @cython.nogil
 @cython.exceptval(check=False)
 def _symbols(
-    decoder: Decoder,
+    decoder: "Decoder",
     tables: Tables,
     chosen: cython.pointer[cython.const[int32_t]],
     floored: cython.bint,
@@ -114,22 +143,34 @@ def _symbols(
     b: uint64_t = decoder._states[1]
     c: uint64_t = decoder._states[2]
     d: uint64_t = decoder._states[3]
-    position: cython.Py_ssize_t = decoder._position
-    size: cython.Py_ssize_t = decoder._size
-    data: cython.pointer[cython.const[uint8_t]] = decoder._bytes
-    lookup: cython.pointer[cython.const[uint16_t]] = tables._symbols
-    intervals: cython.pointer[cython.const[uint32_t]] = tables._intervals
-    shift: cython.int = 16 - tables.bits
-    index: cython.Py_ssize_t
-    for index in range(count):
-        symbol: int32_t = lookup[(cython.cast(uint64_t, chosen[index]) << 16 | a & 0xFFFF) >> shift]
-        out[index] = symbol
-        interval: uint32_t = intervals[symbol]
-        if floored and symbol <= floors[index]:
-            interval = (intervals[floors[index]] >> 16) + (intervals[floors[index]] & 0xFFFF)
-        a, b, c, d = b, c, d, _step(a, interval, data, cython.address(position), size)
+    firsts: cython.pointer[cython.const[uint16_t]] = tables._symbols
+    ranges: cython.pointer[cython.const[uint32_t]] = tables._ranges
+    shift: cython.int = tables._shift
+    index: cython.Py_ssize_t = 0
+    while index < count:
+        start: Bytes = decoder._bytes + min(decoder._position, decoder._size)
+        cursor: Bytes = start
+        end: cython.Py_ssize_t = min(index + BATCH, count)
+        while index < end:
+            floor: int64_t = floors[index] if floored else -1
+            a, b, c, d = (
+                b,
+                c,
+                d,
+                _symbol(
+                    a,
+                    firsts,
+                    shift,
+                    ranges,
+                    chosen[index],
+                    floor,
+                    out + index,
+                    cython.address(cursor),
+                ),
+            )
+            index += 1
+        decoder._position += cursor - start
     decoder._states[0], decoder._states[1], decoder._states[2], decoder._states[3] = a, b, c, d
-    decoder._position = position
 
 
 @cython.final
@@ -140,7 +181,8 @@ class Decoder:
     def __init__(self, data: cython.const[uint8_t][::1]) -> None:
         if data.shape[0] < 4 * STATE_BYTES:
             raise FormatError("truncated: a coded stream ends early")
-        self._data, self._bytes, self._size = data, cython.address(data[0]), data.shape[0]
+        self._data, self._size = b"".join([data, bytes(2 * BATCH)]), data.shape[0]
+        self._bytes = cython.address(self._data[0])
         self._position = 4 * STATE_BYTES
         index: cython.Py_ssize_t
         for index in range(4 * STATE_BYTES - 1, -1, -1):
@@ -203,9 +245,11 @@ class Decoder:
     @cython.exceptval(check=False)
     def advance(self, interval: uint32_t) -> cython.void:
         states: cython.pointer[uint64_t] = self._states
-        state: uint64_t = _step(
-            states[0], interval, self._bytes, cython.address(self._position), self._size
-        )
+        start: Bytes = self._bytes + min(self._position, self._size)
+        cursor: Bytes = start
+        state: uint64_t = states[0] - (interval >> 16)
+        state = _step(state >> 16, (interval & 0xFFFF) + 1, state & 0xFFFF, cython.address(cursor))
+        self._position += cursor - start
         states[0], states[1], states[2], states[3] = states[1], states[2], states[3], state
 
     @cython.cfunc

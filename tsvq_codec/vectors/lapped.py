@@ -30,9 +30,17 @@ def lapped_bases(lapping: Reals) -> tuple[Reals, Reals]:
     first. Synthesis functions have unit norm, so an error costs the same in every coefficient.
     """
     analysis = _functions(lapping)
-    synthesis = _functions(np.linalg.inv(lapping).swapaxes(-1, -2))
+    synthesis = _functions(np.asarray(np.linalg.inv(lapping), np.float64).swapaxes(-1, -2))
     norms = np.linalg.norm(synthesis, axis=-1, keepdims=True)
     return analysis * norms, synthesis / norms
+
+
+def folded(analysis: Reals, synthesis: Reals) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The square matrices that `lapped_kernel` takes for these functions."""
+    size = len(analysis)
+    near, far = synthesis[:, size : size + size // 2], synthesis[:, : size + size // 2 - 1 : -1]
+    pairs = np.stack([near + far, near - far], axis=-1).reshape(size, size) / 2
+    return analysis[:, :size].T.astype(np.float32, order="C"), pairs.astype(np.float32)
 
 
 def _functions(lapping: Reals) -> Reals:

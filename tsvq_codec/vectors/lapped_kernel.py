@@ -3,8 +3,8 @@
 # (GCC vectorises a loop of 16 only if it has not unrolled it first.)
 """The lapped transform, and transforms across planes, as sums of whole rows.
 
-Coefficients lie band by band: ``bands[u * size + v, block]``, with blocks in raster order. Each band
-must have `CHUNK` spare numbers after its last block.
+Coefficients lie band by band: ``bands[u * size + v, block]``, with blocks in raster order. Each
+band must have `CHUNK` spare numbers after its last block.
 """
 
 import cython
@@ -14,6 +14,8 @@ from cython.cimports.libc.string import memcpy
 
 sample = cython.fused_type(uint8_t, int8_t, uint16_t, int16_t)
 Floats = cython.typedef(cython.pointer[cython.float])
+Weights = cython.typedef(cython.pointer[cython.const[cython.float]])
+Words = cython.typedef(cython.pointer[uint16_t])
 Index = cython.typedef(cython.Py_ssize_t)
 
 CHUNK = 16
@@ -23,7 +25,7 @@ CHUNK = 16
 @cython.nogil
 @cython.exceptval(check=False)
 def _mix(
-    matrix: cython.pointer[cython.const[cython.float]],
+    matrix: Weights,
     inputs: Index,
     outputs: Index,
     sources: cython.pointer[Floats],
@@ -45,19 +47,110 @@ def _mix(
         for first in range(0, outputs, 4):
             for j in range(4):
                 for x in range(16):
-                    sums[16 * j + x] = 0
-            for i in range(inputs):
+                    sums[16 * j + x] = matrix[first + j] * sources[0][start + x]
+            for i in range(1, inputs):
                 source: Floats = sources[i] + start
                 for j in range(4):
                     weight: cython.float = matrix[i * outputs + first + j]
                     for x in range(16):
                         sums[16 * j + x] += weight * source[x]
             for j in range(4):
-                row: Floats = target + (first + j) * pitch + start
-                if start + 16 <= length:
-                    memcpy(row, sums + 16 * j, 64)
-                else:
-                    memcpy(row, sums + 16 * j, 4 * (length - start))
+                _store(target + (first + j) * pitch + start, sums + 16 * j, length - start)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _pairs(
+    matrix: Weights,
+    size: Index,
+    sources: cython.pointer[Floats],
+    turn: cython.float,
+    unfold: cython.bint,
+    target: Floats,
+    pitch: Index,
+    length: Index,
+) -> cython.void:
+    """`_mix` for symmetric functions, at half the work: sources 2i and 2i + 1 are a pair.
+
+    Even outputs take a pair's sum and odd ones its difference; the second of an odd pair is first
+    multiplied by `turn`. To `unfold`, outputs 2j and 2j + 1 become rows j and size - 1 - j, as
+    their sum and their difference.
+    """
+    sums = cython.declare(cython.float[64])
+    start: Index
+    first: Index
+    i: Index
+    j: Index
+    x: Index
+    for start in range(0, length, 16):
+        for first in range(0, size, 4):
+            for x in range(16):
+                a: cython.float = sources[0][start + x]
+                b: cython.float = sources[1][start + x]
+                for j in range(4):
+                    sums[16 * j + x] = matrix[first + j] * (a - b if j & 1 else a + b)
+            sign: cython.float = 1
+            for i in range(1, size):
+                sign *= turn
+                for x in range(16):
+                    a, b = sources[2 * i][start + x], sources[2 * i + 1][start + x] * sign
+                    for j in range(4):
+                        sums[16 * j + x] += matrix[i * size + first + j] * (
+                            a - b if j & 1 else a + b
+                        )
+            for x in range(16 if unfold else 0):
+                for j in range(0, 64, 32):
+                    a, b = sums[j + x], sums[j + 16 + x]
+                    sums[j + x], sums[j + 16 + x] = a + b, a - b
+            for j in range(4):
+                i = first + j
+                if unfold:
+                    i = size - 1 - (i >> 1) if j & 1 else i >> 1
+                _store(target + i * pitch + start, sums + 16 * j, length - start)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _analyze_rows(
+    matrix: Weights,
+    size: Index,
+    sources: cython.pointer[Floats],
+    target: Floats,
+    pitch: Index,
+    length: Index,
+) -> cython.void:
+    _pairs(matrix, size, sources, 1, False, target, pitch, length)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _synthesize_rows(
+    matrix: Weights,
+    size: Index,
+    sources: cython.pointer[Floats],
+    turn: cython.float,
+    target: Floats,
+    pitch: Index,
+    length: Index,
+) -> cython.void:
+    _pairs(matrix, size, sources, turn, True, target, pitch, length)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _store(row: Floats, values: Floats, room: Index) -> cython.void:
+    x: Index
+    if room >= 16:
+        for x in range(16):
+            row[x] = values[x]
+    else:
+        memcpy(row, values, 4 * room)
 
 
 @cython.cfunc
@@ -77,103 +170,161 @@ def analyze(
     first_row: Index,
     end_row: Index,
 ) -> None:
-    """Transform these rows of blocks. `matrix` is 2 size x size, from samples to frequencies."""
+    """Transform these rows of blocks. `matrix` is half of each function: samples x frequencies."""
     size: Index = matrix.shape[1]
+    half: Index = size // 2
+    columns: Index = pixels.shape[1]
     down: Index = (pixels.shape[0] + size - 1) // size
-    across: Index = (pixels.shape[1] + size - 1) // size
-    width: Index = size * (across + 1)  # a row is kept phase by phase, with half a block each side
-    pitch: Index = (width + 31) // 32 * 32 + 16
-    columns: int32_t[::1] = np.empty(width, np.int32)
-    rows: cython.float[:, ::1] = np.zeros((3 * size, pitch), np.float32)
-    weights = cython.declare(
-        cython.pointer[cython.const[cython.float]], cython.address(matrix[0, 0])
-    )
+    across: Index = (columns + size - 1) // size
+    line: Index = across + 8 & ~7  # a row is kept phase by phase, with half a block on each side
+    width: Index = size * line
+    rows: cython.float[:, ::1] = np.zeros((3 * size, width + 16), np.float32)
+    spare: uint16_t[:, ::1] = np.zeros((2, width), np.uint16)
+    offset: int32_t = 32768 if sample is int8_t or sample is int16_t else 0
+    weights: Weights = cython.address(matrix[0, 0])
     sources = cython.declare(Floats[64])
     block_row: Index
     u: Index
     i: Index
     x: Index
     with cython.nogil:
-        for i in range(size):
-            for x in range(across + 1):
-                columns[i * (across + 1) + x] = _inside(
-                    x * size + i - size // 2, across * size, pixels.shape[1]
-                )
         for block_row in range(first_row, end_row):
             for i in range(2 * size):
                 y: Index = block_row * size + i
                 row: Floats = cython.address(rows[y % (2 * size), 0])
-                sources[i] = row
-                if i >= size or block_row == first_row:
-                    y = _inside(y - size // 2, down * size, pixels.shape[0])
-                    for x in range(width):
-                        row[x] = pixels[y, columns[x]]
-            _mix(weights, 2 * size, size, sources, cython.address(rows[2 * size, 0]), pitch, width)
+                sources[min(2 * i, 4 * size - 1 - 2 * i)] = row
+                if i < size and block_row > first_row:
+                    continue
+                source: cython.pointer[cython.const[sample]] = cython.address(
+                    pixels[_inside(y - half, down * size, pixels.shape[0]), 0]
+                )
+                words: Words = cython.address(spare[0, 0])
+                for x in range(half):
+                    words[x] = source[_inside(x - half, across * size, columns)] + offset
+                for x in range(columns):
+                    words[half + x] = source[x] + offset
+                for x in range(columns, across * size + half):
+                    words[half + x] = source[_inside(x, across * size, columns)] + offset
+                words = _separate(words, words + width, size, width >> 1)
+                for x in range(width):
+                    row[x] = words[x] - offset
+            _analyze_rows(
+                weights, size, sources, cython.address(rows[2 * size, 0]), width + 16, width
+            )
             for u in range(size):
                 for i in range(size):
-                    sources[i] = cython.address(rows[2 * size + u, i * (across + 1)])
-                    sources[size + i] = sources[i] + 1
+                    sources[2 * i] = cython.address(rows[2 * size + u, i * line])
+                    sources[2 * (size - i) - 1] = sources[2 * i] + 1
                 target: Floats = cython.address(bands[u * size, block_row * across])
-                _mix(weights, 2 * size, size, sources, target, bands.shape[1], across)
+                _analyze_rows(weights, size, sources, target, bands.shape[1], across)
 
 
 def synthesize(
     bands: cython.float[:, ::1],
-    matrices: cython.const[cython.float][:, :, ::1],
-    height: Index,
-    width: Index,
-    top: Index,
-    left: Index,
-    raster: cython.float[:, ::1],
+    matrix: cython.const[cython.float][:, ::1],
+    step: cython.float,
+    low: int32_t,
+    high: int32_t,
+    pixels: sample[:, ::1],
+    first_seam: Index,
+    end_seam: Index,
 ) -> None:
-    """Fill `raster` with the picture from (top, left) on; outside it, its edge is repeated.
+    """Write the pixels around these seams, scaled, rounded and clipped. Seam 0 is the top edge.
 
-    `matrices` take two blocks' frequencies to the samples between their centres: at the top edge,
-    inside, and at the bottom edge.
+    `matrix` is frequencies x outputs, as `_pairs` takes it for the two blocks that meet at a seam.
     """
-    size: Index = matrices.shape[2]
-    down: Index = (height + size - 1) // size
-    across: Index = (width + size - 1) // size
+    size: Index = matrix.shape[1]
+    weights: Weights = cython.address(matrix[0, 0])
+    down: Index = (pixels.shape[0] + size - 1) // size
+    across: Index = (pixels.shape[1] + size - 1) // size
     line: Index = across + 2  # with a mirrored block on each side
-    pitch: Index = (size * line + 31) // 32 * 32 + 48
-    columns: int32_t[::1] = np.empty(raster.shape[1], np.int32)
+    pitch: Index = (size * line + 31) // 32 * 32 + 16
     rows: cython.float[:, ::1] = np.zeros((2 * size, pitch), np.float32)
+    rounded: uint16_t[:, ::1] = np.empty((2, size * pitch), np.uint16)
     sources = cython.declare(Floats[64])
-    seam: Index = -1
+    flipped = cython.declare(cython.float[1024])  # as for the mirror image of a block
+    seam: Index
     y: Index
     x: Index
     u: Index
     v: Index
     with cython.nogil:
-        for x in range(raster.shape[1]):
-            shifted: Index = min(max(left + x, 0), width - 1) + size // 2
-            columns[x] = (shifted & size - 1) * pitch + cython.cast(int32_t, shifted) // size
-        for y in range(raster.shape[0]):
-            shifted = min(max(top + y, 0), height - 1) + size // 2
-            if shifted // size != seam:
-                seam = shifted // size
-                edge: Index = 0 if seam == 0 else 2 if seam == down else 1
-                for v in range(size):
-                    for u in range(size):
-                        band: Floats = cython.address(bands[u * size + v, 0])
-                        sources[u] = band + max(seam - 1, 0) * across
-                        sources[size + u] = band + min(seam, down - 1) * across
-                    row: Floats = cython.address(rows[v, 0])
-                    weights = cython.address(matrices[edge, 0, 0])
-                    _mix(weights, 2 * size, size, sources, row + 1, line, across)
-                    for u in range(size):
-                        row[0] = -row[1] if v & 1 else row[1]
-                        row[across + 1] = -row[across] if v & 1 else row[across]
-                        row += line
-                for v in range(size):
-                    sources[v] = cython.address(rows[v, 0])
-                    sources[size + v] = sources[v] + 1
-                weights = cython.address(matrices[1, 0, 0])
-                row = cython.address(rows[size, 0])
-                _mix(weights, 2 * size, size, sources, row, pitch, size * line)
-            row = cython.address(rows[size, shifted % size * line])
-            for x in range(raster.shape[1]):
-                raster[y, x] = row[columns[x]]
+        for x in range(size * size):
+            flipped[x] = -weights[x] if x & size else weights[x]
+        for seam in range(first_seam, end_seam):
+            turn: cython.float = -1 if 0 < seam < down else 1  # past an edge lies the mirror image
+            for v in range(size):
+                for u in range(size):
+                    band: Floats = cython.address(bands[u * size + v, 0])
+                    sources[2 * u] = band + max(seam - 1, 0) * across
+                    sources[2 * u + 1] = band + min(seam, down - 1) * across
+                row: Floats = cython.address(rows[v, 0])
+                _synthesize_rows(
+                    weights if seam else flipped, size, sources, turn, row + 1, line, across
+                )
+                for y in range(size):
+                    ends: Floats = row + y * line
+                    ends[0] = -ends[1] if v & 1 else ends[1]
+                    ends[across + 1] = -ends[across] if v & 1 else ends[across]
+            for v in range(size):
+                sources[2 * v] = cython.address(rows[v, 0])
+                sources[2 * v + 1] = sources[2 * v] + 1
+            row = cython.address(rows[size, 0])
+            _synthesize_rows(weights, size, sources, -1, row, pitch, pitch - 16)
+            a, b = cython.address(rounded[0, 0]), cython.address(rounded[1, 0])
+            _round(row, size * pitch, step, low, high, a)
+            a = _interleave(a, b, size, size * pitch >> 1)
+            top: Index = seam * size - size // 2
+            for y in range(max(top, 0), min(top + size, pixels.shape[0])):
+                b = a + (y - top) * line * size + size // 2
+                out: cython.pointer[sample] = cython.address(pixels[y, 0])
+                for x in range(pixels.shape[1]):
+                    out[x] = b[x]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _round(
+    values: Floats, count: Index, step: cython.float, low: int32_t, high: int32_t, out: Words
+) -> cython.void:
+    span: cython.float = high - low
+    shift: cython.float = 0.5 - low
+    zero: cython.float = 0
+    x: Index
+    for x in range(count):
+        value: cython.float = values[x] * step + shift
+        value = value if value > zero else zero  # also where it is not a number
+        out[x] = cython.cast(int32_t, value if value < span else span) + low
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _separate(a: Words, b: Words, phases: Index, half: Index) -> Words:
+    """The inverse of `_interleave`."""
+    x: Index
+    while phases > 1:
+        for x in range(half):
+            b[x], b[half + x] = a[2 * x], a[2 * x + 1]
+        a, b, phases = b, a, phases >> 1
+    return a
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _interleave(a: Words, b: Words, phases: Index, half: Index) -> Words:
+    """From phase by phase in `a` to pixel by pixel, by perfect shuffles; gives `a` or `b`."""
+    x: Index
+    while phases > 1:
+        for x in range(half):
+            b[2 * x], b[2 * x + 1] = a[x], a[half + x]
+        a, b, phases = b, a, phases >> 1
+    return a
 
 
 def mix_planes(

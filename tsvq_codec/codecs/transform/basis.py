@@ -1,4 +1,4 @@
-"""The parts of a transform model that belong to one block size, and the transforms across planes."""
+"""The parts of a transform model that belong to a block size, and the transforms across planes."""
 
 from dataclasses import dataclass
 from math import prod
@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.transform.context_kernel import SHAPES
+from tsvq_codec.codecs.transform.network_kernel import BAND_LAYERS, UNIT_LAYER
 from tsvq_codec.errors import FormatError
 from tsvq_codec.limits import MAX_GROUP_SLICES
 from tsvq_codec.models.model import Model
@@ -14,7 +14,7 @@ from tsvq_codec.models.model import Model
 Floats = NDArray[np.float32]
 
 SIZES = (4, 8, 16, 32)
-NETWORK_WEIGHTS = sum(map(prod, SHAPES))
+BAND_WEIGHTS = sum(map(prod, BAND_LAYERS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,21 +22,17 @@ class Basis:
     size: int
     analysis: Floats  # as `lapped_kernel` takes them
     synthesis: Floats
-    networks: Floats  # for the first plane, and for the later ones
-    restoration: Floats
+    band_networks: Floats  # these two for the first plane, and for the later ones
+    networks: NDArray[np.int16]
 
     @classmethod
     def read(cls, model: Model, size: int) -> "Basis":
-        functions = model.array(f"{size} synthesis", "<f4", size, 2 * size)
-        before, after = functions[:, size:], functions[:, :size]
-        signs = np.resize(np.float32([1, -1]), (size, 1))  # of the block mirrored past an edge
-        edges = [(signs * before, after), (before, after), (before, signs * after)]
         return cls(
             size,
-            model.array(f"{size} analysis", "<f4", size, 2 * size).T.copy(),
-            np.array([np.vstack(pair) for pair in edges]),
-            model.array(f"{size} networks", "<f4", 2, NETWORK_WEIGHTS),
-            model.array(f"{size} restoration", "<f4", 10, 6),
+            model.array(f"{size} analysis", "<f4", size, size),
+            model.array(f"{size} synthesis", "<f4", size, size),
+            model.array(f"{size} band networks", "<f4", 2, BAND_WEIGHTS),
+            model.array(f"{size} networks", "<i2", 2, *UNIT_LAYER),
         )
 
 

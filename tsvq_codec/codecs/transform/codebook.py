@@ -15,7 +15,7 @@ from tsvq_codec.models.model import Model
 
 Arrays = Mapping[str, NDArray[Any]]
 
-TABLE_BITS = 12
+TABLE_BITS = 15
 SCALAR_CLASSES = LEVEL_COUNT + 1  # the last is for the components of escaped vectors
 MOST_VECTOR_LEAVES = 256
 WIDEST_ESCAPE = 24

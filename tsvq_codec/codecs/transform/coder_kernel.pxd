@@ -1,14 +1,5 @@
 from libc.stdint cimport int32_t, uint8_t
 
-cdef enum:
-    LEVELS = 56  # of expected magnitude, three to an octave; level 27 is one step
-    ESCAPED = 56  # the class of the components of a vector that no leaf fits
-    VECTOR_SHIFT = 3  # from the sum of a vector's four levels to its class
-    LANES = 16  # trellises that run side by side
-    STATES = 32
-    STATE_FEEDBACK = 18
-    PARITY_FEEDBACK = 4
-
 
 cdef class Coder:
     cdef object _arrays
@@ -30,6 +21,7 @@ cdef class Coder:
         self, Py_ssize_t plane, Py_ssize_t band, Py_ssize_t start, Py_ssize_t count, int context
     ) noexcept nogil
     cdef void code(self, uint8_t *levels, float *out, Py_ssize_t count) noexcept nogil
+    cdef int change(self, int stretch, bint allowed) noexcept nogil
     cdef bint stopped(self) noexcept nogil
     cdef void sort(self, const uint8_t *levels, Py_ssize_t count) noexcept nogil
     cdef void place_vectors(self, uint8_t *levels, float *out) noexcept nogil

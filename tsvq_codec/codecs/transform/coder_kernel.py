@@ -9,6 +9,12 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t, uint8_t
 from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.tsvq_codec.codecs.transform.constants import (
+    ESCAPED,
+    LANES,
+    LEVELS,
+    VECTOR_SHIFT,
+)
 
 Index = cython.typedef(cython.Py_ssize_t)
 
@@ -66,6 +72,12 @@ class Coder:
         self, levels: cython.pointer[uint8_t], out: cython.pointer[cython.float], count: Index
     ) -> cython.void:
         """Code a pass, and give its codewords."""
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def change(self, stretch: cython.int, allowed: cython.bint) -> cython.int:
+        """After each pass: code, if allowed, what is added to the step's stretch, from -8 to 7."""
 
     @cython.cfunc
     @cython.nogil

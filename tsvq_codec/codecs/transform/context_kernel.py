@@ -1,30 +1,32 @@
 # mypy: ignore-errors
-# distutils: extra_compile_args = --param=max-completely-peeled-insns=4000
-# (GCC vectorises the network only if it first unrolls the loops over its weights.)
-"""Estimates each coefficient's magnitude, as a level, from those that are already decoded.
+"""Follows the magnitudes that are already decoded, from which each coefficient's level comes.
 
-A small network does it, from averages over the lower bands and the earlier planes, here and in the
-blocks around. A second one, run once a band on whole bands' means, sets the first one's biases.
+The features are averages over the lower bands and the earlier planes, here and in the blocks
+around, and for the band as a whole.
 """
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import LEVELS
+from cython.cimports.tsvq_codec.codecs.transform.constants import (
+    BAND_OUTPUTS,
+    CHUNK,
+    FEATURES,
+    FIRST_PLANE_FEATURES,
+    UNITS,
+)
+from cython.cimports.tsvq_codec.codecs.transform.network_kernel import (
+    band_biases,
+    network_levels,
+    rough_log2,
+)
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
-Weights = cython.typedef(cython.pointer[cython.const[cython.float]])
+Shorts = cython.typedef(cython.pointer[int16_t])
 
-# The weights of one pair of networks, in this order; a last row of a band layer holds biases.
-SHAPES = (
-    (BAND_FEATURES + 1, BAND_UNITS),
-    (BAND_UNITS + 1, BAND_OUTPUTS),
-    (UNITS, FEATURES),
-    (UNITS,),
-)
-FLAG_CONTEXTS = 8
+FLAG_CONTEXTS = 9
 
 
 @cython.final
@@ -32,10 +34,10 @@ FLAG_CONTEXTS = 8
 class Context:
     """Follows `count` blocks, in rows of `across`, through the bands of one plane after another."""
 
-    def __init__(
-        self, weights: np.ndarray, size: Index, count: Index, across: Index, planes: Index
-    ) -> None:
-        self._weights, self._size, self._count = weights, size, count
+    def __init__(self, basis: object, count: Index, across: Index, planes: Index) -> None:
+        size: Index = basis.size
+        self._band_weights, self._weights = basis.band_networks, basis.networks
+        self._size, self._count = size, count
         self._pitch = min(across, count)
         pitch: Index = (count + 31) // 32 * 32 + 16
         self._trends = np.empty(((4 if planes > 1 else 2) * size, pitch), np.float32)
@@ -144,27 +146,22 @@ class Context:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _biases(self, weights: Weights, out: Floats) -> cython.void:
-        units = cython.declare(cython.float[BAND_UNITS])
-        index: Index
-        _layer(weights, self.band_features, BAND_FEATURES, units)
-        for index in range(BAND_UNITS):
-            units[index] = _positive(units[index])
-        _layer(weights + (BAND_FEATURES + 1) * BAND_UNITS, units, BAND_UNITS, out)
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def levels(
-        self, u: Index, v: Index, out: cython.pointer[uint8_t], trace: Floats, trace_pitch: Index
+        self,
+        u: Index,
+        v: Index,
+        stretch: cython.int,
+        out: cython.pointer[uint8_t],
+        trace: Shorts,
+        trace_pitch: Index,
     ) -> cython.void:
         """The levels of the band just started. `trace`, unless null, takes their features."""
         later: cython.bint = self._planes_done > 0
-        weights: Weights = cython.address(self._weights[later, 0])
-        biases = cython.declare(cython.float[BAND_OUTPUTS])
-        features = cython.declare(cython.float[CHUNK_FEATURES])
-        self._biases(weights, biases)
-        weights += (BAND_FEATURES + 1) * BAND_UNITS + (BAND_UNITS + 1) * BAND_OUTPUTS
+        weights = cython.address(self._weights[later, 0, 0])
+        biases = cython.declare(int16_t[BAND_OUTPUTS])
+        features: Shorts = self._features
+        band_biases(cython.address(self._band_weights[later, 0]), self.band_features, biases)
+        biases[UNITS] -= 9 * stretch  # a 64th of the step is about 9 128ths of a level
 
         count: Index = self._count
         pitch: Index = self._pitch
@@ -202,22 +199,20 @@ class Context:
                 i: Index = start + x
                 far: cython.float = abs(corner[i]) + abs(above[i]) + abs(left[i])
                 cross: cython.float = near[i - pitch] + near[i - 1] + near[i + 1] + near[i + pitch]
-                features[x] = rough_log2(near[i] + large)
-                features[CHUNK + x] = rough_log2(far + large)
-                features[2 * CHUNK + x] = rough_log2(cross + large)
-                features[3 * CHUNK + x] = rough_log2(trend[i] + small)
-                features[4 * CHUNK + x] = rough_log2(_box(trend + i, pitch) + small)
+                features[x] = _octaves(near[i] + large)
+                features[CHUNK + x] = _octaves(far + large)
+                features[2 * CHUNK + x] = _octaves(cross + large)
+                features[3 * CHUNK + x] = _octaves(trend[i] + small)
+                features[4 * CHUNK + x] = _octaves(_box(trend + i, pitch) + small)
             if later:
                 for x in range(length):
-                    features[5 * CHUNK + x] = rough_log2(history[start + x] + medium)
-                    features[6 * CHUNK + x] = rough_log2(_box(wide + start + x, pitch) + medium)
-                    features[7 * CHUNK + x] = rough_log2(history_trend[start + x] + small)
-                _network(weights, biases, features, FEATURES, length, out + start)
-            else:
-                _network(weights, biases, features, FIRST_PLANE_FEATURES, length, out + start)
+                    features[5 * CHUNK + x] = _octaves(history[start + x] + medium)
+                    features[6 * CHUNK + x] = _octaves(_box(wide + start + x, pitch) + medium)
+                    features[7 * CHUNK + x] = _octaves(history_trend[start + x] + small)
+            network_levels(weights, biases, features, later, length, out + start)
             if trace:
                 for x in range(FEATURES if later else FIRST_PLANE_FEATURES):
-                    memcpy(trace + x * trace_pitch + start, features + x * CHUNK, 4 * length)
+                    memcpy(trace + x * trace_pitch + start, features + x * CHUNK, 2 * length)
 
     @cython.cfunc
     @cython.nogil
@@ -269,10 +264,11 @@ def _remember(history: cython.float, magnitude: cython.float) -> cython.float:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _positive(value: cython.float) -> cython.float:
-    """Zero also for what is not a number, which only a damaged model can bring about."""
-    zero: cython.float = 0
-    return value if value > zero else zero
+def _octaves(value: cython.float) -> int16_t:
+    """1024 times the `rough_log2`, rounded down, in 16 bits that wrap."""
+    bits: int32_t = 0
+    memcpy(cython.address(bits), cython.address(value), 4)
+    return cython.cast(int16_t, bits >> 13) + 1024
 
 
 @cython.cfunc
@@ -311,49 +307,3 @@ def _extend(values: Floats, count: Index, pitch: Index) -> cython.void:
 def _box(centre: Floats, pitch: Index) -> cython.float:
     a, b, c = centre - pitch - 1, centre - 1, centre + pitch - 1
     return (a[0] + a[1] + a[2]) + (b[0] + b[1] + b[2]) + (c[0] + c[1] + c[2])
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _layer(weights: Weights, inputs: Floats, count: Index, out: Floats) -> cython.void:
-    """Sixteen weighted sums."""
-    sums = cython.declare(cython.float[16])
-    memcpy(sums, weights + 16 * count, cython.sizeof(sums))
-    i: Index
-    j: Index
-    for i in range(count):
-        for j in range(16):
-            sums[j] += weights[16 * i + j] * inputs[i]
-    memcpy(out, sums, cython.sizeof(sums))
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _network(
-    weights: Weights,
-    biases: Floats,
-    features: Floats,
-    inputs: Index,
-    length: Index,
-    out: cython.pointer[uint8_t],
-) -> cython.void:
-    top: cython.float = LEVELS - 1
-    levels = cython.declare(int32_t[CHUNK])
-    x: Index
-    i: Index
-    j: Index
-    for x in range(length):
-        level: cython.float = biases[UNITS]
-        for j in range(UNITS):
-            unit: cython.float = biases[j]
-            for i in range(inputs):
-                unit += weights[j * FEATURES + i] * features[i * CHUNK + x]
-            level += weights[UNITS * FEATURES + j] * _positive(unit)
-        level = _positive(level)
-        levels[x] = cython.cast(int32_t, level if level < top else top)
-    for x in range(length):
-        out[x] = levels[x]

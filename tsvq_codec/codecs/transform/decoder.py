@@ -6,9 +6,10 @@ from tsvq_codec.codecs.transform.basis import Floats, read_bases
 from tsvq_codec.codecs.transform.codebook import Codebook
 from tsvq_codec.codecs.transform.layout import Layout
 from tsvq_codec.codecs.transform.planes import mix, synthesize
-from tsvq_codec.codecs.transform.stripes import Trace, walk
+from tsvq_codec.codecs.transform.stripes import Trace, code_means, code_stripe
 from tsvq_codec.entropy.rans_kernel import Decoder
 from tsvq_codec.models.model import Model
+from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes, Reader
 
@@ -55,13 +56,17 @@ def read_coefficients(
     threads: int,
     trace: Trace | None = None,
 ) -> None:
-    size, codebook = layout.grid.size, model.parsed(Codebook.of)
-    walk(
-        layout,
-        model.parsed(read_bases)[size],
-        coefficients,
-        lambda number, blocks: reader_kernel.Reader(codebook, size * len(blocks), streams[number]),
-        lambda number, reader: None,
-        threads,
-        trace,
-    )
+    basis, stripes = model.parsed(read_bases)[layout.grid.size], layout.stripes
+
+    def reader(number: int) -> reader_kernel.Reader:
+        capacity = basis.size * len(stripes[number])
+        return reader_kernel.Reader(model.parsed(Codebook.of), capacity, streams[number])
+
+    first = reader(0)
+    residuals = code_means(layout, first, coefficients, trace)
+
+    def read(number: int) -> None:
+        coder = reader(number) if number else first
+        code_stripe(layout, basis, stripes[number], coder, coefficients, residuals, trace)
+
+    thread_map(read, range(len(stripes)), threads)

@@ -77,34 +77,40 @@ class _Trials:
         self._codewords = self.plan.layout.grid.allocate()
         self._coded: Layout | None = None  # the layout to which the codewords belong
 
-    def code(self, layout: Layout) -> bytes:
+    def code(self, layout: Layout, target_bytes: float | None = None) -> bytes:
         streams = quantize(
-            self.plan.coefficients, layout, self._model, self._codewords, self._threads
+            self.plan.coefficients,
+            layout,
+            self._model,
+            self._codewords,
+            self._threads,
+            None,
+            target_bytes,
         )
         self._coded, writer = layout, Writer()
         layout.write(writer)
         writer.unsigned(*map(len, streams[:-1]))
         return b"".join([writer.data, *streams])
 
-    def finish(self, layout: Layout, data: bytes) -> Coded:
+    def finish(self, layout: Layout, data: bytes, target_bytes: float | None = None) -> Coded:
         if layout is not self._coded:
-            self.code(layout)
+            self.code(layout, target_bytes)
         self._coded = None
         mix(self._codewords, layout, self._model, True, self._threads)
         pixels = synthesize(self._codewords, layout, self._scene.canvas, self._model, self._threads)
         return Coded(data, pixels, self._scene.errors(pixels))
 
     def within_bytes(self, budget: int) -> Coded | None:
-        first = self.plan.layout
+        first, target = self.plan.layout, budget * math.sqrt(_ENOUGH_BYTES)
 
         def trial(code: int) -> tuple[float, tuple[Layout, bytes]]:
             layout = replace(first, step_codes=(code,) * len(first.step_codes))
-            data = self.code(layout)
+            data = self.code(layout, target)
             return len(data) / budget, (layout, data)
 
         power = self.plan.curve.powers(first.plane_steps[0])[0]
         found = search_step(trial, first.step_codes[0], power, _ENOUGH_BYTES)
-        return found and self.finish(*found)
+        return found and self.finish(*found, target)
 
     def within_error(self, limit: float) -> Coded | None:
         first = self.plan.layout

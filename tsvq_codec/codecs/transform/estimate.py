@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codecs.transform import estimate_kernel
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
-from tsvq_codec.codecs.transform.estimate_kernel import BINS
+from tsvq_codec.codecs.transform.estimate_kernel import BINS, KINDS
+from tsvq_codec.codecs.transform.layout import Layout, step_of
 from tsvq_codec.codecs.transform.search import SLOPE
 from tsvq_codec.models.model import Model
-from tsvq_codec.threads import thread_map
 
 Reals = NDArray[np.float64]
 
+_SAMPLES = 1 << 14  # at least, if there are so many
 _SHIFTS = np.arange(-4, 44)
 OCTAVES = _SHIFTS / 2  # log2 of the steps at which curves are sampled
 
@@ -61,28 +62,50 @@ class Curve:
         return bits + error / (SLOPE * step**2)
 
 
+def _weights(model: Model) -> dict[int, Floats]:
+    """By size: (one plane, several) x (bits, error) x kinds x bins, at a step of 1."""
+    sizes = model.parsed(read_bases)
+    return {size: model.array(f"{size} estimates", "<f4", 2, 2, KINDS, BINS) for size in sizes}
+
+
 def _matrices(model: Model) -> dict[int, Reals]:
-    """The model gives the bits and the error of each bin at a step of 1; shift them to all steps."""
+    """The weights, shifted to every step."""
     places = np.clip(np.arange(BINS) - _SHIFTS[:, None], 0, BINS - 1)
     matrices = {}
-    for size in model.parsed(read_bases):
-        weights = model.array(f"{size} estimates", "<f4", 2, 2, BINS).astype(np.float64)
-        matrices[size] = weights[:, :, places].transpose(0, 2, 1, 3).reshape(2, len(_SHIFTS), -1)
-        matrices[size][1] *= 4 ** OCTAVES[:, None]
+    for size, weights in model.parsed(_weights).items():
+        shifted = weights[..., places].swapaxes(2, 3).astype(np.float64, order="C")
+        shifted[:, 1] *= 4 ** OCTAVES[:, None, None]
+        matrices[size] = shifted.reshape(2, 2, len(_SHIFTS), -1)
     return matrices
 
 
-def histogram(coefficients: Floats, size: int, blocks: int, threads: int = 1) -> NDArray[np.int64]:
-    def count(part: int) -> NDArray[np.int64]:
-        return estimate_kernel.histogram(
-            coefficients, size, blocks * part // threads, blocks * (part + 1) // threads
-        )
+def _sampler(coefficients: Floats, size: int) -> estimate_kernel.Sampler:
+    sparsity = min(
+        1 << max((coefficients.size // _SAMPLES).bit_length() - 1, 0),
+        16,
+        1 << (coefficients.shape[2] // 48 | 1).bit_length() - 1,
+    )
+    return estimate_kernel.Sampler(coefficients, size, sparsity)
 
-    return np.sum(thread_map(count, range(threads), threads), axis=0)
+
+def histogram(coefficients: Floats, size: int, blocks: int) -> NDArray[np.int64]:
+    counts: NDArray[np.int64] = _sampler(coefficients, size).histogram(0, blocks)
+    return counts
 
 
-def curve_of(coefficients: Floats, size: int, blocks: int, model: Model, threads: int = 1) -> Curve:
-    counts = histogram(coefficients, size, blocks, threads).ravel()
-    totals = (model.parsed(_matrices)[size] * counts).sum(axis=2)
+def curve_of(coefficients: Floats, size: int, blocks: int, model: Model) -> Curve:
+    counts = histogram(coefficients, size, blocks).ravel().astype(np.float64)
+    totals = np.einsum("ksb,b", model.parsed(_matrices)[size][int(len(coefficients) > 1)], counts)
     bits, errors = np.log2(np.maximum(totals, 1e-3))
     return Curve(np.minimum.accumulate(bits), np.maximum.accumulate(errors))
+
+
+def pass_bits(coefficients: Floats, layout: Layout, blocks: range, model: Model) -> Floats:
+    """The bits of each pass of a stripe, at the first run's step and at 1.41 times that."""
+    size, order = layout.grid.size, [plane for plane, _ in layout.plane_order]
+    weights = model.parsed(_weights)[size][int(len(order) > 1), 0].ravel()
+    scale = 1 / step_of(layout.step_codes[0])
+    bits: Floats = _sampler(coefficients, size).pass_bits(
+        order, scale, weights, blocks.start, blocks.stop
+    )
+    return bits

@@ -1,5 +1,11 @@
 # mypy: ignore-errors
-"""Histograms of coefficients' sizes, from which rate and distortion at any step are estimated."""
+# distutils: extra_compile_args = --param=max-completely-peel-times=8
+# (GCC vectorises a loop of 16 only if it has not unrolled it first.)
+"""Samples the sizes of coefficients, from which rate and distortion are estimated.
+
+A sample falls into two bins: by its own square, and by the mean square of the 2 x 2 bands that end
+with its own. A block's mean falls into a third kind, by its difference from the one before.
+"""
 
 import cython
 import numpy as np
@@ -9,7 +15,8 @@ from cython.cimports.libc.string import memcpy
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
 
-BINS = 128  # half an octave of magnitude each; bin 64 starts at 1
+KINDS = 3
+BINS = 128  # of each kind, half an octave of magnitude each; bin 64 starts at 1
 
 
 @cython.cfunc
@@ -19,46 +26,118 @@ BINS = 128  # half an octave of magnitude each; bin 64 starts at 1
 def _bin(square: cython.float) -> int32_t:
     bits: int32_t = 0
     memcpy(cython.address(bits), cython.address(square), 4)
-    return min(max((bits >> 23) - 63, 0), 127)
+    return min(max((bits >> 23) - 63, 1), 127)
 
 
-def histogram(
-    coefficients: cython.float[:, :, ::1], size: Index, first: Index, end: Index
-) -> np.ndarray:
-    """2 x bins, over these blocks: of the root mean square of 2 x 2 bands of a block, and of one of the four.
+@cython.final
+@cython.cclass
+class Sampler:
+    """Takes one run of 16 blocks in every `sparsity`, a different one from band to band."""
 
-    The band beside the means stands in for them, since they will be predicted.
-    """
-    result = np.zeros((2, 2, 128), np.int32)
-    counts: int32_t[:, :, ::1] = result
-    bins = cython.declare(int32_t[512])
-    quarter: cython.float = 0.25
-    plane: Index
-    u: Index
-    v: Index
-    start: Index
-    x: Index
-    with cython.nogil:
-        for plane in range(coefficients.shape[0]):
-            for u in range(0, size, 2):
-                for v in range(0, size, 2):
-                    for start in range(first, end, 256):
-                        a: Floats = cython.address(
-                            coefficients[plane, u * size + v + (u + v == 0), start]
-                        )
-                        b: Floats = cython.address(coefficients[plane, u * size + v + 1, start])
-                        c: Floats = cython.address(coefficients[plane, (u + 1) * size + v, start])
-                        d: Floats = cython.address(
-                            coefficients[plane, (u + 1) * size + v + 1, start]
-                        )
-                        one: Floats = b if (u ^ v) & 2 else c
-                        count: Index = min(256, end - start)
-                        for x in range(count):
-                            bins[x] = _bin(
-                                quarter * (a[x] * a[x] + b[x] * b[x] + c[x] * c[x] + d[x] * d[x])
-                            )
-                            bins[256 + x] = _bin(one[x] * one[x])
-                        for x in range(count):
-                            counts[x & 1, 0, bins[x]] += 1
-                            counts[x & 1, 1, bins[256 + x]] += 1
-    return result.sum(axis=0)
+    _coefficients: cython.float[:, :, ::1]
+    _size: Index
+    _sparsity: Index
+
+    def __init__(self, coefficients: np.ndarray, size: Index, sparsity: Index) -> None:
+        self._coefficients, self._size, self._sparsity = coefficients, size, sparsity
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _first_run(self, plane: Index, u: Index, v: Index, start: Index) -> Index:
+        run: Index = start + 15 >> 4
+        return run + ((plane + u + 3 * v + (u >> 2) - run) & self._sparsity - 1)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _run(
+        self,
+        plane: Index,
+        u: Index,
+        v: Index,
+        run: Index,
+        square_scale: cython.float,
+        bins: cython.pointer[int32_t],
+    ) -> cython.void:
+        own: Floats = cython.address(self._coefficients[plane, u * self._size + v, 16 * run])
+        pitch: Index = self._coefficients.shape[2]
+        # At the lowest frequencies the window turns, so as to keep clear of the means.
+        rise: Index = (-pitch if u > 1 or (u > 0 and v > 1) else pitch) * self._size
+        above: Floats = own + rise
+        left: Floats = own - pitch if v > 1 or (v > 0 and u > 0) else own + pitch
+        corner: Floats = left + rise
+        quarter: cython.float = square_scale / 4
+        x: Index
+        for x in range(16):
+            square: cython.float = own[x] * own[x]
+            around: cython.float = above[x] * above[x] + left[x] * left[x] + corner[x] * corner[x]
+            bins[x], bins[16 + x] = (
+                _bin(square * square_scale),
+                128 + _bin((square + around) * quarter),
+            )
+
+    def histogram(self, start: Index, end: Index) -> np.ndarray:
+        """Kinds x bins, scaled up to all of the blocks from `start` to `end`."""
+        result = np.zeros((2, KINDS * BINS), np.int32)
+        counts: int32_t[:, ::1] = result
+        bins = cython.declare(int32_t[32])
+        plane: Index
+        band: Index
+        x: Index
+        with cython.nogil:
+            for plane in range(self._coefficients.shape[0]):
+                means: Floats = cython.address(self._coefficients[plane, 0, 0])
+                for x in range(max(start, 1), end):
+                    change: cython.float = means[x] - means[x - 1]
+                    counts[0, 256 + _bin(change * change)] += 1
+                for band in range(1, self._size * self._size):
+                    u: Index = band // self._size
+                    run: Index = self._first_run(plane, u, band % self._size, start)
+                    while 16 * run < end:
+                        self._run(plane, u, band % self._size, run, 1, bins)
+                        for x in range(16):
+                            counts[0, bins[x]] += 1
+                            counts[1, bins[16 + x]] += 1
+                        run += self._sparsity
+        return (result[0] + result[1]).reshape(KINDS, BINS) * [
+            [self._sparsity],
+            [self._sparsity],
+            [1],
+        ]
+
+    def pass_bits(
+        self,
+        order: list,
+        scale: cython.float,
+        weights: cython.const[cython.float][::1],
+        start: Index,
+        end: Index,
+    ) -> np.ndarray:
+        """The bits of each pass of a stripe: at a step of 1 / `scale`, and at 1.41 times that."""
+        planes: int32_t[::1] = np.array(order, np.int32)
+        result = np.zeros((len(order), 2 * self._size - 2, 2), np.float32)
+        sums: cython.float[:, :, ::1] = result
+        bins = cython.declare(int32_t[32])
+        index: Index
+        band: Index
+        x: Index
+        with cython.nogil:
+            for index in range(planes.shape[0]):
+                for band in range(1, self._size * self._size):
+                    u: Index = band // self._size
+                    v: Index = band % self._size
+                    run: Index = self._first_run(planes[index], u, v, start)
+                    fine: cython.float = 0
+                    coarse: cython.float = 0
+                    while 16 * run < end:
+                        self._run(planes[index], u, v, run, scale * scale, bins)
+                        for x in range(16):
+                            fine += weights[bins[x]] + weights[bins[16 + x]]
+                            coarse += weights[bins[x] - 1] + weights[bins[16 + x] - 1]
+                        run += self._sparsity
+                    sums[index, u + v - 1, 0] += fine * self._sparsity
+                    sums[index, u + v - 1, 1] += coarse * self._sparsity
+        return result.reshape(-1, 2)

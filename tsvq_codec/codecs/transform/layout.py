@@ -15,7 +15,6 @@ from tsvq_codec.vectors.lapped_kernel import CHUNK
 from tsvq_codec.wire import Reader, Writer
 
 STEP_CODES = 26 * 256  # 256 to an octave, from 1/16 up
-UNIT_GAIN = 16
 MOST_STRIPES = 4096
 
 
@@ -71,7 +70,6 @@ class Layout:
     mixes_channels: bool
     stripe_count: int
     step_codes: tuple[int, ...]  # one for each run of slices that are transformed together
-    gains: tuple[int, ...] = (UNIT_GAIN,) * 4  # of the restoration's filters
 
     @property
     def runs(self) -> list[range]:
@@ -107,7 +105,7 @@ class Layout:
             self.stripe_count,
             self.step_codes[0],
         )
-        writer.signed(*(b - a for a, b in pairwise(self.step_codes)), *self.gains)
+        writer.signed(*(b - a for a, b in pairwise(self.step_codes)))
 
     @classmethod
     def read(cls, reader: Reader, shape: Shape, sizes: Collection[int]) -> "Layout":
@@ -121,8 +119,7 @@ class Layout:
         codes = [reader.unsigned(STEP_CODES - 1)]
         for _ in range(choices >> 3):
             codes.append(codes[-1] + reader.signed(-codes[-1], STEP_CODES - 1 - codes[-1]))
-        gains = tuple(reader.signed(-64, 63) for _ in range(4))
-        return cls(grid, bool(choices & 4), stripes, tuple(codes), gains)
+        return cls(grid, bool(choices & 4), stripes, tuple(codes))
 
 
 def even_ranges(total: int, parts: int) -> list[range]:

@@ -3,16 +3,14 @@
 import numpy as np
 
 from tsvq_codec.codecs.scene import Canvas, Scene
-from tsvq_codec.codecs.transform import restoration_kernel
 from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases, read_mixers
-from tsvq_codec.codecs.transform.layout import UNIT_GAIN, Grid, Layout, even_ranges
-from tsvq_codec.codecs.transform.restoration_kernel import MARGIN
+from tsvq_codec.codecs.transform.layout import Grid, Layout, even_ranges
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors import holes_kernel, lapped_kernel
 from tsvq_codec.vectors.background import Pixels
 
-_JOB_SAMPLES = 1 << 18  # a thread's piece of a plane, which stays in its cache
+_JOB_SAMPLES = 1 << 19  # a thread's piece of a plane
 
 
 def filled_planes(scene: Scene, threads: int) -> Pixels:
@@ -76,35 +74,20 @@ def mix(coefficients: Floats, layout: Layout, model: Model, inverse: bool, threa
     thread_map(run, even_ranges(planes.shape[2] // 16, threads), threads)
 
 
-def raster_of(bands: Floats, grid: Grid, basis: Basis, top: int, bottom: int) -> Floats:
-    """These rows of a plane before restoration, in steps and with a margin."""
-    rows, columns = grid.shape[2:]
-    raster = np.empty((bottom - top + 2 * MARGIN, columns + 2 * MARGIN), np.float32)
-    lapped_kernel.synthesize(bands, basis.synthesis, rows, columns, top - MARGIN, -MARGIN, raster)
-    return raster
-
-
 def synthesize(
     coefficients: Floats, layout: Layout, canvas: Canvas, model: Model, threads: int
 ) -> Pixels:
     """The finished pixels, from codewords that `mix` has taken back to single planes."""
     grid, steps = layout.grid, layout.plane_steps
     basis = model.parsed(read_bases)[grid.size]
-    gains = np.array(layout.gains, np.float32) / UNIT_GAIN
     pixels = np.empty((grid.planes, *grid.shape[2:]), canvas.dtype)
 
     def run(job: tuple[int, range]) -> None:
         plane, rows = job
-        top, bottom = grid.size * rows.start, min(grid.size * rows.stop, grid.shape[2])
-        raster = raster_of(coefficients[plane], grid, basis, top, bottom)
-        restoration_kernel.restore(
-            raster,
-            basis.restoration,
-            gains,
-            steps[plane],
-            canvas.low,
-            canvas.high,
-            pixels[plane, top:bottom],
+        seams = rows.start, rows.stop + (rows.stop == grid.down)
+        scale = steps[plane], canvas.low, canvas.high
+        lapped_kernel.synthesize(
+            coefficients[plane], basis.synthesis, *scale, pixels[plane], *seams
         )
 
     thread_map(run, _jobs(grid), threads)

@@ -18,6 +18,7 @@ Aim = Callable[[Curve, float], float]
 
 _SAMPLE = 1 << 17
 _STRIP_ROWS = 64
+_GOLDEN = 0.6180339887  # its multiples spread evenly, and fall in with no row's length
 _STRIPE_PIXELS = 1 << 17  # of one plane, so that its contexts stay in the cache
 _ONE_STRIPE_SAMPLES = 1 << 19
 
@@ -43,7 +44,7 @@ def plan(
     if grid.planes > 1:
         layout = _choose_mixing(coefficients, layout, model, aim)
         mix(coefficients, layout, model, False, threads)
-    curve = curve_of(coefficients, size, grid.blocks, model, threads)
+    curve = curve_of(coefficients, size, grid.blocks, model)
     codes = (code_of(aim(curve, 1)),) * len(layout.step_codes)
     return Plan(replace(layout, step_codes=codes), coefficients, curve)
 
@@ -72,7 +73,9 @@ def _choose_size(planes: Pixels, model: Model, aim: Aim, threads: int) -> tuple[
         sample = np.array(
             [planes[int(p), int(y) :, int(x) :][:height, :width] for p, y, x in corners]
         )
-    grids = [Grid((len(sample), 1, *sample.shape[1:]), basis.size) for basis in bases]
+    grids = [
+        Grid((len(sample), 1, sample.shape[1], sample.shape[2]), basis.size) for basis in bases
+    ]
     trials = [analyze(sample, grid, basis, 1) for grid, basis in zip(grids, bases, strict=True)]
     curves = [
         curve_of(t, grid.size, grid.blocks, model) for t, grid in zip(trials, grids, strict=True)
@@ -84,9 +87,9 @@ def _choose_size(planes: Pixels, model: Model, aim: Aim, threads: int) -> tuple[
 def _choose_mixing(coefficients: Floats, layout: Layout, model: Model, aim: Aim) -> Layout:
     """Whether the channels are transformed together, and in how many runs the slices are."""
     grid, (slices, channels) = layout.grid, layout.grid.shape[:2]
-    count = 16 * max(1, min(grid.blocks // 64, _SAMPLE // (16 * grid.planes * grid.size**2)))
-    places = (np.arange(count) * 0.6180339887 % 1 * grid.blocks).astype(np.intp)
-    sample = coefficients.take(np.sort(places), axis=2)
+    runs = max(1, min(grid.blocks // 64, _SAMPLE // (16 * grid.planes * grid.size**2)))
+    starts = (np.arange(1, runs + 1) * _GOLDEN % 1 * max(grid.blocks - 16, 0)).astype(np.intp)
+    sample, count = coefficients.take((starts[:, None] + np.arange(16)).ravel(), axis=2), 16 * runs
 
     def best(choices: list[Layout]) -> Layout:
         curves = []
@@ -94,7 +97,7 @@ def _choose_mixing(coefficients: Floats, layout: Layout, model: Model, aim: Aim)
             mixed = sample.copy()
             mix(mixed, choice, model, False, 1)
             curves.append(curve_of(mixed, grid.size, count, model))
-        return choices[_cheapest(curves, aim, count / grid.blocks)]
+        return choices[_cheapest(curves, aim, count / max(grid.blocks, 16))]
 
     if channels > 1:
         layout = best([layout, replace(layout, mixes_channels=True)])

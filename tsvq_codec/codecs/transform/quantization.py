@@ -4,12 +4,17 @@ import numpy as np
 
 from tsvq_codec.codecs.transform import writer_kernel
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
+from tsvq_codec.codecs.transform.estimate import pass_bits
 from tsvq_codec.codecs.transform.layout import Layout
 from tsvq_codec.codecs.transform.search import Search
-from tsvq_codec.codecs.transform.stripes import Trace, walk
+from tsvq_codec.codecs.transform.stripes import Trace, code_means, code_stripe
+from tsvq_codec.codecs.transform.throttle_kernel import Throttle
 from tsvq_codec.codecs.transform.walk_kernel import best_predictors
 from tsvq_codec.entropy import rans_kernel
 from tsvq_codec.models.model import Model
+from tsvq_codec.threads import thread_map
+
+_STREAM_BYTES = 20  # beyond its symbols' bits: the states, and its part of the header
 
 
 def quantize(
@@ -19,24 +24,38 @@ def quantize(
     codewords: Floats,
     threads: int,
     trace: Trace | None = None,
+    target_bytes: float | None = None,
 ) -> list[bytes]:
-    """Each stripe's stream. `codewords` takes what they decode to, in steps."""
-    grid, search = layout.grid, model.parsed(Search.of)
+    """Each stripe's stream, steered towards a target if there is one.
+
+    `codewords` takes what they decode to, in steps.
+    """
+    grid, stripes = layout.grid, layout.stripes
+    basis, search = model.parsed(read_bases)[grid.size], model.parsed(Search.of)
     scales = 1 / np.array(layout.plane_steps, np.float32)
-    predictors = best_predictors(source, scales, grid.down, grid.across)
+    planes = source, scales, best_predictors(source, scales, grid.down, grid.across)
 
-    def start(number: int, blocks: range) -> writer_kernel.Writer:
-        total = grid.planes * (grid.size**2 * (len(blocks) + 1) + grid.blocks * (number == 0))
-        return writer_kernel.Writer(
-            search, grid.size * len(blocks), (source, scales, predictors), total
+    def writer(number: int) -> writer_kernel.Writer:
+        blocks = len(stripes[number])
+        total = grid.planes * (grid.size**2 * (blocks + 2) + grid.blocks * (number == 0))
+        return writer_kernel.Writer(search, grid.size * blocks, planes, total)
+
+    first = writer(0)
+    residuals = code_means(layout, first, codewords, trace)
+    if target_bytes is not None:
+        estimates = thread_map(
+            lambda blocks: pass_bits(source, layout, blocks, model), stripes, threads
         )
+        totals = np.array([max(each[:, 0].sum(), 1) for each in estimates])
+        spare_bits = 8 * (target_bytes - _STREAM_BYTES * len(stripes)) - first.take_bits()
+        targets = totals * (spare_bits / totals.sum())
 
-    return walk(
-        layout,
-        model.parsed(read_bases)[grid.size],
-        codewords,
-        start,
-        lambda number, writer: rans_kernel.encode(writer.intervals()),
-        threads,
-        trace,
-    )
+    def write(number: int) -> bytes:
+        coder = writer(number) if number else first
+        if target_bytes is not None:
+            coder.steer(Throttle(estimates[number], targets[number]))
+        code_stripe(layout, basis, stripes[number], coder, codewords, residuals, trace)
+        stream: bytes = rans_kernel.encode(coder.intervals())
+        return stream
+
+    return thread_map(write, range(len(stripes)), threads)

@@ -3,11 +3,12 @@
 
 import cython
 from cython.cimports.libc.stdint import int32_t, uint8_t
-from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import (
+from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
+from cython.cimports.tsvq_codec.codecs.transform.constants import (
     LANES,
     PARITY_FEEDBACK,
     STATE_FEEDBACK,
-    Coder,
+    STRETCH_FLAG,
 )
 from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder, Tables
 
@@ -123,6 +124,12 @@ class Reader(Coder):
                     ^ -(states[lane] & 1) & STATE_FEEDBACK
                     ^ -(ranks[lane] & 1) & PARITY_FEEDBACK
                 )
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def change(self, stretch: cython.int, allowed: cython.bint) -> cython.int:
+        return self._bits(4) - 8 if allowed and self.used(0, 0, 0, 0, STRETCH_FLAG) else 0
 
     @cython.cfunc
     @cython.nogil

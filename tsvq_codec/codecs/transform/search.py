@@ -24,11 +24,15 @@ class Search:
     direct: NDArray[np.int32]  # each scalar table's highest rank that is a leaf
     costs: NDArray[np.int16]  # of the best leaf of each subset, by class and cell of magnitude
     ranks: NDArray[np.uint8]  # that leaf
+    picks: NDArray[np.uint16]  # its symbol for either sign; 0 where the writer must work it out
 
     @classmethod
     def of(cls, model: Model) -> "Search":
         codebook = model.parsed(Codebook.of)
-        return cls(codebook, *_vector_search(codebook), *_scalar_search(codebook))
+        leaves, reaches = _vector_search(codebook)
+        direct = _direct_ranks(codebook)
+        costs, ranks = _scalar_search(codebook, direct)
+        return cls(codebook, leaves, reaches, direct, costs, ranks, _picks(codebook, direct, ranks))
 
 
 def _vector_search(codebook: Codebook) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -49,9 +53,7 @@ def _vector_search(codebook: Codebook) -> tuple[NDArray[np.float32], NDArray[np.
     return leaves, reaches
 
 
-def _scalar_search(
-    codebook: Codebook,
-) -> tuple[NDArray[np.int32], NDArray[np.int16], NDArray[np.uint8]]:
+def _direct_ranks(codebook: Codebook) -> NDArray[np.int32]:
     tables, widths = codebook.scalars, codebook.widths.astype(np.int32)
     starts, sizes = tables.offsets[:-1], np.diff(tables.offsets)
     direct = (np.add.reduceat(widths == 0, starts) // 2).astype(np.int32)
@@ -66,7 +68,16 @@ def _scalar_search(
     ):
         raise FormatError("damaged model: a scalar table's ranks do not follow one another")
 
-    keys = np.where(places < 0, 0, codebook.ranks + 1) + (owners << 17)
+    return direct
+
+
+def _scalar_search(
+    codebook: Codebook, direct: NDArray[np.int32]
+) -> tuple[NDArray[np.int16], NDArray[np.uint8]]:
+    tables, widths = codebook.scalars, codebook.widths.astype(np.int32)
+    owners = np.repeat(np.arange(tables.count), np.diff(tables.offsets))
+    negative = np.arange(len(owners)) < (tables.offsets[:-1] + direct)[owners]
+    keys = np.where(negative, 0, codebook.ranks + 1) + (owners << 17)
     ranks = np.arange(SEARCHED_RANKS)
     wanted = (np.arange(tables.count)[:, None] << 17) + ranks + 1
     symbols = np.searchsorted(keys, wanted, side="right") - 1
@@ -87,4 +98,18 @@ def _scalar_search(
     costs = np.minimum(costs - costs.min(axis=(0, 1)) + 0.5, MOST_COST)
     free = np.zeros((1, 4), np.int16)  # for lanes that a pass leaves empty
     by_cell = np.vstack([costs.astype(np.int16).reshape(4, -1).T, free])
-    return direct, np.ascontiguousarray(by_cell), np.ascontiguousarray(pairs.reshape(4, -1).T)
+    return np.ascontiguousarray(by_cell), np.ascontiguousarray(pairs.reshape(4, -1).T)
+
+
+def _picks(
+    codebook: Codebook, direct: NDArray[np.int32], ranks: NDArray[np.uint8]
+) -> NDArray[np.uint16]:
+    by_class = ranks.reshape(-1, len(_CELLS), 4)
+    zeros, limits = (
+        np.tile(part.reshape(-1, 1, 2), 2).astype(np.uint16)
+        for part in (codebook.scalars.offsets[:-1] + direct, direct)
+    )
+    plain = (by_class <= limits) & (_CELLS < 12)[:, None]
+    return np.stack([(zeros + by_class) * plain, (zeros - by_class) * plain], axis=-1).reshape(
+        -1, 8
+    )

@@ -12,21 +12,21 @@ from tsvq_codec.codecs.scene import Scene
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.codecs.transform.basis import SIZES, Floats
-from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS, SHAPES
+from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
 from tsvq_codec.codecs.transform.encoder import encode
+from tsvq_codec.codecs.transform.network_kernel import UNIT_LAYER
 from tsvq_codec.codecs.transform.training.codebooks import fit_codebooks
 from tsvq_codec.codecs.transform.training.estimates import fit_estimates, plain_estimates
 from tsvq_codec.codecs.transform.training.lapping import fit_lapping
-from tsvq_codec.codecs.transform.training.networks import fit_network, plain_network
+from tsvq_codec.codecs.transform.training.networks import Network, fit_network, plain_network
 from tsvq_codec.codecs.transform.training.observation import Observation, observe, plan_piece
 from tsvq_codec.codecs.transform.training.pieces import Piece, cut_pieces
-from tsvq_codec.codecs.transform.training.restoration import fit_restoration, plain_restoration
 from tsvq_codec.codecs.transform.trees import read_trees
 from tsvq_codec.errors import UsageError
 from tsvq_codec.limits import MAX_GROUP_SLICES
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
-from tsvq_codec.vectors.lapped import Reals, cosines, lapped_bases, plain_lapping
+from tsvq_codec.vectors.lapped import Reals, cosines, folded, lapped_bases, plain_lapping
 
 _DEFAULT_SIZES = (8, 16)
 _PATCH_SAMPLES = 1 << 15  # from each piece
@@ -44,7 +44,6 @@ def train(groups: Sequence[TrainingGroup], training: Training) -> Model:
         lambda: trainer.fit_codebooks(0.3),
         lambda: trainer.fit_networks(1),
         lambda: trainer.fit_codebooks(1),
-        trainer.fit_restorations,
         trainer.observe,
     ]
     for done, stage in enumerate(stages):
@@ -64,7 +63,7 @@ class _Trainer:
         nothing = (
             np.empty((0, 4), np.float32),
             np.empty((0, 4), np.uint8),
-            np.zeros((FLAG_CONTEXTS, 2)),
+            np.zeros((FLAG_CONTEXTS - 1, 2)),
         )
         across = [cosines(count).ravel() for count in range(1, MAX_GROUP_SLICES + 1)]
         self._arrays: dict[str, NDArray[Any]] = {
@@ -73,16 +72,19 @@ class _Trainer:
         }
         for size in sizes:
             self._set_lapping(size, plain_lapping(size))
-            self._arrays[f"{size} networks"] = np.array([plain_network()] * 2)
-            self._arrays[f"{size} restoration"] = plain_restoration()
-            self._arrays[f"{size} estimates"] = plain_estimates()
+            self._set_networks(size, [plain_network()] * 2)
+            self._arrays[f"{size} estimates"] = np.array([plain_estimates()] * 2)
 
     def _model(self, **facts: Any) -> Model:
         return Model.build("transform", self._arrays, facts)
 
     def _set_lapping(self, size: int, lapping: Reals) -> None:
-        analysis, synthesis = np.array(lapped_bases(lapping), np.float32)
+        analysis, synthesis = folded(*lapped_bases(lapping))
         self._arrays[f"{size} analysis"], self._arrays[f"{size} synthesis"] = analysis, synthesis
+
+    def _set_networks(self, size: int, networks: list[Network]) -> None:
+        band, own = map(np.array, zip(*networks, strict=True))
+        self._arrays[f"{size} band networks"], self._arrays[f"{size} networks"] = band, own
 
     def _each(self, function: Any, items: Sequence[Any]) -> list[Any]:
         """`function` of each item and a generator of its own, so that threads change nothing."""
@@ -97,11 +99,8 @@ class _Trainer:
                 lambda piece, rng, size=size: observe(piece, model, size, rng), self._pieces
             )
             self._seen[size] = seen
-            histograms, totals = (
-                np.array([o.histogram for o in seen]),
-                np.array([o.totals for o in seen]),
-            )
-            self._arrays[f"{size} estimates"] = fit_estimates(histograms, totals)
+            kinds = [[o for o in seen if o.several_planes == several] for several in (False, True)]
+            self._arrays[f"{size} estimates"] = np.array([fit_estimates(each) for each in kinds])
 
     def fit_lappings(self) -> None:
         model = self._model()
@@ -125,21 +124,22 @@ class _Trainer:
     def fit_networks(self, effort: float) -> None:
         self.observe()
 
-        def fit(size: int, rng: np.random.Generator) -> Floats:
-            rows, networks = np.vstack([o.contexts for o in self._seen[size]]), []
+        def fit(size: int, rng: np.random.Generator) -> list[Network]:
+            rows = np.vstack([o.contexts for o in self._seen[size]])
+            networks: list[Network] = []
             for later in (0, 1):
                 own = rows[rows[:, 0] == later]
                 if len(own) < _FEWEST_CONTEXTS:
                     # With no series to learn from, later planes are taken as first ones.
                     networks.append(networks[0] if later else plain_network())
                     continue
-                features, band_features = np.split(own[:, 2:], [SHAPES[2][1]], axis=1)
+                features, band_features = np.split(own[:, 2:], [UNIT_LAYER[1]], axis=1)
                 steps = int(effort * np.clip(len(own) // 50, 600, 16_000))
                 networks.append(fit_network(features, band_features, own[:, 1], steps, rng))
-            return np.array(networks)
+            return networks
 
         for size, networks in zip(self._sizes, self._each(fit, self._sizes), strict=True):
-            self._arrays[f"{size} networks"] = networks
+            self._set_networks(size, networks)
 
     def fit_codebooks(self, effort: float) -> None:
         self.observe()
@@ -151,18 +151,6 @@ class _Trainer:
             int(effort * np.clip(len(self._pieces) // 8, 8, 24)),
             self._training,
         )
-
-    def fit_restorations(self) -> None:
-        self.observe()
-
-        def fit(size: int, _: np.random.Generator) -> Floats:
-            parts = zip(
-                *((o.differences, o.errors, o.importance) for o in self._seen[size]), strict=True
-            )
-            return fit_restoration(*(np.concatenate(part, axis=-1) for part in parts))
-
-        for size, weights in zip(self._sizes, self._each(fit, self._sizes), strict=True):
-            self._arrays[f"{size} restoration"] = weights
 
     def finished(self) -> Model:
         model = self._model()
@@ -198,4 +186,5 @@ def _patches(piece: Piece, side: int, rng: np.random.Generator) -> Floats:
     windows = np.lib.stride_tricks.sliding_window_view(planes, (side, side), axis=(1, 2))
     corners = rng.integers(windows.shape[:3], size=(_PATCH_SAMPLES // side**2, 3))
     patches: Floats = windows[tuple(corners.T)].astype(np.float32)
-    return patches - patches.mean(axis=(1, 2), keepdims=True)
+    patches -= patches.mean(axis=(1, 2), keepdims=True)
+    return patches

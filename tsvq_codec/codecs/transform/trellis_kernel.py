@@ -1,6 +1,6 @@
 # mypy: ignore-errors
-# distutils: extra_compile_args = --param=max-completely-peel-times=8 --param=max-completely-peeled-insns=4000
-# (GCC vectorises the loop over lanes only if it first unrolls those inside, and not that one.)
+# distutils: extra_compile_args = --param=max-completely-peel-times=8
+# (GCC vectorises a loop of 16 only if it has not unrolled it first.)
 """The Viterbi search, through sixteen trellises at once.
 
 A class's leaves, in order of magnitude, are dealt into four subsets. The low bit of a lane's state
@@ -11,7 +11,14 @@ allows the even or the odd leaves; the parity of the rank among those picks the 
 import cython
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import PARITY_FEEDBACK, STATE_FEEDBACK
+from cython.cimports.tsvq_codec.codecs.transform.constants import (
+    BRANCHES,
+    LANES,
+    PARITY_FEEDBACK,
+    STATE_FEEDBACK,
+    STATES,
+    TOTALS,
+)
 
 Index = cython.typedef(cython.Py_ssize_t)
 
@@ -33,12 +40,12 @@ def _before(state: int32_t, parity: int32_t) -> int32_t:
 @cython.exceptval(check=False)
 def best_subsets(
     costs: cython.pointer[cython.const[int16_t]],
-    bins: cython.pointer[cython.const[int32_t]],
+    cells: cython.pointer[cython.const[int32_t]],
     rows: Index,
     choices: cython.pointer[uint16_t],
     subsets: cython.pointer[uint8_t],
 ) -> cython.void:
-    """The cheapest paths from state 0. Subset s of item i costs ``costs[4 * bins[i] + s]``.
+    """The cheapest paths from state 0. Subset s of item i costs ``costs[4 * cells[i] + s]``.
 
     Items are rows x lanes; `choices` is room for two numbers an item.
     """
@@ -57,7 +64,9 @@ def best_subsets(
         old[lane] = 0 if lane < LANES else 12000
     for row in range(rows):
         for lane in range(LANES):
-            memcpy(gathered + 4 * lane, costs + 4 * cython.cast(Index, bins[row * LANES + lane]), 8)
+            memcpy(
+                gathered + 4 * lane, costs + 4 * cython.cast(Index, cells[row * LANES + lane]), 8
+            )
         for lane in range(LANES):
             for state in range(4):
                 branch[state * LANES + lane] = gathered[4 * lane + state] - old[lane]

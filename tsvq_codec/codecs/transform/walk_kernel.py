@@ -7,14 +7,12 @@ in each the diagonals of bands, from low frequencies to high, as one pass each.
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import LEVELS, Coder
-from cython.cimports.tsvq_codec.codecs.transform.context_kernel import (
-    BAND_FEATURES,
-    Context,
-    rough_log2,
-)
+from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
+from cython.cimports.tsvq_codec.codecs.transform.constants import BAND_FEATURES, LEVELS
+from cython.cimports.tsvq_codec.codecs.transform.context_kernel import Context
+from cython.cimports.tsvq_codec.codecs.transform.network_kernel import rough_log2
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -125,11 +123,12 @@ class Walk:
     _count: Index
     _levels: uint8_t[::1]
     _values: cython.float[::1]
+    _stretch: cython.int  # of the step, in 64ths
     _traced: cython.bint
     _pass_symbols: int32_t[::1]
     _symbols: int32_t[:, :, ::1]
     _all_levels: uint8_t[:, :, ::1]
-    _features: cython.float[:, :, :, ::1]
+    _features: int16_t[:, :, :, ::1]
     _band_features: cython.float[:, :, ::1]
     _flag_contexts: uint8_t[:, ::1]
 
@@ -173,13 +172,15 @@ class Walk:
         levels: cython.pointer[uint8_t] = cython.address(self._levels[0])
         values: Floats = cython.address(self._values[0])
         places = cython.declare(Index[32])  # where each band lies in the pass, or -1
+        factor: cython.float = 1 + self._stretch / 64.0
         filled: Index = 0
+        index: Index
         u: Index
         for u in range(max(0, diagonal - size + 1), min(size, diagonal + 1)):
             band: Index = u * size + diagonal - u
             context: cython.int = self._context.start_band(u, diagonal - u)
             places[u] = filled if self._coder.used(plane, band, start, count, context) else -1
-            features: Floats = cython.NULL
+            features: cython.pointer[int16_t] = cython.NULL
             if self._traced:
                 self._flag_contexts[plane, band] = context
                 memcpy(
@@ -191,7 +192,12 @@ class Walk:
                     features = cython.address(self._features[plane, band, 0, start])
             if places[u] >= 0:
                 self._context.levels(
-                    u, diagonal - u, levels + filled, features, self._coefficients.shape[2]
+                    u,
+                    diagonal - u,
+                    self._stretch,
+                    levels + filled,
+                    features,
+                    self._coefficients.shape[2],
                 )
                 if self._traced:
                     memcpy(
@@ -209,7 +215,8 @@ class Walk:
             if places[u] < 0:
                 memset(target, 0, 4 * count)
             else:
-                memcpy(target, values + places[u], 4 * count)
+                for index in range(count):
+                    target[index] = values[places[u] + index] * factor
                 if self._traced:
                     memcpy(
                         cython.address(self._symbols[plane, band, start]),
@@ -217,4 +224,7 @@ class Walk:
                         4 * count,
                     )
             self._context.end_band(u, diagonal - u, places[u] >= 0)
+        self._stretch = min(
+            max(self._stretch + self._coder.change(self._stretch, filled > 0), -32), 32
+        )
         return True

@@ -5,7 +5,9 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import LANES, Coder
+from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
+from cython.cimports.tsvq_codec.codecs.transform.constants import LANES, STRETCH_FLAG
+from cython.cimports.tsvq_codec.codecs.transform.throttle_kernel import Throttle
 from cython.cimports.tsvq_codec.codecs.transform.trellis_kernel import best_subsets
 
 Index = cython.typedef(cython.Py_ssize_t)
@@ -20,10 +22,15 @@ class Writer(Coder):
     _predictors: cython.const[int32_t][::1]
     _intervals: uint32_t[::1]
     _count: Index
+    _counted: Index  # the intervals whose bits are in `_spent`
+    _spent: cython.double
+    _throttle: Throttle
+    _factor: cython.float
     _pass: cython.float[::1]
     _filled: Index
-    _bins: int32_t[::1]
-    _folds: int32_t[::1]
+    _busy_values: cython.float[::1]
+    _cells: int32_t[::1]
+    _picks: cython.const[uint16_t][:, ::1]
     _choices: uint16_t[::1]
     _subsets: uint8_t[::1]
     _flag_intervals: cython.const[uint32_t][::1]
@@ -45,10 +52,12 @@ class Writer(Coder):
         codebook = search.codebook
         super().__init__(codebook, capacity)
         self._source, self._scales, self._predictors = source
+        self._factor = 1
         self._intervals = np.empty(total * 13 // 4 + 64, np.uint32)
         capacity += LANES
         self._pass = np.empty(capacity, np.float32)
-        self._bins, self._folds = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
+        self._busy_values = np.empty(capacity, np.float32)
+        self._cells = np.empty(capacity, np.int32)
         self._choices, self._subsets = (
             np.empty(2 * capacity, np.uint16),
             np.empty(capacity, np.uint8),
@@ -59,10 +68,50 @@ class Writer(Coder):
         self._vector_offsets = codebook.vectors.offsets
         self._scalar_offsets = codebook.scalars.offsets
         self._leaves, self._reaches, self._direct = search.leaves, search.reaches, search.direct
-        self._costs, self._best_ranks = search.costs, search.ranks
+        self._costs, self._best_ranks, self._picks = search.costs, search.ranks, search.picks
 
     def intervals(self) -> uint32_t[::1]:
         return self._intervals[: self._count]
+
+    def take_bits(self) -> float:
+        """The bits put since this was last called."""
+        bits, self._spent = self._bits(), 0
+        return bits
+
+    def steer(self, throttle: Throttle) -> None:
+        self._throttle = throttle
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _bits(self) -> cython.double:
+        intervals = cython.address(self._intervals[0])
+        total: cython.longlong = 0  # of the lengths' logarithms, in units of 2**-23
+        index: Index
+        for index in range(self._counted, self._count):
+            length: cython.float = cython.cast(int32_t, intervals[index] & 0xFFFF) + 1
+            bits: int32_t = 0
+            memcpy(cython.address(bits), cython.address(length), 4)
+            # A float's bits are its logarithm but for a bulge, which a cubic fits to 0.001.
+            x: int32_t = bits >> 11 & 4095
+            total += bits - (127 << 23) + ((x * (4096 - x) >> 12) * (866 - (x * 321 >> 12)))
+        self._spent += 16 * (self._count - self._counted) - total / 8388608.0
+        self._counted = self._count
+        return self._spent
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def change(self, stretch: cython.int, allowed: cython.bint) -> cython.int:
+        change: cython.int = 0
+        if self._throttle is not None:
+            change = self._throttle.advise(self._bits(), stretch) * allowed
+        if allowed:
+            self._put(self._flag_intervals[2 * STRETCH_FLAG + (change != 0)])
+        if change:
+            self._put_bits(change + 8, 4)
+            self._factor = 1 + (stretch + change) / 64.0
+        return change
 
     def quantize(self, values: cython.const[cython.float][::1], levels: uint8_t[::1]) -> tuple:
         """For training: one pass's codewords, and its symbols as `list_symbols` has them."""
@@ -90,32 +139,6 @@ class Writer(Coder):
         self._put(value << 32 - width | (1 << 16 - width) - 1)
 
     @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _symbol(self, table: Index, rank: int32_t, negative: int32_t) -> int32_t:
-        """A table holds ranks -direct to direct, and then escapes of rising rank."""
-        direct: int32_t = self._direct[table]
-        if rank <= direct:
-            return self._scalar_offsets[table] + direct + ((rank ^ -negative) + negative)
-        symbol: int32_t = self._scalar_offsets[table] + 2 * direct + 1
-        while symbol + 1 < self._scalar_offsets[table + 1] and self._ranks[symbol + 1] <= rank:
-            symbol += 1
-        return symbol
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _escape(self, symbol: Index, rank: int32_t, negative: int32_t) -> cython.float:
-        width: int32_t = self._widths[symbol]
-        extra: int32_t = rank - self._ranks[symbol]
-        self._put_bits((extra & 0xFFF) << 1 | negative, min(width, 12) + 1)
-        if width > 12:
-            self._put_bits(extra >> 12, width - 12)
-        value: cython.float = self._values[symbol] + cython.cast(cython.float, 2 * extra)
-        return -value if negative else value
-
-    @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def predictor(self, plane: Index) -> cython.int:
@@ -129,16 +152,13 @@ class Writer(Coder):
         self, plane: Index, block: Index, guess: cython.float, level: cython.int
     ) -> cython.float:
         value: cython.float = (self._source[plane, 0, block] * self._scales[plane] - guess) * 1.25
-        fold: int32_t = 0
-        cell: int32_t = _bin(value, level, cython.address(fold))
+        cell: Index = level << 8 | _cell(value)
+        place: Index = self._count
+        self._count += 1
         subset: Index = 2 * (self._costs[cell, 2] < self._costs[cell, 0])
-        rank: int32_t = self._best_ranks[cell, subset] + fold
-        symbol: int32_t = self._symbol(2 * level, rank, value < 0)
-        self._put(self._scalar_intervals[symbol])
-        self._scalar_symbols[0] = symbol
-        return (
-            self._escape(symbol, rank, value < 0) if self._widths[symbol] else self._values[symbol]
-        )
+        self._scalar_symbols[0] = self._code_far(cython.address(value), cell, subset)
+        self._intervals[place] = self._scalar_intervals[self._scalar_symbols[0]]
+        return value
 
     @cython.cfunc
     @cython.nogil
@@ -148,7 +168,7 @@ class Writer(Coder):
     ) -> cython.bint:
         source = cython.address(self._source[plane, band, start])
         values: Floats = cython.address(self._pass[self._filled])
-        scale: cython.float = self._scales[plane]
+        scale: cython.float = self._scales[plane] / self._factor
         sixteen: cython.float = 16
         most: cython.float = 256
         gain: int32_t = 0  # of coding the values that stand out, in sixteenths of a squared step
@@ -210,65 +230,106 @@ class Writer(Coder):
     def _code_busy(self, levels: cython.pointer[uint8_t], out: Floats) -> cython.void:
         count: Index = 4 * self._busy_count
         rows: Index = (count + LANES - 1) // LANES
-        values: Floats = cython.address(self._pass[0])
-        bins: cython.pointer[int32_t] = cython.address(self._bins[0])
-        folds: cython.pointer[int32_t] = cython.address(self._folds[0])
+        busy: cython.pointer[int32_t] = self._busy
+        values: Floats = cython.address(self._busy_values[0])
+        cells: cython.pointer[int32_t] = cython.address(self._cells[0])
         subsets: cython.pointer[uint8_t] = cython.address(self._subsets[0])
-        ranks = cython.declare(int32_t[LANES])
-        first: Index
+        source: Floats = cython.address(self._pass[0])
         index: Index
-        lane: Index
-        place: Index
-        row: Index
-        for first in range(0, count, 4):
-            place = self._busy[first >> 2]
-            for lane in range(4):
-                bins[first + lane] = _bin(values[place + lane], levels[place + lane], ranks + lane)
-            memcpy(folds + first, ranks, 16)
+        for index in range(self._busy_count):
+            memcpy(values + 4 * index, source + busy[index], 16)
+            memcpy(subsets + 4 * index, levels + busy[index], 4)
+        for index in range(count):
+            cells[index] = subsets[index] << 8 | _cell(values[index])
         for index in range(count, rows * LANES):
-            bins[index] = self._costs.shape[0] - 1  # where every subset is free
+            cells[index] = self._costs.shape[0] - 1  # where every subset is free
         best_subsets(
-            cython.address(self._costs[0, 0]), bins, rows, cython.address(self._choices[0]), subsets
+            cython.address(self._costs[0, 0]),
+            cells,
+            rows,
+            cython.address(self._choices[0]),
+            subsets,
         )
-        for row in range(rows):
-            first = row * LANES
-            escapes: cython.int = 0
-            lanes: Index = min(LANES, count - first)
-            intervals: cython.pointer[uint32_t] = cython.address(self._intervals[self._count])
-            for lane in range(lanes):
-                index = first + lane
-                place = self._busy[index >> 2] + (lane & 3)
-                ranks[lane] = self._best_ranks[bins[index], subsets[index]] + folds[index]
-                table: Index = 2 * (bins[index] >> 8) | subsets[index] & 1
-                symbol: Index = self._symbol(table, ranks[lane], values[place] < 0)
-                self._scalar_symbols[index], intervals[lane] = (
-                    symbol,
-                    self._scalar_intervals[symbol],
-                )
-                out[place] = self._values[symbol]
-                escapes |= self._widths[symbol]
-            self._count += lanes
-            for lane in range(lanes if escapes else 0):
-                symbol = self._scalar_symbols[first + lane]
-                if self._widths[symbol]:
-                    place = self._busy[first + lane >> 2] + (lane & 3)
-                    out[place] = self._escape(symbol, ranks[lane], values[place] < 0)
+        for index in range(rows):
+            self._code_row(index * LANES, min((index + 1) * LANES, count))
+        for index in range(count >> 2):
+            memcpy(out + busy[index], values + 4 * index, 16)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _code_row(self, first: Index, end: Index) -> cython.void:
+        """Put a symbol for each lane and then the escapes' numbers; values become codewords."""
+        values: Floats = cython.address(self._busy_values[0])
+        cells = cython.address(self._cells[0])
+        subsets = cython.address(self._subsets[0])
+        picks = cython.address(self._picks[0, 0])
+        known = cython.address(self._scalar_intervals[0])
+        intervals = cython.address(self._intervals[self._count]) - first
+        symbols, codewords = self._scalar_symbols, self._values
+        self._count += end - first
+        index: Index
+        for index in range(first, end):
+            symbol: Index = picks[8 * cells[index] + 2 * subsets[index] + (values[index] < 0)]
+            if symbol:
+                values[index] = codewords[symbol]
+            else:
+                symbol = self._code_far(values + index, cells[index], subsets[index])
+            symbols[index], intervals[index] = symbol, known[symbol]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _code_far(self, value: Floats, cell: Index, subset: Index) -> Index:
+        """The symbol for any value, which becomes its codeword. Puts an escape's number only."""
+        negative: int32_t = value[0] < 0
+        rank: int32_t = self._best_ranks[cell, subset] + 2 * _periods(_sixteenths(value[0]))
+        table: Index = 2 * (cell >> 8) | subset & 1
+        direct: int32_t = self._direct[table]
+        symbol: Index = self._scalar_offsets[table] + direct  # of zero, between the signed ranks
+        if rank <= direct:
+            symbol += -rank if negative else rank
+            value[0] = self._values[symbol]
+            return symbol
+        symbol += direct + 1
+        while symbol + 1 < self._scalar_offsets[table + 1] and self._ranks[symbol + 1] <= rank:
+            symbol += 1
+        width: int32_t = self._widths[symbol]
+        extra: int32_t = rank - self._ranks[symbol]
+        self._put_bits((extra & 0xFFF) << 1 | negative, min(width, 12) + 1)
+        if width > 12:
+            self._put_bits(extra >> 12, width - 12)
+        magnitude: cython.float = self._values[symbol] + cython.cast(cython.float, 2 * extra)
+        value[0] = -magnitude if negative else magnitude
+        return symbol
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _bin(value: cython.float, level: int32_t, fold: cython.pointer[int32_t]) -> int32_t:
-    """The row of the search tables: 256 a class, in sixteenths of a step.
-
-    From 12 steps on, leaves repeat every 4 steps, so a value is folded back by whole periods, and
-    `fold` is the ranks that this takes off.
-    """
+def _sixteenths(value: cython.float) -> int32_t:
     sixteen: cython.float = 16
     most: cython.float = 5e8  # keeps a rank within the widest escape
     fine: cython.float = abs(value) * sixteen
-    cell: int32_t = cython.cast(int32_t, fine if fine < most else most)
-    periods: int32_t = max(cell - 192, 0) >> 6
-    fold[0] = 2 * periods
-    return (level << 8) + cell - (periods << 6)
+    return cython.cast(int32_t, fine if fine < most else most)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _periods(sixteenths: int32_t) -> int32_t:
+    """From 12 steps on, the subsets repeat every 4 steps, which is 2 ranks."""
+    return max(sixteenths - 192, 0) >> 6
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _cell(value: cython.float) -> int32_t:
+    """One of the 256 rows that a class has in the search tables."""
+    sixteenths: int32_t = _sixteenths(value)
+    return sixteenths - (_periods(sixteenths) << 6)

@@ -27,6 +27,7 @@ Levels = NDArray[np.uint8]
 
 VECTOR_CLASSES = 8
 _PRIOR_VECTORS = 256  # of each level
+_STRETCH_COUNTS = np.array([90, 8])
 _MOST_GROWN_ON = 60_000
 
 
@@ -38,7 +39,7 @@ def fit_codebooks(
     prior, prior_levels = _prior(rng)
     order = rng.permutation(len(vectors) + len(prior))
     vectors, levels = np.vstack([vectors, prior])[order], np.vstack([levels, prior_levels])[order]
-    vectors *= rng.choice(np.float32([-1, 1]), vectors.shape)  # signs carry no pattern
+    vectors *= rng.choice(np.array([-1, 1], np.float32), vectors.shape)  # signs carry no pattern
     classes = np.minimum(levels.sum(axis=1) // LEVELS_A_VECTOR_CLASS, VECTOR_CLASSES)
     quiet = _members(classes, VECTOR_CLASSES)
     magnitudes = abs(vectors).ravel()
@@ -66,7 +67,9 @@ def fit_codebooks(
     starts = [magnitudes[members] for members in _members(levels.ravel(), LEVEL_COUNT)]
     scalars = thread_map(scalar_class, [*starts, starts[LEVEL_COUNT // 2]], training.threads)
     quiets = thread_map(vector_class, quiet, training.threads)
-    flags = np.array([quantize_counts(pair + 1, TABLE_BITS) for pair in flag_counts], "<u2")
+    flags = np.array(
+        [quantize_counts(pair + 1, TABLE_BITS) for pair in [*flag_counts, _STRETCH_COUNTS]], "<u2"
+    )
 
     def tables() -> dict[str, NDArray[Any]]:
         scalar = _joined(each.table(odd) for each in scalars for odd in (0, 1))
@@ -82,7 +85,7 @@ def fit_codebooks(
             chosen = np.where(own < 0, ~own - book.vectors.offsets[number], escape)
             quiets[number] = quiets[number].refined(vectors[members], chosen)
         busy = np.flatnonzero(symbols >= 0)
-        symbols, codewords = symbols[busy], codewords[busy]
+        symbols, codewords = symbols.take(busy), codewords.take(busy)
         owners = np.repeat(np.arange(book.scalars.count), np.diff(book.scalars.offsets))[symbols]
         ranks = book.ranks[symbols] + np.rint(
             (abs(codewords) - abs(book.values[symbols])) / 2

@@ -20,7 +20,8 @@ def fit_lapping(
     pool = np.concatenate(patches)
     nudges = 1e-6 * np.eye(start.size).reshape(-1, *start.shape)
 
-    def gradient(lapping: Numbers) -> Numbers:
+    def gradient(point: Numbers) -> Numbers:
+        lapping = np.asarray(point, np.float64)
         analysis = lapped_bases(lapping)[0]
         matrix = analysis.astype(np.float32)
         batch = pool[rng.integers(len(pool), size=_BATCH_SAMPLES // size**2)]

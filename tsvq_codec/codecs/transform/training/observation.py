@@ -6,20 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.transform.basis import Floats, read_bases
+from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
 from tsvq_codec.codecs.transform.encoder import aim_at_bits
 from tsvq_codec.codecs.transform.estimate import Reals, histogram
-from tsvq_codec.codecs.transform.planes import mix, raster_of
 from tsvq_codec.codecs.transform.planning import Plan, plan
 from tsvq_codec.codecs.transform.quantization import quantize
-from tsvq_codec.codecs.transform.restoration_terms import responses, tap_differences
 from tsvq_codec.codecs.transform.stripes import UNUSED, Trace
 from tsvq_codec.codecs.transform.training.pieces import Piece
 from tsvq_codec.models.model import Model
 
 _SAMPLES_A_BIT = 4000  # coefficients sampled from a piece in which each takes one bit
-_PIXELS = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +27,7 @@ class Observation:
     levels: NDArray[np.uint8]
     flag_counts: NDArray[Any]
     contexts: Floats  # rows of: whether a plane came before, magnitude, features, band features
-    differences: Floats  # around some pixels, with their errors and weights
-    errors: Floats
-    importance: Floats
+    several_planes: bool
     histogram: Reals
     totals: Reals  # bits, and squared error
 
@@ -65,27 +60,18 @@ def observe(piece: Piece, model: Model, size: int, rng: np.random.Generator) -> 
         [
             plane > 0,
             abs(codewords[plane, band, block]),
-            trace.features[plane, band, :, block],
+            trace.features[plane, band, :, block] / np.float32(1024),
             trace.band_features[plane, band],
         ]
     )
 
-    mix(codewords, layout, model, True, 1)
-    basis, index = model.parsed(read_bases)[size], rng.integers(grid.planes)
-    raster = raster_of(codewords[index], grid, basis, 0, grid.shape[2])
-    y, x = rng.integers(grid.shape[2:], size=(8 * _PIXELS, 2)).T
-    centres, differences = tap_differences(raster, y, x)
-    errors = piece.pixels.reshape(-1, *grid.shape[2:])[index, y, x] / np.float32(step) - centres
-    values, damping = responses(differences, basis.restoration)
-    mean_error = np.mean(np.square(errors - (values[:4] / damping).sum(axis=0))) + 1e-3
+    squared_error = np.square(source - codewords, out=codewords).sum(dtype=np.float64)
     return Observation(
         source[vector],
         trace.levels[vector],
-        np.bincount(flags, None, 2 * FLAG_CONTEXTS).reshape(-1, 2),
+        np.bincount(flags, None, 2 * FLAG_CONTEXTS).reshape(-1, 2)[:-1],
         contexts,
-        differences[..., :_PIXELS].copy(),
-        errors[:_PIXELS].copy(),
-        np.full(_PIXELS, (mean_error + 0.02) ** -0.5, np.float32),
+        grid.planes > 1,
         histogram(source, size, grid.blocks).astype(np.float64),
-        np.array([bits, mean_error * piece.pixels.size]),
+        np.array([bits, squared_error + 1]),
     )
