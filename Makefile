@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 DEMO := build/demo
 KERNELS := $(shell find tsvq_codec -name '*_kernel.py' -o -name '*.pxd')
 
-.PHONY: build demo test lint clean
+.PHONY: build exact-model demo test lint clean
 
 build: tsvq_codec/_compiled/.fast
 
@@ -32,6 +32,9 @@ demo: build
 	$(BIN)/tsvq decode $(DEMO)/slice.tsvq -o $(DEMO)/slice.dcm --reference sample_images/ct/004.dcm
 	$(BIN)/tsvq encode sample_images/ct --ratio 10 -o $(DEMO)/series.tsvq
 	$(BIN)/tsvq decode $(DEMO)/series.tsvq -o $(DEMO)/series --reference sample_images/ct
+
+exact-model: build
+	$(BIN)/python tools/train_exact_model.py $(IMAGES)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ Reals = NDArray[np.float64]
 
 SYMBOLS = 2 * REACH + 3  # counted for a cell: each offset, and all beyond on either side
 _TABLES = 96
-_TABLE_BITS = 11
+_TABLE_BITS = 14
 _PRIOR_COUNT = 200  # what the network's own distribution counts for in a cell
 _VECTORS = 40_000
 
