@@ -66,7 +66,7 @@ def attempt(request):
 
     yield guard
     print(f"{request.node.name}: {outcomes.total()} runs, {dict(outcomes)}")
-    assert outcomes.total() >= RUNS // 4
+    assert outcomes["refused"]
 
 
 def mutated(data, rng):
