@@ -3,6 +3,7 @@ import pytest
 
 from tests.pictures import outside_circle, scan
 from tsvq_codec.vectors.background import find_background
+from tsvq_codec.vectors.background_kernel import keep_long_runs
 
 OUTSIDE = outside_circle(64, 64)
 
@@ -40,3 +41,17 @@ def test_pictures_with_few_levels_have_no_background(levels, dtype):
 
 def test_padding_that_the_type_cannot_hold_marks_nothing():
     assert find_background(np.zeros((1, 1, 4, 4), np.uint8), (-2000, -2000)) is None
+
+
+def test_long_runs_and_those_at_the_sides_are_kept():
+    rng = np.random.default_rng(0)
+    for columns in range(1, 90):
+        mask = rng.random((20, columns)) < rng.choice([0.3, 0.9, 0.97], (20, 1))
+        expected = mask.copy()
+        for row in expected:
+            for start, stop in np.flatnonzero(np.diff(row, prepend=0, append=0)).reshape(-1, 2):
+                row[start:stop] = stop - start >= 9 or start == 0 or stop == columns
+        plane = np.where(mask, 3, 10).astype(np.uint8)
+        ends = np.count_nonzero(np.diff(expected))
+        assert keep_long_runs(plane, mask.view(np.uint8), 9) == (expected.sum(), ends, 7 * ends)
+        assert np.array_equal(mask, expected)

@@ -41,13 +41,13 @@ def encode_group(
         )
     if settings.max_error:
         return _encode_exact(
-            Scene.of(pixels, padding, "bounded"), settings.max_error, goal.peak, threads
+            Scene.of(pixels, padding, "bounded", threads), settings.max_error, goal.peak, threads
         )
-    return _encode_lossy(Scene.of(pixels, padding), settings, goal, threads)
+    return _encode_lossy(Scene.of(pixels, padding, "lossy", threads), settings, goal, threads)
 
 
 def encode_lossless(pixels: Pixels, threads: int) -> CodedGroup:
-    return _encode_exact(Scene.of(pixels, None, "lossless"), 0, None, threads)
+    return _encode_exact(Scene.of(pixels, None, "lossless", threads), 0, None, threads)
 
 
 def lossy_model(settings: Settings) -> Model:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.entropy.masks import read_masks, write_masks
 from tsvq_codec.errors import FormatError
+from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors import background_kernel
 from tsvq_codec.vectors.background import (
     Mask,
@@ -30,6 +31,7 @@ _NO_MASK, _ONE_VALUE, _VALUE_A_PLANE, _VALUE_A_PIXEL = range(4)
 # A transform codes a constant almost for nothing, so there a mask pays only by sparing it a step
 # of this share of the range.
 _LOSSY_STEP = 1 / 16
+_THREAD_WORTHY = 1 << 17  # samples in a slice
 
 
 @dataclass(frozen=True)
@@ -150,26 +152,26 @@ class Scene:
     value_range: Range | None  # outside the background; None if there is nothing else
 
     @classmethod
-    def of(cls, pixels: Pixels, padding: Padding, mode: Mode = "lossy") -> "Scene":
+    def of(
+        cls, pixels: Pixels, padding: Padding, mode: Mode = "lossy", threads: int = 1
+    ) -> "Scene":
         """Choose what to hide. A "lossless" scene has no background, and must be coded exactly."""
-        if mode == "lossless":
-            padding, background = None, None
-        else:
-            background = find_background(pixels, padding)
-        extents = _slice_extents(pixels, background)
-        value_range = _union(extents)
-        low, high = value_range or (0, 0)
-        hidden = _add_flat_areas(pixels, background, (high - low) * _LOSSY_STEP * (mode == "lossy"))
-        if hidden is not background:
-            extents = _slice_extents(pixels, hidden)
-            low, high = _union(extents) or (0, 0)
-        ranges = tuple(each or (low, high) for each in extents)
+        padding = None if mode == "lossless" else padding
+        slices = [pixels[index : index + 1] for index in range(len(pixels))]
+        threads = threads if pixels[0].size >= _THREAD_WORTHY else 1
+        surveys = thread_map(lambda one: _Survey.of(one, padding, mode), slices, threads)
+        hidden = background = _stack([each.background for each in surveys])
+        if any(each.hidden is not each.background for each in surveys):
+            hidden = _stack([each.hidden for each in surveys])
+        low, high = _union([each.shown_range for each in surveys]) or (0, 0)
+        ranges = tuple(each.shown_range or (low, high) for each in surveys)
         if mode == "lossless" or set(ranges) == {(low, high)}:
             ranges = ()
         inner = padding if padding and low < padding[0] <= padding[1] < high else None
-        values = () if hidden is None else _hidden_values(pixels, hidden)
+        hidden_ranges = [ends for each in surveys for ends in each.hidden_ranges]
+        values = () if hidden is None else _hidden_values(pixels, hidden, hidden_ranges)
         canvas = Canvas(pixels.shape, pixels.dtype, low, high, inner, hidden, values, ranges)
-        return cls(pixels, canvas, background, value_range)
+        return cls(pixels, canvas, background, _union([each.value_range for each in surveys]))
 
     def errors(self, decoded: Pixels) -> SliceErrors:
         """The error of finished pixels."""
@@ -183,35 +185,49 @@ class Scene:
         return SliceErrors(squared, samples, largest)
 
 
-def _slice_extents(pixels: Pixels, mask: Mask | None) -> list[Range | None]:
-    return [extent(each, None if mask is None else mask[n]) for n, each in enumerate(pixels)]
+@dataclass(frozen=True)
+class _Survey:
+    """One slice's part of a scene."""
+
+    background: Mask | None
+    hidden: Mask | None  # the background or, where there is none, a flat area
+    value_range: Range | None
+    shown_range: Range | None
+    hidden_ranges: list[Range | None]  # of each channel
+
+    @classmethod
+    def of(cls, one: Pixels, padding: Padding, mode: Mode) -> "_Survey":
+        hidden = background = None if mode == "lossless" else find_background(one, padding)
+        shown_range = value_range = extent(one, background)
+        if background is None and value_range:
+            least_step = (value_range[1] - value_range[0]) * _LOSSY_STEP * (mode == "lossy")
+            if (area := find_flat_area(one[0], least_step)) is not None:
+                hidden = area[None, None]
+                if one.shape[1] > 1:
+                    hidden = hidden.repeat(one.shape[1], axis=1)
+                shown_range = extent(one, hidden)
+        hidden_ranges = [
+            None if hidden is None else extent(plane, hidden[0, channel], True)
+            for channel, plane in enumerate(one[0])
+        ]
+        return cls(background, hidden, value_range, shown_range, hidden_ranges)
 
 
-def _union(extents: list[Range | None]) -> Range | None:
-    ends = [end for each in extents for end in each or ()]
+def _stack(masks: list[Mask | None]) -> Mask | None:
+    some = next((mask for mask in masks if mask is not None), None)
+    if some is None or len(masks) == 1:
+        return some
+    return np.concatenate([np.zeros_like(some) if mask is None else mask for mask in masks])
+
+
+def _union(ranges: list[Range | None]) -> Range | None:
+    ends = [end for each in ranges for end in each or ()]
     return (min(ends), max(ends)) if ends else None
 
 
-def _add_flat_areas(pixels: Pixels, background: Mask | None, least_step: float) -> Mask | None:
-    """The background, and a flat area in each slice that has no background."""
-    hidden = background
-    for index, image in enumerate(pixels):
-        if background is not None and background[index].any():
-            continue
-        if (area := find_flat_area(image, least_step)) is not None:
-            if hidden is None:
-                hidden = np.zeros(pixels.shape, bool)
-            elif hidden is background:
-                hidden = hidden.copy()
-            hidden[index] = area
-    return hidden
-
-
-def _hidden_values(pixels: Pixels, hidden: Mask) -> tuple[int, ...] | Pixels:
-    planes = pixels.reshape(-1, *pixels.shape[2:])
-    ranges = [
-        extent(*pair, True) for pair in zip(planes, hidden.reshape(planes.shape), strict=True)
-    ]
+def _hidden_values(
+    pixels: Pixels, hidden: Mask, ranges: list[Range | None]
+) -> tuple[int, ...] | Pixels:
     if any(low < high for low, high in filter(None, ranges)):
         return pixels[hidden]
     usual = next(filter(None, ranges))

@@ -99,20 +99,24 @@ def keep_long_runs(
     with cython.nogil:
         for y in range(mask.shape[0]):
             row: cython.pointer[uint8_t] = cython.address(mask[y, 0])
-            start: cython.Py_ssize_t = _find(row, 0, columns, 1)
-            while start < columns:
-                stop: cython.Py_ssize_t = _find(row, start, columns, 0)
-                if stop - start < shortest and start > 0 and stop < columns:
-                    memset(row + start, 0, stop - start)
-                else:
-                    area += stop - start
+            done: cython.Py_ssize_t = 0
+            probe: cython.Py_ssize_t = 0  # every run that stays holds one of the probed columns
+            while probe < columns:
+                start: cython.Py_ssize_t = probe
+                stop: cython.Py_ssize_t = _end_of_run(row, probe, columns)
+                while stop > probe and start > 0 and row[start - 1]:
+                    start -= 1
+                if stop > probe and (stop - start >= shortest or start == 0 or stop == columns):
+                    memset(row + done, 0, start - done)
+                    area, done = area + stop - start, stop
                     if start > 0:
                         ends += 1
                         steps += abs(cython.cast(cython.int, plane[y, start - 1]) - plane[y, start])
                     if stop < columns:
                         ends += 1
                         steps += abs(cython.cast(cython.int, plane[y, stop]) - plane[y, start])
-                start = _find(row, stop, columns, 1)
+                probe = min(stop + shortest, columns - 1) if stop < columns - 1 else columns
+            memset(row + done, 0, columns - done)
     return area, ends, steps
 
 
@@ -120,8 +124,10 @@ def keep_long_runs(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _find(
-    row: cython.pointer[uint8_t], start: cython.Py_ssize_t, stop: cython.Py_ssize_t, mark: uint8_t
+def _end_of_run(
+    row: cython.pointer[uint8_t], start: cython.Py_ssize_t, stop: cython.Py_ssize_t
 ) -> cython.Py_ssize_t:
-    found = cython.cast(cython.pointer[uint8_t], memchr(row + start, mark, stop - start))
+    if not row[start]:
+        return start
+    found = cython.cast(cython.pointer[uint8_t], memchr(row + start, 0, stop - start))
     return found - row if found else stop
