@@ -112,7 +112,7 @@ def _judge_labels(old, new, pixels):
     assert ratio > 0 and method == "TSVQ"
     assert ratios == (values_of(old, "LossyImageCompressionRatio") or ratios)
     assert methods == (values_of(old, "LossyImageCompressionMethod") or methods)
-    kinds = values_of(old, "ImageType")[1:] or ["SECONDARY"]
+    _, *kinds = values_of(old, "ImageType") or ["", "SECONDARY"]
     assert values_of(new, "ImageType") == ["DERIVED", *kinds]
     assert all(e.value[0] == "DERIVED" for e in new.iterall() if e.keyword == "FrameType")
     assert "tsvq" in new.DerivationDescription
