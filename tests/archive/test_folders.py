@@ -99,6 +99,13 @@ def test_a_target_holds_for_every_slice(target):
     assert 38 <= worst_psnr < 39 if target[0] == "--psnr" else np.abs(error).max() == 3
 
 
+def test_one_series_range_does_not_flatter_anothers_psnr():
+    write_dicom("in/wide", ct_pixels(side=96) * 20)
+    write_dicom("in/narrow", (ct_pixels(side=96) // 6).astype("u1"))
+    report = tsvq_codec.encode_file("in", psnr=32)
+    assert report.files == {"lossy": 2} and 32 <= report.worst_psnr <= report.psnr < 32.5
+
+
 def test_only_decodes_one_group(export, monkeypatch):
     run("encode", export)
     calls, decode = [], unpacking.decode_group

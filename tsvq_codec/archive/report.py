@@ -7,7 +7,7 @@ from typing import Any
 
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.method import Method
-from tsvq_codec.codecs.quality import Quality
+from tsvq_codec.codecs.quality import Quality, pooled_psnr
 
 _MODES = ("stored", "lossless", "bounded", "lossy")  # a file's is the last that any piece has
 
@@ -59,7 +59,7 @@ class Report:
 
     def set_quality(self, slices: Sequence[Quality]) -> None:
         total = Quality.total(slices)
-        self.psnr, self.rmse, self.max_error = total.psnr, total.rmse, total.max_error
+        self.psnr, self.rmse, self.max_error = pooled_psnr(slices), total.rmse, total.max_error
         self.peak = total.peak if total.max_error else None
         self.worst_psnr = min((q.psnr for q in slices if q.psnr is not None), default=None)
 

@@ -144,9 +144,9 @@ def summary_line(report: Report) -> str:
     parts = [report.mode if report.output else f"OK, {report.mode}"]
     if report.mode == "mixed":
         modes = ", ".join(f"{count} {mode}" for mode, count in sorted(report.files.items()))
-        parts[0] = parts[0].replace(
-            "mixed", f"{sum(report.files.values())} files ({modes or 'empty'})"
-        )
+        total = sum(report.files.values())
+        files = "1 file" if total == 1 else f"{total} files"
+        parts[0] = parts[0].replace("mixed", f"{files} ({modes or 'empty'})")
     sizes = [f"{size:,}" for size in (report.bytes_in, report.bytes_out) if size is not None]
     parts.append(f"{' -> '.join(sizes)} bytes")
     if report.ratio:

@@ -1,7 +1,7 @@
 """The error of an approximation, in a form that adds up over slices, groups and files."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -32,3 +32,9 @@ class Quality:
     def psnr(self) -> float | None:
         """In dB; None where there is no error."""
         return 20 * math.log10(max(self.peak, 1) / self.rmse) if self.squared_error else None
+
+
+def pooled_psnr(parts: Sequence[Quality]) -> float | None:
+    """With each error against its own series' peak, so that a wide range flatters no other."""
+    relative = sum(part.squared_error / max(part.peak, 1) ** 2 for part in parts)
+    return 10 * math.log10(sum(part.samples for part in parts) / relative) if relative else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.temporary import temporary
-from tsvq_codec.codecs.quality import Quality
+from tsvq_codec.codecs.quality import Quality, pooled_psnr
 from tsvq_codec.errors import InputError
 from tsvq_codec.evaluation.counterparts import Counterpart, Finder
 from tsvq_codec.evaluation.metrics import slice_quality, ssim
@@ -194,7 +194,7 @@ def _figures(results: Sequence[SliceResult], hounsfield: bool) -> dict[str, Any]
     scored = [(one.ssim, one.quality.samples) for one in results if one.ssim is not None]
     weight = sum(samples for _, samples in scored)
     return {
-        "psnr": total.psnr,
+        "psnr": pooled_psnr(qualities),
         "peak": float((peaks * scales).max()),
         "rmse": math.sqrt(squared @ scales**2 / max(total.samples, 1)),
         "max_error": float((largest * scales).max()),
