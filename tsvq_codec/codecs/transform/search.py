@@ -10,7 +10,7 @@ from tsvq_codec.codecs.transform.trellis_kernel import MOST_COST
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
 
-SLOPE = 0.37  # squared steps a bit
+SLOPE = 0.34  # squared steps a bit
 SEARCHED_RANKS = 12  # they reach past 16 steps, where the tables end
 _CELLS = (np.arange(256, dtype=np.float32) + 0.5) / 16
 _COST_UNIT = 128

@@ -11,7 +11,7 @@ from tsvq_codec.tree.tree import Tree, bisectors
 
 # Trees are grown on values within so many steps. Past a scalar tree, codewords are a step apart.
 VECTOR_REACH = 4
-SCALAR_REACH = 8
+SCALAR_REACH = 3.5
 _LENGTHS = {"vector": 4, "scalar": 1}
 
 

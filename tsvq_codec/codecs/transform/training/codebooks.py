@@ -25,7 +25,7 @@ from tsvq_codec.tree.tree import Tree
 
 Levels = NDArray[np.uint8]
 
-VECTOR_CLASSES = 8
+VECTOR_CLASSES = 6
 _PRIOR_VECTORS = 256  # of each level
 _STRETCH_COUNTS = np.array([90, 8])
 _MOST_GROWN_ON = 60_000

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import TABLE_BITS, WIDEST_ESCAPE
 from tsvq_codec.codecs.transform.search import SEARCHED_RANKS
-from tsvq_codec.codecs.transform.trees import SCALAR_REACH
 from tsvq_codec.entropy.frequencies import quantize_counts
 from tsvq_codec.tree.tree import Reals, Tree
 
-TREE_SLOPE = np.log(2) / 6  # at which a scalar quantizer's leaves lie one step apart
-MOST_LEAVES = 10
+TREE_SLOPE = 0.06  # low, since the trellis needs leaves about one step apart, and no dead zone
+MOST_LEAVES = 4
 _MOST_DIRECT = 15
 _RANKS = 1 << 13  # that are counted
 
@@ -42,10 +41,10 @@ class ScalarClass:
     def refined(self, magnitudes: Floats, ranks: NDArray[Any], odd: NDArray[Any]) -> "ScalarClass":
         """One Lloyd step, after the trellis has given these magnitudes these ranks."""
         leaf = np.clip(2 * ranks - odd, 0, len(self.leaves) - 1)
-        near = magnitudes < SCALAR_REACH + 2
+        near = ranks <= 4  # further out, the error of a codeword says little
         misses = (magnitudes - self.magnitudes(ranks, odd)) * near
         sums, counts = (np.bincount(leaf, part, len(self.leaves)) for part in (misses, near))
-        leaves = self.leaves + 1.5 * sums / (counts + 10)  # overshooting hastens a slow descent
+        leaves = self.leaves + sums / (counts + 100)
         leaves[0] = 0
         totals = np.bincount(odd * _RANKS + np.minimum(ranks, _RANKS - 1), None, 2 * _RANKS)
         return replace(self, leaves=leaves, counts=totals.reshape(2, _RANKS).astype(np.float64))
