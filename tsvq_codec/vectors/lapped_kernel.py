@@ -169,8 +169,12 @@ def analyze(
     bands: cython.float[:, ::1],
     first_row: Index,
     end_row: Index,
+    first_block: Index,
 ) -> None:
-    """Transform these rows of blocks. `matrix` is half of each function: samples x frequencies."""
+    """Transform these rows of blocks, into `bands` from `first_block` on.
+
+    `matrix` is half of each function: samples x frequencies.
+    """
     size: Index = matrix.shape[1]
     half: Index = size // 2
     columns: Index = pixels.shape[1]
@@ -215,7 +219,7 @@ def analyze(
                 for i in range(size):
                     sources[2 * i] = cython.address(rows[2 * size + u, i * line])
                     sources[2 * (size - i) - 1] = sources[2 * i] + 1
-                target: Floats = cython.address(bands[u * size, block_row * across])
+                target: Floats = cython.address(bands[u * size, first_block + (block_row - first_row) * across])
                 _analyze_rows(weights, size, sources, target, bands.shape[1], across)
 
 

@@ -56,11 +56,6 @@ class Curve:
         errors = np.cumsum([2 ** self.errors[0], *rises])
         return list(zip(errors / samples, bits / 8, strict=True))
 
-    def cost(self, step: float) -> float:
-        """In bits, with the error at the rate of exchange that the encoder works to."""
-        bits, error = self.at(step)
-        return bits + error / (SLOPE * step**2)
-
 
 def _weights(model: Model) -> dict[int, Floats]:
     """By size: (one plane, several) x (bits, error) x kinds x bins, at a step of 1."""
@@ -80,21 +75,18 @@ def _matrices(model: Model) -> dict[int, Reals]:
 
 
 def _sampler(coefficients: Floats, size: int) -> estimate_kernel.Sampler:
-    sparsity = min(
-        1 << max((coefficients.size // _SAMPLES).bit_length() - 1, 0),
-        16,
-        1 << (coefficients.shape[2] // 48 | 1).bit_length() - 1,
-    )
-    return estimate_kernel.Sampler(coefficients, size, sparsity)
+    sparsity = max(min(coefficients.size // _SAMPLES, coefficients.shape[2] // 48, 16), 1)
+    return estimate_kernel.Sampler(coefficients, size, 1 << sparsity.bit_length() - 1)
 
 
-def histogram(coefficients: Floats, size: int, blocks: int) -> NDArray[np.int64]:
-    counts: NDArray[np.int64] = _sampler(coefficients, size).histogram(0, blocks)
+def histograms(coefficients: Floats, size: int, blocks: int) -> NDArray[np.int32]:
+    """Diagonals x kinds x bins."""
+    counts: NDArray[np.int32] = _sampler(coefficients, size).histograms(blocks)
     return counts
 
 
 def curve_of(coefficients: Floats, size: int, blocks: int, model: Model) -> Curve:
-    counts = histogram(coefficients, size, blocks).ravel().astype(np.float64)
+    counts = histograms(coefficients, size, blocks).sum(axis=0, dtype=np.float64).ravel()
     totals = np.einsum("ksb,b", model.parsed(_matrices)[size][int(len(coefficients) > 1)], counts)
     bits, errors = np.log2(np.maximum(totals, 1e-3))
     return Curve(np.minimum.accumulate(bits), np.maximum.accumulate(errors))

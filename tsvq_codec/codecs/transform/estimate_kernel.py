@@ -29,6 +29,27 @@ def _bin(square: cython.float) -> int32_t:
     return min(max((bits >> 23) - 63, 1), 127)
 
 
+def spread(coefficients: cython.float[:, :, ::1], blocks: Index, step: cython.float) -> int:
+    """About the sum of log(1 + 6 x²) in steps: of two transforms, the better has less of it."""
+    scale: cython.float = 6 / (step * step)
+    one: cython.float = 1
+    total: cython.longlong = 0
+    bits: int32_t = 0
+    plane: Index
+    band: Index
+    x: Index
+    with cython.nogil:
+        for plane in range(coefficients.shape[0]):
+            for band in range(coefficients.shape[1]):
+                values: Floats = cython.address(coefficients[plane, band, 0])
+                for x in range(band == 0, blocks):
+                    value: cython.float = values[x] if band else values[x] - values[x - 1]
+                    value = one + value * value * scale
+                    memcpy(cython.address(bits), cython.address(value), 4)
+                    total += bits - (127 << 23)
+    return total
+
+
 @cython.final
 @cython.cclass
 class Sampler:
@@ -79,34 +100,33 @@ class Sampler:
                 128 + _bin((square + around) * quarter),
             )
 
-    def histogram(self, start: Index, end: Index) -> np.ndarray:
-        """Kinds x bins, scaled up to all of the blocks from `start` to `end`."""
-        result = np.zeros((2, KINDS * BINS), np.int32)
+    def histograms(self, end: Index) -> np.ndarray:
+        """Diagonals x kinds x bins, scaled up to all of the blocks before `end`."""
+        result = np.zeros((2 * self._size - 1, KINDS * BINS), np.int32)
         counts: int32_t[:, ::1] = result
         bins = cython.declare(int32_t[32])
+        weight: int32_t = self._sparsity
         plane: Index
         band: Index
         x: Index
         with cython.nogil:
             for plane in range(self._coefficients.shape[0]):
                 means: Floats = cython.address(self._coefficients[plane, 0, 0])
-                for x in range(max(start, 1), end):
+                for x in range(1, end):
                     change: cython.float = means[x] - means[x - 1]
                     counts[0, 256 + _bin(change * change)] += 1
                 for band in range(1, self._size * self._size):
                     u: Index = band // self._size
-                    run: Index = self._first_run(plane, u, band % self._size, start)
+                    v: Index = band % self._size
+                    row: cython.pointer[int32_t] = cython.address(counts[u + v, 0])
+                    run: Index = self._first_run(plane, u, v, 0)
                     while 16 * run < end:
-                        self._run(plane, u, band % self._size, run, 1, bins)
+                        self._run(plane, u, v, run, 1, bins)
                         for x in range(16):
-                            counts[0, bins[x]] += 1
-                            counts[1, bins[16 + x]] += 1
+                            row[bins[x]] += weight
+                            row[bins[16 + x]] += weight
                         run += self._sparsity
-        return (result[0] + result[1]).reshape(KINDS, BINS) * [
-            [self._sparsity],
-            [self._sparsity],
-            [1],
-        ]
+        return result.reshape(-1, KINDS, BINS)
 
     def pass_bits(
         self,

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codecs.scene import Canvas, Scene
 from tsvq_codec.codecs.transform.basis import Floats
-from tsvq_codec.codecs.transform.codebook import SCALAR_CLASSES, Codebook, code_lengths
+from tsvq_codec.codecs.transform.codebook import SCALAR_CLASSES, Codebook
 from tsvq_codec.codecs.transform.coder_kernel import LEVELS_A_VECTOR_CLASS
 from tsvq_codec.codecs.transform.decoder import read_coefficients, read_streams
 from tsvq_codec.codecs.transform.encoder import aim_at_bits
@@ -27,11 +27,7 @@ def bits_per_pixel_map(data: Bytes, canvas: Canvas, model: Model) -> NDArray[np.
     coefficients = grid.allocate()
     trace = Trace.like(coefficients, features=False)
     read_coefficients(layout, streams, model, coefficients, 1, trace)
-    scalars = code_lengths(book.scalars) + book.widths + (book.widths > 0)
-    lengths = np.concatenate([scalars, code_lengths(book.vectors)[::-1] / 4]).astype(np.float32)
-    coded = trace.levels != UNUSED
-    coded[:, 0] = True
-    bits = np.sum(lengths[trace.symbols], axis=1, where=coded)[:, : grid.down * grid.across]
+    bits = trace.bits(book).sum(axis=1)[:, : grid.down * grid.across]
     blocks = bits.reshape(*grid.shape[:2], grid.down, grid.across).sum(axis=1, dtype=np.float64)
     for run in layout.runs:
         blocks[run] = blocks[run].mean(axis=0) / grid.size**2

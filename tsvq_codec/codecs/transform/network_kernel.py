@@ -125,5 +125,5 @@ def network_levels(
         _levels(weights, biases, features, FEATURES, count + 15 & ~15, wide)
     else:
         _levels(weights, biases, features, FIRST_PLANE_FEATURES, count + 15 & ~15, wide)
-    for x in range(count):
+    for x in range(min(count, count + 15 & ~15)):
         levels[x] = wide[x]

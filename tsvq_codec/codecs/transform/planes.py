@@ -42,7 +42,7 @@ def analyze(planes: Pixels, grid: Grid, basis: Basis, threads: int) -> Floats:
     def run(job: tuple[int, range]) -> None:
         plane, rows = job
         lapped_kernel.analyze(
-            planes[plane], basis.analysis, coefficients[plane], rows.start, rows.stop
+            planes[plane], basis.analysis, coefficients[plane], rows.start, rows.stop, rows.start * grid.across
         )
 
     thread_map(run, _jobs(grid), threads)

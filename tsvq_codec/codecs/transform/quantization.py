@@ -14,7 +14,7 @@ from tsvq_codec.entropy import rans_kernel
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 
-_STREAM_BYTES = 20  # beyond its symbols' bits: the states, and its part of the header
+STREAM_BYTES = 20  # beyond its symbols' bits: the states, and its part of the header
 
 
 def quantize(
@@ -47,7 +47,7 @@ def quantize(
             lambda blocks: pass_bits(source, layout, blocks, model), stripes, threads
         )
         totals = np.array([max(each[:, 0].sum(), 1) for each in estimates])
-        spare_bits = 8 * (target_bytes - _STREAM_BYTES * len(stripes)) - first.take_bits()
+        spare_bits = 8 * (target_bytes - STREAM_BYTES * len(stripes)) - first.take_bits()
         targets = totals * (spare_bits / totals.sum())
 
     def write(number: int) -> bytes:

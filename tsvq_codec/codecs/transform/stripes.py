@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.transform.basis import Basis, Floats
+from tsvq_codec.codecs.transform.codebook import Codebook, code_lengths
 from tsvq_codec.codecs.transform.coder_kernel import Coder
 from tsvq_codec.codecs.transform.context_kernel import Context
 from tsvq_codec.codecs.transform.layout import Layout
@@ -35,6 +36,15 @@ class Trace:
             np.zeros((planes, bands, BAND_LAYERS[0][0] - 1), np.float32),
             np.zeros((planes, bands), np.uint8),
         )
+
+    def bits(self, codebook: Codebook) -> Floats:
+        """What each coefficient took, but for flags and the leaves of escaped vectors."""
+        scalars = code_lengths(codebook.scalars) + codebook.widths + (codebook.widths > 0)
+        lengths = np.concatenate([scalars, code_lengths(codebook.vectors)[::-1] / 4])
+        coded = self.levels != UNUSED
+        coded[:, 0] = self.symbols[:, 0] > 0
+        bits: Floats = lengths.astype(np.float32).take(self.symbols) * coded
+        return bits
 
 
 def code_means(layout: Layout, coder: Coder, coefficients: Floats, trace: Trace | None) -> Floats:

@@ -134,7 +134,7 @@ class _Trainer:
                     networks.append(networks[0] if later else plain_network())
                     continue
                 features, band_features = np.split(own[:, 2:], [UNIT_LAYER[1]], axis=1)
-                steps = int(effort * np.clip(len(own) // 50, 600, 16_000))
+                steps = int(effort * np.clip(len(own) // 50, 600, 8000))
                 networks.append(fit_network(features, band_features, own[:, 1], steps, rng))
             return networks
 
@@ -148,7 +148,7 @@ class _Trainer:
             np.vstack([o.vectors[::skip] for o in seen]),
             np.vstack([o.levels[::skip] for o in seen]),
             np.sum([o.flag_counts for o in seen], axis=0),
-            int(effort * np.clip(len(self._pieces) // 8, 8, 24)),
+            int(effort * np.clip(len(self._pieces) // 8, 8, 16)),
             self._training,
         )
 

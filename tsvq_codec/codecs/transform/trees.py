@@ -1,9 +1,11 @@
 """The trees behind a transform model's tables, kept in the model for those who study it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import Arrays
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
@@ -15,8 +17,16 @@ SCALAR_REACH = 3.5
 _LENGTHS = {"vector": 4, "scalar": 1}
 
 
-def tree_arrays(kind: str, trees: Sequence[Tree]) -> Arrays:
-    """Each tree's splits end with -1; each node has its count, distortion and codeword."""
+def _planes(codewords: Floats) -> Floats:
+    return bisectors(codewords[1::2], codewords[2::2])
+
+
+def tree_arrays(kind: str, trees: Sequence[Tree], samples: Sequence[Floats]) -> Arrays:
+    """Each tree's splits end with -1. A node has its samples' count and error, and its codeword."""
+    trees = [
+        replace(tree, planes=_planes(tree.codewords)).measured(own) if len(own) else tree
+        for tree, own in zip(trees, samples, strict=True)
+    ]
     nodes = [np.column_stack([tree.counts, tree.distortions, tree.codewords]) for tree in trees]
     return {
         f"{kind} tree splits": np.concatenate([[*tree.splits, -1] for tree in trees]).astype("<i2"),
@@ -38,6 +48,6 @@ def read_trees(model: Model, kind: str) -> list[Tree]:
             raise FormatError("damaged model: its splits do not make a tree")
         nodes, rows = np.split(rows, [2 * len(splits) + 1])
         codewords = nodes[:, 2:].copy()
-        planes = bisectors(codewords[1::2], codewords[2::2])
+        planes = _planes(codewords)
         trees.append(Tree(splits, planes, codewords, *nodes[:, :2].T.astype(np.float64, order="C")))
     return trees

@@ -90,14 +90,17 @@ def fit_codebooks(
         ranks = book.ranks[symbols] + np.rint(
             (abs(codewords) - abs(book.values[symbols])) / 2
         ).astype(int)
-        for number, own in enumerate(_members(owners // 2, SCALAR_CLASSES)):
+        by_class = _members(owners // 2, SCALAR_CLASSES)
+        for number, own in enumerate(by_class):
             scalars[number] = scalars[number].refined(
                 magnitudes[busy[own]], ranks[own], owners[own] % 2
             )
+    vector_samples = [np.clip(vectors[members], -VECTOR_REACH, VECTOR_REACH) for members in quiet]
+    scalar_samples = [own[own < SCALAR_REACH] for own in (magnitudes[busy[members]] for members in by_class)]
     return {
         **tables(),
-        **tree_arrays("vector", [each.final_tree() for each in quiets]),
-        **tree_arrays("scalar", [each.final_tree() for each in scalars]),
+        **tree_arrays("vector", [each.final_tree() for each in quiets], vector_samples),
+        **tree_arrays("scalar", [each.final_tree() for each in scalars], scalar_samples),
     }
 
 

@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from tsvq_codec.codecs.transform.basis import Floats
+from tsvq_codec.codecs.transform.estimate import Reals
 from tsvq_codec.codecs.transform.estimate_kernel import BINS
 from tsvq_codec.codecs.transform.training.observation import Observation
 from tsvq_codec.vectors.wiener import fit_weights
@@ -21,21 +25,36 @@ def plain_estimates() -> Floats:
 
 
 def fit_estimates(seen: Sequence[Observation]) -> Floats:
-    """A smooth correction to the plain weights, for the least relative error in most pieces."""
-    estimates = plain_estimates()
-    if not seen:
-        return estimates
-    histograms = np.array([each.histogram for each in seen])
+    """Smooth corrections to the plain weights.
+
+    Bits are fitted from several diagonals on, since the throttle needs what is still to come.
+    """
+    bits, errors = plain_estimates()
+    if seen:
+        cuts = np.arange(5) * (len(seen[0].bits) + 1) // 8
+        counts = np.array([_onwards(each.histograms)[cuts] for each in seen])
+        totals = np.array([_onwards(each.bits)[cuts] for each in seen])
+        scales = 0.7 * totals + 0.3 * totals[:, :1] + 20
+        bits = _fit(bits, counts.reshape(-1, *bits.shape), totals.ravel(), scales.ravel())
+        squared = np.array([each.squared_error for each in seen])
+        errors = _fit(errors, counts[:, 0], squared, squared)
+    return np.array([bits, errors], np.float32)
+
+
+def _onwards(values: NDArray[Any]) -> Reals:
+    return np.cumsum(values[::-1], axis=0, dtype=np.float64)[::-1]
+
+
+def _fit(plain: Floats, counts: Reals, totals: Reals, scales: Reals) -> Reals:
+    """For the least error in proportion to `scales`, with little heed to the odd piece."""
     tents = np.array([np.interp(np.arange(BINS), _KNOTS, row) for row in np.eye(len(_KNOTS))])
-    for weights, totals in zip(estimates, np.array([each.totals for each in seen]).T, strict=True):
-        shapes = tents * weights[2]
-        prior = 0.04 * np.eye(len(weights) * len(shapes))
-        features = (histograms @ shapes.T).reshape(len(seen), -1) / totals[:, None]
-        misses = 1 - (histograms * weights).sum(axis=(1, 2)) / totals
-        importance = np.ones(len(seen) + len(prior))
-        for _ in range(5):
-            targets = np.append(misses, np.zeros(len(prior)))
-            fitted = fit_weights(np.vstack([features, prior]), targets, importance, 1e-9)
-            importance[: len(seen)] = 1 / np.hypot(1, (features @ fitted - misses) / 0.02)
-        weights += fitted.reshape(len(weights), -1) @ shapes
-    return estimates
+    shapes = tents * plain[2]
+    prior = 0.04 * np.eye(len(plain) * len(shapes))
+    features = (counts @ shapes.T).reshape(len(totals), -1) / scales[:, None]
+    misses = (totals - (counts * plain).sum(axis=(1, 2))) / scales
+    importance = np.ones(len(totals) + len(prior))
+    for _ in range(5):
+        targets = np.append(misses, np.zeros(len(prior)))
+        fitted = fit_weights(np.vstack([features, prior]), targets, importance, 1e-9)
+        importance[: len(totals)] = 1 / np.hypot(1, (features @ fitted - misses) / 0.02)
+    return np.asarray(plain + fitted.reshape(len(plain), -1) @ shapes)

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
 from tsvq_codec.codecs.transform.encoder import aim_at_bits
-from tsvq_codec.codecs.transform.estimate import Reals, histogram
+from tsvq_codec.codecs.transform.estimate import Reals, histograms
 from tsvq_codec.codecs.transform.planning import Plan, plan
-from tsvq_codec.codecs.transform.quantization import quantize
+from tsvq_codec.codecs.transform.quantization import STREAM_BYTES, quantize
+from tsvq_codec.codecs.transform.codebook import Codebook
 from tsvq_codec.codecs.transform.stripes import UNUSED, Trace
 from tsvq_codec.codecs.transform.training.pieces import Piece
 from tsvq_codec.models.model import Model
 
-_SAMPLES_A_BIT = 4000  # coefficients sampled from a piece in which each takes one bit
+_SAMPLES_A_BIT = 2500  # coefficients sampled from a piece in which each takes one bit
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +29,9 @@ class Observation:
     flag_counts: NDArray[Any]
     contexts: Floats  # rows of: whether a plane came before, magnitude, features, band features
     several_planes: bool
-    histogram: Reals
-    totals: Reals  # bits, and squared error
+    histograms: NDArray[np.int32]  # these two for each diagonal
+    bits: Reals
+    squared_error: float
 
 
 def plan_piece(piece: Piece, model: Model, size: int) -> Plan:
@@ -51,7 +53,7 @@ def observe(piece: Piece, model: Model, size: int, rng: np.random.Generator) -> 
     # A bit counts for more where a piece has few, so each is sampled by its coefficients a bit.
     planes, bands = np.nonzero(used)
     coded = len(planes) * grid.blocks
-    count = int(min(coded, _SAMPLES_A_BIT * min(coded / bits, 4)))
+    count = int(min(coded, _SAMPLES_A_BIT * min(coded / bits, 4) * (2 if grid.planes > 1 else 1)))
     picks = rng.integers(max(len(planes), 1), size=count)
     plane, band = planes[picks], bands[picks]
     block = rng.integers(layout.stripes[-1].start, grid.blocks, count)
@@ -66,12 +68,15 @@ def observe(piece: Piece, model: Model, size: int, rng: np.random.Generator) -> 
     )
 
     squared_error = np.square(source - codewords, out=codewords).sum(dtype=np.float64)
+    by_band = trace.bits(model.parsed(Codebook.of)).sum(axis=(0, 2)) + 0.1 * grid.planes
+    by_diagonal = np.bincount(np.add.outer(range(size), range(size)).ravel(), by_band)
     return Observation(
         source[vector],
         trace.levels[vector],
         np.bincount(flags, None, 2 * FLAG_CONTEXTS).reshape(-1, 2)[:-1],
         contexts,
         grid.planes > 1,
-        histogram(source, size, grid.blocks).astype(np.float64),
-        np.array([bits, squared_error + 1]),
+        histograms(source, size, grid.blocks),
+        by_diagonal * (bits - 8 * STREAM_BYTES * layout.stripe_count + 1) / by_diagonal.sum(),
+        float(squared_error) + 1,
     )

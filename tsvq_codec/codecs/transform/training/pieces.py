@@ -15,8 +15,8 @@ from tsvq_codec.vectors.background import Pixels
 
 _MOST_PIECES = 360
 _PIECE_SAMPLES = 1 << 16  # about what a piece holds, to keep small sets quick
-_SERIES_SHARE = 0.3
-_SIDE, _SERIES_SIDE = 384, 192
+_SERIES_SHARE = 0.6
+_SIDE, _SERIES_SIDE = 384, 160
 
 
 @dataclass(frozen=True, eq=False)
