@@ -13,8 +13,13 @@ SHARED = "tsvq_codec.shared_kernel"  # Cython's own support code, generated once
 
 # Decoded pixels must not depend on the compiler, so a multiply is never fused with an add.
 COMMON_FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv"]
-# GCC vectorises a loop only once it has unrolled those inside it, which by default are too long.
-FAST_FLAGS = ["-O3", "-g0", "--param=max-completely-peeled-insns=4000"]
+FAST_FLAGS = [
+    "-O3",
+    "-g0",
+    # GCC vectorises a loop only once it has unrolled those inside, and not if it has merged two.
+    "--param=max-completely-peeled-insns=4000",
+    "--param=unroll-jam-max-unroll=0",
+]
 VARIANT_FLAGS = {
     "base": FAST_FLAGS,
     "avx2": [*FAST_FLAGS, "-mavx2", "-mbmi2"],

@@ -86,20 +86,22 @@ def _pairs(
     x: Index
     for start in range(0, length, 16):
         for first in range(0, size, 4):
+            one: Floats = sources[0] + start
+            other: Floats = sources[1] + start
+            weights: Weights = matrix + first
             for x in range(16):
-                a: cython.float = sources[0][start + x]
-                b: cython.float = sources[1][start + x]
+                a: cython.float = one[x] + other[x]
+                b: cython.float = one[x] - other[x]
                 for j in range(4):
-                    sums[16 * j + x] = matrix[first + j] * (a - b if j & 1 else a + b)
+                    sums[16 * j + x] = weights[j] * (b if j & 1 else a)
             sign: cython.float = 1
             for i in range(1, size):
-                sign *= turn
+                one, other = sources[2 * i] + start, sources[2 * i + 1] + start
+                weights, sign = weights + size, sign * turn
                 for x in range(16):
-                    a, b = sources[2 * i][start + x], sources[2 * i + 1][start + x] * sign
+                    a, b = one[x] + other[x] * sign, one[x] - other[x] * sign
                     for j in range(4):
-                        sums[16 * j + x] += matrix[i * size + first + j] * (
-                            a - b if j & 1 else a + b
-                        )
+                        sums[16 * j + x] += weights[j] * (b if j & 1 else a)
             for x in range(16 if unfold else 0):
                 for j in range(0, 64, 32):
                     a, b = sums[j + x], sums[j + 16 + x]

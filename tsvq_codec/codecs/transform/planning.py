@@ -19,6 +19,7 @@ from tsvq_codec.vectors.background import Pixels
 # The step that meets a target, from the curve of this share of the group's samples.
 Aim = Callable[[Curve, float], float]
 
+LARGE_PLANE = 1 << 19  # smaller pictures are too detailed for blocks of 32
 _MIXING_SAMPLE = 1 << 18
 _GOLDEN = 0.6180339887  # its multiples spread evenly, and fall in with no row's length
 _STRIPE_PIXELS = 1 << 17  # of one plane, so that its contexts stay in the cache
@@ -50,7 +51,8 @@ def plan(
 
 def _choose_size(planes: Pixels, model: Model, aim: Aim) -> int:
     """By a trial on strips from all over the group, as high as the largest block."""
-    bases = list(model.parsed(read_bases).values())
+    first, *others = model.parsed(read_bases).values()
+    bases = [first, *(b for b in others if b.size < 32 or planes[0].size >= LARGE_PLANE)]
     if len(bases) == 1:
         return bases[0].size
     (count, rows, columns), height = planes.shape, bases[-1].size

@@ -15,6 +15,7 @@ from tsvq_codec.codecs.transform.basis import SIZES, Floats
 from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
 from tsvq_codec.codecs.transform.encoder import encode
 from tsvq_codec.codecs.transform.network_kernel import UNIT_LAYER
+from tsvq_codec.codecs.transform.planning import LARGE_PLANE
 from tsvq_codec.codecs.transform.training.codebooks import fit_codebooks
 from tsvq_codec.codecs.transform.training.estimates import fit_estimates, plain_estimates
 from tsvq_codec.codecs.transform.training.lapping import fit_lapping
@@ -28,7 +29,6 @@ from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors.lapped import Reals, cosines, folded, lapped_bases, plain_lapping
 
-_DEFAULT_SIZES = (8, 16)
 _PATCH_SAMPLES = 1 << 15  # from each piece
 _FEWEST_CONTEXTS = 2000
 
@@ -37,7 +37,8 @@ def train(groups: Sequence[TrainingGroup], training: Training) -> Model:
     block = training.block
     if block and not (block[0] == block[1] and block[0] in SIZES):
         raise UsageError("transform vectors take a block of 4x4, 8x8, 16x16 or 32x32")
-    trainer = _Trainer(groups, training, (block[0],) if block else _DEFAULT_SIZES)
+    large = any(math.prod(group.shape[2:]) >= LARGE_PLANE for group in groups)
+    trainer = _Trainer(groups, training, (block[0],) if block else (8, 16, 32)[: 2 + large])
     stages = [
         trainer.fit_lappings,
         lambda: trainer.fit_networks(0.25),
@@ -91,12 +92,13 @@ class _Trainer:
         jobs = list(zip(items, self._rng.spawn(len(items)), strict=True))
         return thread_map(lambda job: function(*job), jobs, self._training.threads)
 
-    def observe(self) -> None:
-        """Code every piece at every size, and bring the estimates up to date."""
+    def observe(self, effort: float = 1) -> None:
+        """Code this share of the pieces at every size, and bring the estimates up to date."""
         model = self._model()
+        pieces = self._pieces[:: max(1, min(round(1 / effort), len(self._pieces) // 40))]
         for size in self._sizes:
             seen = self._each(
-                lambda piece, rng, size=size: observe(piece, model, size, rng), self._pieces
+                lambda piece, rng, size=size: observe(piece, model, size, rng), pieces
             )
             self._seen[size] = seen
             kinds = [[o for o in seen if o.several_planes == several] for several in (False, True)]
@@ -116,13 +118,13 @@ class _Trainer:
                 if min(pair[0].pixels.shape[2:]) >= 2 * size
             ]
             patches = [_patches(piece, 2 * size, rng) / np.float32(step) for piece, step in large]
-            return fit_lapping(patches, size, min(2 * len(patches), 500), rng)
+            return fit_lapping(patches, size, min(len(patches), 300) + 20, rng)
 
         for size, lapping in zip(self._sizes, self._each(fit, self._sizes), strict=True):
             self._set_lapping(size, lapping)
 
     def fit_networks(self, effort: float) -> None:
-        self.observe()
+        self.observe(effort)
 
         def fit(size: int, rng: np.random.Generator) -> list[Network]:
             rows = np.vstack([o.contexts for o in self._seen[size]])
@@ -142,8 +144,8 @@ class _Trainer:
             self._set_networks(size, networks)
 
     def fit_codebooks(self, effort: float) -> None:
-        self.observe()
-        seen, skip = [o for each in self._seen.values() for o in each], round(2 / effort)
+        self.observe(effort)
+        seen, skip = [o for each in self._seen.values() for o in each], len(self._sizes)
         self._arrays |= fit_codebooks(
             np.vstack([o.vectors[::skip] for o in seen]),
             np.vstack([o.levels[::skip] for o in seen]),

@@ -85,7 +85,7 @@ def walk_means(
     sizes: cython.float[::1] = np.empty(down * across, np.float32)
     nearness = cython.declare(cython.float[4], [5, 5, 2, 3])
     shrink: cython.float = 0.8
-    floor: cython.float = 0.25
+    floor: cython.float = 0.375
     plane: Index
     y: Index
     x: Index
@@ -101,7 +101,7 @@ def walk_means(
                     )
                     level: cython.int = LEVELS - 1
                     if block and size < 512:
-                        level = cython.cast(cython.int, 3 * rough_log2(size) + 27)
+                        level = cython.cast(cython.int, 3 * rough_log2(size) + 28.5)
                     guess: cython.float = _weigh(means, x, y, across, weights)
                     residual: cython.float = coder.single(plane, block, guess, level)
                     means[block] = guess + shrink * residual
