@@ -1,10 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+RUNS ?= 5000
+SEED ?= $(shell date +%s)
 DEMO := build/demo
 KERNELS := $(shell find tsvq_codec -name '*_kernel.py' -o -name '*.pxd')
 
-.PHONY: build exact-model demo test lint clean
+SANITIZED := TSVQ_KERNELS=checked ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
+
+.PHONY: build demo test test-checked test-corpus fuzz lint bench models dist clean
 
 build: tsvq_codec/_compiled/.fast
 
@@ -25,6 +30,17 @@ tsvq_codec/_compiled/.checked: $(VENV)/.installed setup.py $(KERNELS)
 test: build
 	$(BIN)/pytest --quiet --numprocesses auto
 
+test-checked: build tsvq_codec/_compiled/.checked
+	$(SANITIZED) $(BIN)/pytest --quiet --numprocesses auto \
+		tests/codecs tests/entropy tests/golden tests/tree tests/vectors tests/archive/test_fuzz.py
+
+test-corpus: build
+	TSVQ_TEST_CORPUS=all $(BIN)/pytest --quiet -s tests/images/test_real_files.py
+
+fuzz: build tsvq_codec/_compiled/.checked
+	$(SANITIZED) TSVQ_FUZZ_RUNS=$(RUNS) TSVQ_FUZZ_SEED=$(SEED) \
+		$(BIN)/pytest --quiet -s tests/archive/test_fuzz.py
+
 demo: build
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
 	$(BIN)/tsvq train sample_images -o $(DEMO)/demo.model --vectors residuals --block 2x2 --rate 2
@@ -33,8 +49,14 @@ demo: build
 	$(BIN)/tsvq encode sample_images/ct --ratio 10 -o $(DEMO)/series.tsvq
 	$(BIN)/tsvq decode $(DEMO)/series.tsvq -o $(DEMO)/series --reference sample_images/ct
 
-exact-model: build
-	$(BIN)/python tools/train_exact_model.py $(IMAGES)
+models: build
+	$(BIN)/python tools/train_builtin_models.py $(IMAGES)
+
+bench: build
+	$(BIN)/python benchmarks/commands.py
+
+dist: $(VENV)/.installed
+	$(BIN)/python -m build
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

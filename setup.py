@@ -57,6 +57,7 @@ def extensions(variant: str) -> list[Extension]:
         Extension(
             f"tsvq_codec._compiled.{variant}.{module.name.removeprefix('tsvq_codec.')}",
             module.sources,
+            depends=["setup.py"],
             define_macros=[("CPU_HAS_AVX2", HAS_AVX2)],
             extra_compile_args=flags + module.extra_compile_args,
             extra_link_args=flags,

@@ -10,12 +10,17 @@ sample = cython.fused_type(uint8_t, int8_t, uint16_t, int16_t)
 Index = cython.typedef(cython.Py_ssize_t)
 
 
-def fill(pixels: sample[:, ::1], hidden: cython.const[uint8_t][:, ::1]) -> None:
-    """In place: halve the plane until no hole is left, and interpolate back into the holes."""
+def fill(pixels: sample[:, ::1], hidden: cython.const[uint8_t][:, ::1], low: cython.int) -> None:
+    """In place: halve the plane until no hole is left, and interpolate back into the holes.
+
+    A plane that is all hidden becomes `low`.
+    """
     rows: Index = pixels.shape[0]
     columns: Index = pixels.shape[1]
     last: Index = (columns - 1) // 2
     if rows * columns == 1:
+        if hidden[0, 0]:
+            pixels[0, 0] = low
         return
     half = np.empty(((rows + 1) // 2, last + 1), pixels.base.dtype)
     holes = np.empty(half.shape, np.uint8)
@@ -41,7 +46,7 @@ def fill(pixels: sample[:, ::1], hidden: cython.const[uint8_t][:, ::1]) -> None:
                 empty[y, x] = count == 0
                 unfilled |= count == 0
     if unfilled:
-        fill(half, holes)
+        fill(half, holes, low)
     with cython.nogil:
         for y in range(rows):
             far: Index = min(max(y // 2 + (1 if y & 1 else -1), 0), coarse.shape[0] - 1)

@@ -167,13 +167,14 @@ def _inside(position: Index, padded: Index, count: Index) -> Index:
 
 def analyze(
     pixels: cython.const[sample][:, ::1],
+    low: int32_t,
     matrix: cython.const[cython.float][:, ::1],
     bands: cython.float[:, ::1],
     first_row: Index,
     end_row: Index,
     first_block: Index,
 ) -> None:
-    """Transform these rows of blocks, into `bands` from `first_block` on.
+    """Transform these rows of blocks, less `low`, into `bands` from `first_block` on.
 
     `matrix` is half of each function: samples x frequencies.
     """
@@ -186,7 +187,6 @@ def analyze(
     width: Index = size * line
     rows: cython.float[:, ::1] = np.zeros((3 * size, width + 16), np.float32)
     spare: uint16_t[:, ::1] = np.zeros((2, width), np.uint16)
-    offset: int32_t = 32768 if sample is int8_t or sample is int16_t else 0
     weights: Weights = cython.address(matrix[0, 0])
     sources = cython.declare(Floats[64])
     block_row: Index
@@ -206,14 +206,14 @@ def analyze(
                 )
                 words: Words = cython.address(spare[0, 0])
                 for x in range(half):
-                    words[x] = source[_inside(x - half, across * size, columns)] + offset
+                    words[x] = source[_inside(x - half, across * size, columns)] - low
                 for x in range(columns):
-                    words[half + x] = source[x] + offset
+                    words[half + x] = source[x] - low
                 for x in range(columns, across * size + half):
-                    words[half + x] = source[_inside(x, across * size, columns)] + offset
+                    words[half + x] = source[_inside(x, across * size, columns)] - low
                 words = _separate(words, words + width, size, width >> 1)
                 for x in range(width):
-                    row[x] = words[x] - offset
+                    row[x] = words[x]
             _analyze_rows(
                 weights, size, sources, cython.address(rows[2 * size, 0]), width + 16, width
             )
@@ -221,7 +221,9 @@ def analyze(
                 for i in range(size):
                     sources[2 * i] = cython.address(rows[2 * size + u, i * line])
                     sources[2 * (size - i) - 1] = sources[2 * i] + 1
-                target: Floats = cython.address(bands[u * size, first_block + (block_row - first_row) * across])
+                target: Floats = cython.address(
+                    bands[u * size, first_block + (block_row - first_row) * across]
+                )
                 _analyze_rows(weights, size, sources, target, bands.shape[1], across)
 
 
@@ -235,9 +237,9 @@ def synthesize(
     first_seam: Index,
     end_seam: Index,
 ) -> None:
-    """Write the pixels around these seams, scaled, rounded and clipped. Seam 0 is the top edge.
+    """Write the pixels around these seams, scaled, added to `low` and clipped.
 
-    `matrix` is frequencies x outputs, as `_pairs` takes it for the two blocks that meet at a seam.
+    Seam 0 is the top edge. `matrix` is as `_pairs` takes it, for the two blocks that meet at one.
     """
     size: Index = matrix.shape[1]
     weights: Weights = cython.address(matrix[0, 0])
@@ -296,11 +298,11 @@ def _round(
     values: Floats, count: Index, step: cython.float, low: int32_t, high: int32_t, out: Words
 ) -> cython.void:
     span: cython.float = high - low
-    shift: cython.float = 0.5 - low
+    half: cython.float = 0.5
     zero: cython.float = 0
     x: Index
     for x in range(count):
-        value: cython.float = values[x] * step + shift
+        value: cython.float = values[x] * step + half
         value = value if value > zero else zero  # also where it is not a number
         out[x] = cython.cast(int32_t, value if value < span else span) + low
 

@@ -10,7 +10,7 @@ from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.transform.basis import read_bases
 from tsvq_codec.codecs.transform.estimate import Curve
 from tsvq_codec.codecs.transform.layout import STEP_CODES, Grid, Layout
-from tsvq_codec.codecs.transform.planes import filled_planes, mix, synthesize
+from tsvq_codec.codecs.transform.planes import mix, synthesize
 from tsvq_codec.codecs.transform.planning import Aim, Plan, plan
 from tsvq_codec.codecs.transform.quantization import quantize
 from tsvq_codec.codecs.transform.step_search import search_step
@@ -18,7 +18,6 @@ from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Writer
 
-_ENOUGH_BYTES = 0.975
 _ENOUGH_ERROR = 0.965  # 0.15 dB
 _WIDEST_SPREAD = 80  # step codes between runs, so that plain slices do not get much coarser ones
 
@@ -36,7 +35,7 @@ def encode(scene: Scene, model: Model, goal: Goal, paths: str, threads: int) -> 
     if (budget := goal.max_bytes) is None:
         trials = _Trials(scene, model, aim_at_bits(_trained_bits(scene, model)), threads)
         return trials.finish(trials.plan.layout, trials.code(trials.plan.layout))
-    aim = aim_at_bits(8 * budget * math.sqrt(_ENOUGH_BYTES))
+    aim = aim_at_bits(8 * budget * math.sqrt(_enough_of(budget)))
     return _Trials(scene, model, aim, threads).within_bytes(budget)
 
 
@@ -44,7 +43,7 @@ def size_curve(scene: Scene, model: Model, paths: str) -> list[tuple[float, floa
     if not _fits(scene, model):
         return [(0, scene.pixels.nbytes)]
     aim = aim_at_bits(_trained_bits(scene, model))
-    curve = plan(filled_planes(scene, 1), scene.canvas.shape, model, aim, 1).curve
+    curve = plan(scene, model, aim, 1).curve
     return curve.trade_off(scene.pixels.size)
 
 
@@ -53,6 +52,11 @@ def aim_at_bits(bits: float) -> Aim:
         return curve.step_for_bits(bits * share)
 
     return aim
+
+
+def _enough_of(budget: int) -> float:
+    """So that, with what the headers may leave unused, a target is met within 3%."""
+    return min(0.974 + 12 / budget, 0.992)
 
 
 def _fits(scene: Scene, model: Model) -> bool:
@@ -71,9 +75,7 @@ class _Trials:
 
     def __init__(self, scene: Scene, model: Model, aim: Aim, threads: int) -> None:
         self._scene, self._model, self._threads = scene, model, threads
-        self.plan: Plan = plan(
-            filled_planes(scene, threads), scene.canvas.shape, model, aim, threads
-        )
+        self.plan: Plan = plan(scene, model, aim, threads)
         self._codewords = self.plan.layout.grid.allocate()
         self._coded: Layout | None = None  # the layout to which the codewords belong
 
@@ -92,25 +94,29 @@ class _Trials:
         writer.unsigned(*map(len, streams[:-1]))
         return b"".join([writer.data, *streams])
 
-    def finish(self, layout: Layout, data: bytes, target_bytes: float | None = None) -> Coded:
+    def finish(self, layout: Layout, data: bytes) -> Coded:
         if layout is not self._coded:
-            self.code(layout, target_bytes)
+            self.code(layout)
         self._coded = None
         mix(self._codewords, layout, self._model, True, self._threads)
         pixels = synthesize(self._codewords, layout, self._scene.canvas, self._model, self._threads)
         return Coded(data, pixels, self._scene.errors(pixels))
 
     def within_bytes(self, budget: int) -> Coded | None:
-        first, target = self.plan.layout, budget * math.sqrt(_ENOUGH_BYTES)
+        """One steered pass nearly always lands; if it does not, plain ones close in."""
+        first, enough = self.plan.layout, _enough_of(budget)
+        steered = self.code(first, budget * math.sqrt(enough))
+        if enough <= len(steered) / budget <= 1:
+            return self.finish(first, steered)
 
         def trial(code: int) -> tuple[float, tuple[Layout, bytes]]:
             layout = replace(first, step_codes=(code,) * len(first.step_codes))
-            data = self.code(layout, target)
+            data = self.code(layout)
             return len(data) / budget, (layout, data)
 
         power = self.plan.curve.powers(first.plane_steps[0])[0]
-        found = search_step(trial, first.step_codes[0], power, _ENOUGH_BYTES)
-        return found and self.finish(*found, target)
+        found = search_step(trial, first.step_codes[0], power, enough)
+        return found and self.finish(*found)
 
     def within_error(self, limit: float) -> Coded | None:
         first = self.plan.layout

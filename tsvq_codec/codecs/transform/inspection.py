@@ -9,7 +9,6 @@ from tsvq_codec.codecs.transform.codebook import SCALAR_CLASSES, Codebook
 from tsvq_codec.codecs.transform.coder_kernel import LEVELS_A_VECTOR_CLASS
 from tsvq_codec.codecs.transform.decoder import read_coefficients, read_streams
 from tsvq_codec.codecs.transform.encoder import aim_at_bits
-from tsvq_codec.codecs.transform.planes import filled_planes
 from tsvq_codec.codecs.transform.planning import plan
 from tsvq_codec.codecs.transform.quantization import quantize
 from tsvq_codec.codecs.transform.stripes import UNUSED, Trace
@@ -47,8 +46,8 @@ def sample_vectors(
     pixels: Pixels, padding: Padding, model: Model, bits_per_pixel: float
 ) -> list[Floats]:
     """What each of `trees` is given when this group is coded at this rate, in steps."""
-    planes = filled_planes(Scene.of(np.ascontiguousarray(pixels), padding), 1)
-    planned = plan(planes, pixels.shape, model, aim_at_bits(bits_per_pixel * pixels[:, 0].size), 1)
+    scene = Scene.of(np.ascontiguousarray(pixels), padding)
+    planned = plan(scene, model, aim_at_bits(bits_per_pixel * pixels[:, 0].size), 1)
     layout, book = planned.layout, model.parsed(Codebook.of)
     trace = Trace.like(planned.coefficients, features=False)
     quantize(planned.coefficients, layout, model, layout.grid.allocate(), 1, trace)

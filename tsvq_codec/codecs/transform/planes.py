@@ -22,7 +22,7 @@ def filled_planes(scene: Scene, threads: int) -> Pixels:
 
     def fill(plane: int) -> None:
         filled[plane] = planes[plane]
-        holes_kernel.fill(filled[plane], masks[plane])
+        holes_kernel.fill(filled[plane], masks[plane], scene.canvas.low)
 
     thread_map(fill, range(len(planes)), threads)
     return filled
@@ -35,14 +35,20 @@ def _jobs(grid: Grid) -> list[tuple[int, range]]:
     return [(plane, rows) for plane in range(grid.planes) for rows in pieces]
 
 
-def analyze(planes: Pixels, grid: Grid, basis: Basis, threads: int) -> Floats:
+def analyze(planes: Pixels, low: int, grid: Grid, basis: Basis, threads: int) -> Floats:
     """The lapped transform of each plane."""
     coefficients = grid.allocate()
 
     def run(job: tuple[int, range]) -> None:
         plane, rows = job
         lapped_kernel.analyze(
-            planes[plane], basis.analysis, coefficients[plane], rows.start, rows.stop, rows.start * grid.across
+            planes[plane],
+            low,
+            basis.analysis,
+            coefficients[plane],
+            rows.start,
+            rows.stop,
+            rows.start * grid.across,
         )
 
     thread_map(run, _jobs(grid), threads)

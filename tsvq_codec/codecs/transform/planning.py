@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsvq_codec.codecs.scene import Shape
+from tsvq_codec.codecs.scene import Scene
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
 from tsvq_codec.codecs.transform.estimate import Curve, curve_of
 from tsvq_codec.codecs.transform.estimate_kernel import spread
 from tsvq_codec.codecs.transform.layout import MOST_STRIPES, Grid, Layout, code_of
-from tsvq_codec.codecs.transform.planes import analyze, mix
+from tsvq_codec.codecs.transform.planes import analyze, filled_planes, mix
 from tsvq_codec.models.model import Model
 from tsvq_codec.vectors import lapped_kernel
 from tsvq_codec.vectors.background import Pixels
@@ -33,13 +33,11 @@ class Plan:
     curve: Curve
 
 
-def plan(
-    planes: Pixels, shape: Shape, model: Model, aim: Aim, threads: int, size: int | None = None
-) -> Plan:
-    """`planes` are the group's, with their holes filled."""
-    size = size or _choose_size(planes, model, aim)
+def plan(scene: Scene, model: Model, aim: Aim, threads: int, size: int | None = None) -> Plan:
+    planes, shape, low = filled_planes(scene, threads), scene.canvas.shape, scene.canvas.low
+    size = size or _choose_size(planes, low, model, aim)
     grid = Grid(shape, size)
-    coefficients = analyze(planes, grid, model.parsed(read_bases)[size], threads)
+    coefficients = analyze(planes, low, grid, model.parsed(read_bases)[size], threads)
     layout = Layout(grid, False, _stripe_count(grid), (0,) * shape[0])
     if grid.planes > 1:
         layout = _choose_mixing(coefficients, layout, model, aim)
@@ -49,10 +47,10 @@ def plan(
     return Plan(replace(layout, step_codes=codes), coefficients, curve)
 
 
-def _choose_size(planes: Pixels, model: Model, aim: Aim) -> int:
+def _choose_size(planes: Pixels, low: int, model: Model, aim: Aim) -> int:
     """By a trial on strips from all over the group, as high as the largest block."""
-    first, *others = model.parsed(read_bases).values()
-    bases = [first, *(b for b in others if b.size < 32 or planes[0].size >= LARGE_PLANE)]
+    smallest, *others = model.parsed(read_bases).values()
+    bases = [smallest, *(b for b in others if b.size < 32 or planes[0].size >= LARGE_PLANE)]
     if len(bases) == 1:
         return bases[0].size
     (count, rows, columns), height = planes.shape, bases[-1].size
@@ -66,7 +64,9 @@ def _choose_size(planes: Pixels, model: Model, aim: Aim) -> int:
         trial = grid.allocate()
         for k, (plane, row) in enumerate(places):
             first, block = row * high, k * high * grid.across
-            lapped_kernel.analyze(planes[plane], basis.analysis, trial[0], first, first + high, block)
+            lapped_kernel.analyze(
+                planes[plane], low, basis.analysis, trial[0], first, first + high, block
+            )
         if not step:
             share = math.prod(grid.shape) / planes.size
             step = aim(curve_of(trial, grid.size, grid.blocks, model), share)

@@ -14,6 +14,7 @@ SLOPE = 0.34  # squared steps a bit
 SEARCHED_RANKS = 12  # they reach past 16 steps, where the tables end
 _CELLS = (np.arange(256, dtype=np.float32) + 0.5) / 16
 _COST_UNIT = 128
+_FLAT_LEVEL = 38
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,8 @@ def _scalar_search(
     symbols = np.searchsorted(keys, wanted, side="right") - 1
     values = codebook.values[symbols] + 2 * (ranks - codebook.ranks[symbols])
     bits = (code_lengths(tables) + widths + (widths > 0))[symbols]
+    # Where most values lie past the tables, the chance differences between these ranks mislead.
+    bits[2 * _FLAT_LEVEL : -2] = 0
     # Within a subset the cost is |x|² plus the lowest of a few straight lines in |x|.
     lines = [
         part.reshape(-1, 2, SEARCHED_RANKS // 2, 2).transpose(2, 3, 1, 0).astype(np.float32)

@@ -9,7 +9,7 @@ from tsvq_codec.codecs.transform.layout import STEP_CODES
 Result = TypeVar("Result")
 
 _MOST_TRIALS = 24
-_MOST_TRIALS_ONCE_MET = 8
+_MOST_TRIALS_ONCE_MET = 12
 
 
 def search_step(

@@ -1,14 +1,13 @@
 """Trains a transform model: each part in turn, on what the encoder does with the others."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.scene import Scene
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.codecs.transform.basis import SIZES, Floats
@@ -39,7 +38,7 @@ def train(groups: Sequence[TrainingGroup], training: Training) -> Model:
         raise UsageError("transform vectors take a block of 4x4, 8x8, 16x16 or 32x32")
     large = any(math.prod(group.shape[2:]) >= LARGE_PLANE for group in groups)
     trainer = _Trainer(groups, training, (block[0],) if block else (8, 16, 32)[: 2 + large])
-    stages = [
+    stages: list[Callable[[], None]] = [
         trainer.fit_lappings,
         lambda: trainer.fit_networks(0.25),
         lambda: trainer.fit_codebooks(0.3),
@@ -167,9 +166,7 @@ class _Trainer:
 
     def _measured(self, model: Model) -> dict[str, float]:
         """The mean rate and PSNR of some of the pieces, coded as the model does with no target."""
-        scenes = [
-            Scene.of(piece.pixels, None) for piece in self._pieces[:: len(self._pieces) // 24 + 1]
-        ]
+        scenes = [piece.scene for piece in self._pieces[:: len(self._pieces) // 24 + 1]]
         rates, psnrs = [], []
         for scene in scenes:
             coded = encode(scene, model, Goal(), "entropy", 1)

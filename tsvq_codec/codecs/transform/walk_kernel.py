@@ -101,7 +101,7 @@ def walk_means(
                     )
                     level: cython.int = LEVELS - 1
                     if block and size < 512:
-                        level = cython.cast(cython.int, 3 * rough_log2(size) + 28.5)
+                        level = cython.cast(cython.int, 3.0 * rough_log2(size) + 28.5)
                     guess: cython.float = _weigh(means, x, y, across, weights)
                     residual: cython.float = coder.single(plane, block, guess, level)
                     means[block] = guess + shrink * residual

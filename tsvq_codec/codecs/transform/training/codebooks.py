@@ -26,7 +26,7 @@ from tsvq_codec.tree.tree import Tree
 Levels = NDArray[np.uint8]
 
 VECTOR_CLASSES = 6
-_PRIOR_VECTORS = 256  # of each level
+_PRIOR_VECTORS = 400  # of each level
 _STRETCH_COUNTS = np.array([90, 8])
 _MOST_GROWN_ON = 60_000
 
@@ -87,16 +87,17 @@ def fit_codebooks(
         busy = np.flatnonzero(symbols >= 0)
         symbols, codewords = symbols.take(busy), codewords.take(busy)
         owners = np.repeat(np.arange(book.scalars.count), np.diff(book.scalars.offsets))[symbols]
-        ranks = book.ranks[symbols] + np.rint(
-            (abs(codewords) - abs(book.values[symbols])) / 2
-        ).astype(int)
+        extras = np.rint((abs(codewords) - abs(book.values[symbols])) / 2)
+        ranks = book.ranks[symbols] + extras.astype(int)
         by_class = _members(owners // 2, SCALAR_CLASSES)
         for number, own in enumerate(by_class):
             scalars[number] = scalars[number].refined(
                 magnitudes[busy[own]], ranks[own], owners[own] % 2
             )
     vector_samples = [np.clip(vectors[members], -VECTOR_REACH, VECTOR_REACH) for members in quiet]
-    scalar_samples = [own[own < SCALAR_REACH] for own in (magnitudes[busy[members]] for members in by_class)]
+    scalar_samples = [
+        own[own < SCALAR_REACH] for own in (magnitudes[busy[members]] for members in by_class)
+    ]
     return {
         **tables(),
         **tree_arrays("vector", [each.final_tree() for each in quiets], vector_samples),

@@ -1,7 +1,6 @@
 """Fits the weights by which a histogram of coefficients gives bits and squared error."""
 
 from collections.abc import Sequence
-
 from typing import Any
 
 import numpy as np

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.transform.basis import Floats
+from tsvq_codec.codecs.transform.codebook import Codebook
 from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
 from tsvq_codec.codecs.transform.encoder import aim_at_bits
 from tsvq_codec.codecs.transform.estimate import Reals, histograms
 from tsvq_codec.codecs.transform.planning import Plan, plan
 from tsvq_codec.codecs.transform.quantization import STREAM_BYTES, quantize
-from tsvq_codec.codecs.transform.codebook import Codebook
 from tsvq_codec.codecs.transform.stripes import UNUSED, Trace
 from tsvq_codec.codecs.transform.training.pieces import Piece
 from tsvq_codec.models.model import Model
@@ -35,8 +35,7 @@ class Observation:
 
 
 def plan_piece(piece: Piece, model: Model, size: int) -> Plan:
-    bits, planes = piece.rate * piece.pixels.size, piece.pixels.reshape(-1, *piece.pixels.shape[2:])
-    return plan(planes, piece.pixels.shape, model, aim_at_bits(bits), 1, size)
+    return plan(piece.scene, model, aim_at_bits(piece.rate * piece.pixels.size), 1, size)
 
 
 def observe(piece: Piece, model: Model, size: int, rng: np.random.Generator) -> Observation:
@@ -53,7 +52,9 @@ def observe(piece: Piece, model: Model, size: int, rng: np.random.Generator) -> 
     # A bit counts for more where a piece has few, so each is sampled by its coefficients a bit.
     planes, bands = np.nonzero(used)
     coded = len(planes) * grid.blocks
-    count = int(min(coded, _SAMPLES_A_BIT * min(coded / bits, 4) * (2 if grid.planes > 1 else 1)))
+    count = int(
+        min(coded, _SAMPLES_A_BIT * np.clip(coded / bits, 0.4, 4) * (2 if grid.planes > 1 else 1))
+    )
     picks = rng.integers(max(len(planes), 1), size=count)
     plane, band = planes[picks], bands[picks]
     block = rng.integers(layout.stripes[-1].start, grid.blocks, count)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,10 @@ class Piece:
     pixels: Pixels  # slices x channels x rows x columns, with holes filled
     rate: float  # bits a sample
 
+    @cached_property
+    def scene(self) -> Scene:
+        return Scene.of(self.pixels, None)
+
 
 def cut_pieces(
     groups: Sequence[TrainingGroup], rate: float, rng: np.random.Generator, threads: int
@@ -40,7 +45,7 @@ def cut_pieces(
         scene = Scene.of(np.ascontiguousarray(group.load()), group.padding)
         pixels = filled_planes(scene, 1).reshape(scene.pixels.shape)
         crops = (_crop(pixels, own_rng) for _ in range(wanted))
-        # Mostly from a quarter of the rate to three times it, and now and then far more.
+        # From an eighth of the rate to six times it.
         return [
             Piece(crop, min(rate * 2 ** own_rng.triangular(-3, 0, 2.6), 12) / crop.shape[1])
             for crop in crops
@@ -51,7 +56,12 @@ def cut_pieces(
     pieces = [piece for some in thread_map(cut, jobs, min(threads, 4)) for piece in some]
     if not pieces:
         raise InputError("the training images are constant: there is nothing to learn")
-    return pieces
+    # Some again at very high rates, or the networks would not know what to make of them.
+    singles, series = ([p for p in pieces if (len(p.pixels) > 1) == several] for several in (0, 1))
+    again = [each[k * len(each) // 6] for each in (singles, series) if each for k in range(6)]
+    return pieces + [
+        Piece(p.pixels[..., :128, :128].copy(), 5 + 2 * (k % 6)) for k, p in enumerate(again)
+    ]
 
 
 def _crop(pixels: Pixels, rng: np.random.Generator) -> Pixels:
