@@ -9,7 +9,7 @@ KERNELS := $(shell find tsvq_codec -name '*_kernel.py' -o -name '*.pxd')
 SANITIZED := TSVQ_KERNELS=checked ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
 
-.PHONY: build demo test test-checked test-corpus fuzz lint bench models dist clean
+.PHONY: build demo test test-checked test-corpus test-dist fuzz lint bench models dist clean
 
 build: tsvq_codec/_compiled/.fast
 
@@ -54,9 +54,14 @@ models: build
 
 bench: build
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/threads.py
 
 dist: $(VENV)/.installed
+	rm -rf dist
 	$(BIN)/python -m build
+
+test-dist: dist
+	PYTHON=$(PYTHON) tools/check_install.sh dist/*.whl
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -100,3 +100,11 @@ def write_frames(name: str, count: int) -> None:
     with Path(name).open("ab") as file:
         file.write(b"\xe0\x7f\x10\0" + vr + (count * stack[0].nbytes).to_bytes(4, "little"))
         file.writelines(frame.tobytes() for frame in moving_slices(stack, count))
+
+
+def large_picture() -> np.ndarray:
+    """A real X-ray of 2048x2500 if there is one, and otherwise a mosaic of CT slices."""
+    for path in ROOT.parent.glob("shared/corpus/test/xr/hand-kodak-cr/*"):
+        return pydicom.dcmread(path).pixel_array
+    stack = ct_slices()[1]
+    return np.block([[stack[(4 * y + x) % len(stack)] for x in range(4)] for y in range(5)])

@@ -81,8 +81,8 @@ def fit_codebooks(
         codewords, symbols = _quantize(search, vectors, levels, training.threads)
         for number, members in enumerate(quiet):
             escape = len(quiets[number].counts) - 1
-            own = symbols[4 * members]
-            chosen = np.where(own < 0, ~own - book.vectors.offsets[number], escape)
+            first = symbols[4 * members]
+            chosen = np.where(first < 0, ~first - book.vectors.offsets[number], escape)
             quiets[number] = quiets[number].refined(vectors[members], chosen)
         busy = np.flatnonzero(symbols >= 0)
         symbols, codewords = symbols.take(busy), codewords.take(busy)
