@@ -1,8 +1,13 @@
 """Runs kernels side by side. They release the GIL, so threads are enough."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,13 +20,46 @@ def thread_count(threads: int | None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@cache
+def _pool() -> "ThreadPoolExecutor":
+    """It lasts, since a new thread takes longer to reach a free core than many jobs do to run."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(1024, "tsvq")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
 def thread_map(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> list[Result]:
-    """`function` of each item, in order."""
+    """`function` of each item, in order. The caller works too, so calls may be nested."""
     if threads < 2 or len(items) < 2:
         return [function(item) for item in items]
-    from concurrent.futures import ThreadPoolExecutor
+    waiting = deque(range(len(items)))
+    results: list[Any] = [None] * len(items)
+    failures: dict[int, Exception] = {}
 
-    with ThreadPoolExecutor(min(threads, len(items))) as pool:
-        return list(pool.map(function, items))
+    def work() -> None:
+        while not failures:
+            try:
+                index = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[index] = function(items[index])
+            except Exception as error:
+                failures[index] = error
+
+    helpers = [_pool().submit(work) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        work()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if failures:
+        raise failures[min(failures)]
+    return results
