@@ -1,17 +1,17 @@
-"""What a second thread gains within one group: a series of 12 slices, and one large picture."""
+"""What a second thread gains on a series, on a single group of slices, and on one large picture."""
 
 import time
 from functools import partial
 
 import numpy as np
-from workbench import ct_slices, large_picture
+from workbench import ct_slices, large_picture, moving_slices
 
 import tsvq_codec
 
 
 def gain(job: partial[object]) -> float:
     best = {1: np.inf, 2: np.inf}
-    for threads in [1, 2] * 12:
+    for threads in [1, 2] * 10:
         start = time.perf_counter()
         job(threads=threads)
         best[threads] = min(best[threads], time.perf_counter() - start)
@@ -19,8 +19,10 @@ def gain(job: partial[object]) -> float:
 
 
 def main() -> None:
-    for name, pixels in (("series", ct_slices()[1][:12]), ("large picture", large_picture())):
-        for target in ({"ratio": 12}, {"max_error": 0}, {"max_error": 2}):
+    series = np.array(list(moving_slices(ct_slices()[1], 64)))
+    inputs = {"64 slices": series, "12 slices": series[:12], "large picture": large_picture()}
+    for name, pixels in inputs.items():
+        for target in ({"ratio": 12}, {"max_error": 0}):
             encode = partial(tsvq_codec.encode, pixels, **target)
             decode = partial(tsvq_codec.decode, encode())
             print(f"{name:14} {target!s:17} encode {gain(encode):.2f}x, decode {gain(decode):.2f}x")

@@ -28,17 +28,20 @@ def find_background(pixels: Pixels, padding: Padding) -> Mask | None:
     stands for an empty mask.
     """
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
-    if not padding:
-        mask = np.zeros(pixels.shape, bool)
-    elif padding[0] == padding[1]:
-        mask = pixels == padding[0]
-    else:
-        mask = pixels >= padding[0]
-        mask &= pixels <= padding[1]
-    if pixels.shape[1] == 1 and pixels.itemsize == 2:
-        for plane, marks in zip(pixels, mask, strict=True):
-            _mark_far_constant(plane, marks)
-    return mask if mask.any() else None
+    mask = None
+    if padding:
+        mask = (
+            pixels == padding[0]
+            if padding[0] == padding[1]
+            else (pixels >= padding[0]) & (pixels <= padding[1])
+        )
+        mask = mask if mask.any() else None
+    for index, plane in enumerate(pixels if pixels.shape[1] == 1 and pixels.itemsize == 2 else ()):
+        marks = _with_far_constant(plane, None if mask is None else mask[index])
+        if marks is not None:
+            mask = np.zeros(pixels.shape, bool) if mask is None else mask
+            mask[index] = marks
+    return mask
 
 
 def extent(pixels: Pixels, mask: Mask | None, marked: bool = False) -> tuple[int, int] | None:
@@ -51,19 +54,25 @@ def extent(pixels: Pixels, mask: Mask | None, marked: bool = False) -> tuple[int
     return found
 
 
-def _mark_far_constant(plane: Pixels, marks: Mask) -> None:
+def _with_far_constant(plane: Pixels, marks: Mask | None) -> Mask | None:
+    """The marks and the far constant's pixels; None if there is no such constant."""
     low, high = extent(plane, marks) or (0, 0)
-    if high - low <= _GAP:
-        return
-    lowest = plane == low
+    # Most planes show a value in the gap within a few rows, which spares the passes below.
+    rows = plane[:, ::32]
+    in_gap = (rows > low) & (rows <= min(low + _GAP, high))
+    if high - low <= _GAP or (in_gap if marks is None else in_gap & ~marks[:, ::32]).any():
+        return None
+    lowest: Mask = plane == low
     if np.count_nonzero(lowest) <= _SHARE * plane.size:
-        return
-    lowest |= marks
+        return None
+    if marks is not None:
+        lowest |= marks
     second, _ = extent(plane, lowest) or (low, low)
     if second - low > _GAP and second < high:
         third, _ = extent(plane, lowest | (plane == second)) or (high, high)
         if second - low > _GAP_IN_LEVELS * (third - second):
-            marks[:] = lowest
+            return lowest
+    return None
 
 
 def find_flat_area(image: Pixels, least_step: float) -> Mask | None:

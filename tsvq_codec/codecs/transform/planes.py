@@ -7,7 +7,7 @@ from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases, read_mi
 from tsvq_codec.codecs.transform.layout import Grid, Layout, even_ranges
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
-from tsvq_codec.vectors import holes_kernel, lapped_kernel
+from tsvq_codec.vectors import holes, lapped_kernel
 from tsvq_codec.vectors.background import Pixels
 
 _JOB_SAMPLES = 1 << 19  # a thread's piece of a plane
@@ -21,8 +21,8 @@ def filled_planes(scene: Scene, threads: int) -> Pixels:
     filled, masks = np.empty_like(planes), scene.canvas.hidden.reshape(planes.shape).view(np.uint8)
 
     def fill(plane: int) -> None:
-        filled[plane] = planes[plane]
-        holes_kernel.fill(filled[plane], masks[plane], scene.canvas.low)
+        spare = max(threads // len(planes), 1)
+        holes.fill(planes[plane], masks[plane], scene.canvas.low, filled[plane], spare)
 
     thread_map(fill, range(len(planes)), threads)
     return filled

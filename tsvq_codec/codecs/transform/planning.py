@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsvq_codec.codecs.scene import Scene
-from tsvq_codec.codecs.transform.basis import Floats, read_bases
+from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases
 from tsvq_codec.codecs.transform.estimate import Curve, curve_of
 from tsvq_codec.codecs.transform.estimate_kernel import spread
 from tsvq_codec.codecs.transform.layout import MOST_STRIPES, Grid, Layout, code_of
 from tsvq_codec.codecs.transform.planes import analyze, filled_planes, mix
 from tsvq_codec.models.model import Model
+from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors import lapped_kernel
 from tsvq_codec.vectors.background import Pixels
 
@@ -22,7 +23,8 @@ Aim = Callable[[Curve, float], float]
 LARGE_PLANE = 1 << 19  # smaller pictures are too detailed for blocks of 32
 _MIXING_SAMPLE = 1 << 18
 _GOLDEN = 0.6180339887  # its multiples spread evenly, and fall in with no row's length
-_STRIPE_PIXELS = 1 << 17  # of one plane, so that its contexts stay in the cache
+_STRIPE_SAMPLES = 1 << 20
+_STRIPE_PIXELS = 1 << 18  # of one plane, so that its contexts stay in the cache
 _ONE_STRIPE_SAMPLES = 1 << 19
 
 
@@ -34,20 +36,21 @@ class Plan:
 
 
 def plan(scene: Scene, model: Model, aim: Aim, threads: int, size: int | None = None) -> Plan:
+    threads = threads if scene.pixels.size > _ONE_STRIPE_SAMPLES else 1
     planes, shape, low = filled_planes(scene, threads), scene.canvas.shape, scene.canvas.low
-    size = size or _choose_size(planes, low, model, aim)
+    size = size or _choose_size(planes, low, model, aim, threads)
     grid = Grid(shape, size)
     coefficients = analyze(planes, low, grid, model.parsed(read_bases)[size], threads)
     layout = Layout(grid, False, _stripe_count(grid), (0,) * shape[0])
     if grid.planes > 1:
-        layout = _choose_mixing(coefficients, layout, model, aim)
+        layout = _choose_mixing(coefficients, layout, model, aim, threads)
         mix(coefficients, layout, model, False, threads)
     curve = curve_of(coefficients, size, grid.blocks, model)
     codes = (code_of(aim(curve, 1)),) * len(layout.step_codes)
     return Plan(replace(layout, step_codes=codes), coefficients, curve)
 
 
-def _choose_size(planes: Pixels, low: int, model: Model, aim: Aim) -> int:
+def _choose_size(planes: Pixels, low: int, model: Model, aim: Aim, threads: int) -> int:
     """By a trial on strips from all over the group, as high as the largest block."""
     smallest, *others = model.parsed(read_bases).values()
     bases = [smallest, *(b for b in others if b.size < 32 or planes[0].size >= LARGE_PLANE)]
@@ -55,26 +58,27 @@ def _choose_size(planes: Pixels, low: int, model: Model, aim: Aim) -> int:
         return bases[0].size
     (count, rows, columns), height = planes.shape, bases[-1].size
     down = max(rows // height, 1)
-    strips = min(max(round(planes.size**0.5 / 128), 3), 12, count * down)
+    strips = min(max(round(planes.size**0.5 / 128), 3), 8, count * down)
     places = [(count * k // strips, int((k * _GOLDEN + 0.5) % 1 * down)) for k in range(strips)]
-    costs, step = [], 0.0
-    for basis in bases:
+
+    def trial(basis: Basis) -> tuple[Floats, Grid]:
         high = min(height // basis.size, -(-rows // basis.size))
         grid = Grid((1, 1, strips * high * basis.size, columns), basis.size)
-        trial = grid.allocate()
+        sample = grid.allocate()
         for k, (plane, row) in enumerate(places):
-            first, block = row * high, k * high * grid.across
-            lapped_kernel.analyze(
-                planes[plane], low, basis.analysis, trial[0], first, first + high, block
-            )
-        if not step:
-            share = math.prod(grid.shape) / planes.size
-            step = aim(curve_of(trial, grid.size, grid.blocks, model), share)
-        costs.append(spread(trial, grid.blocks, step))
-    return bases[costs.index(min(costs))].size
+            part = row * high, (row + 1) * high, k * high * grid.across
+            lapped_kernel.analyze(planes[plane], low, basis.analysis, sample[0], *part)
+        return sample, grid
+
+    trials = thread_map(trial, bases[::-1], threads)  # the slowest first
+    sample, grid = trials[0]
+    step = aim(curve_of(sample, grid.size, grid.blocks, model), math.prod(grid.shape) / planes.size)
+    return min(trials, key=lambda each: spread(each[0], each[1].blocks, step))[1].size
 
 
-def _choose_mixing(coefficients: Floats, layout: Layout, model: Model, aim: Aim) -> Layout:
+def _choose_mixing(
+    coefficients: Floats, layout: Layout, model: Model, aim: Aim, threads: int
+) -> Layout:
     """Whether the channels are transformed together, and in how many runs the slices are."""
     grid, (slices, channels) = layout.grid, layout.grid.shape[:2]
     runs = max(1, min(grid.blocks // 128, _MIXING_SAMPLE // (16 * grid.planes * grid.size**2)))
@@ -87,11 +91,14 @@ def _choose_mixing(coefficients: Floats, layout: Layout, model: Model, aim: Aim)
         mix(mixed, choice, model, False, 1)
         return int(spread(mixed, count, step))
 
+    def best(choices: list[Layout]) -> Layout:
+        return choices[int(np.argmin(thread_map(cost, choices, threads)))]
+
     if channels > 1:
-        layout = min(layout, replace(layout, mixes_channels=True), key=cost)
+        layout = best([layout, replace(layout, mixes_channels=True)])
     if slices > 1:
         counts = sorted({-(-slices // length) for length in (1, 2, 3, 4, 8, 16)})
-        layout = min((replace(layout, step_codes=(0,) * each) for each in counts), key=cost)
+        layout = best([replace(layout, step_codes=(0,) * each) for each in counts])
     return layout
 
 
@@ -100,4 +107,7 @@ def _stripe_count(grid: Grid) -> int:
     pixels = grid.blocks * grid.size**2
     if grid.planes * pixels <= _ONE_STRIPE_SAMPLES:
         return 1
-    return min(2 * max(1, round(pixels / (4 * _STRIPE_PIXELS))), grid.blocks // 4, MOST_STRIPES)
+    pairs = max(
+        round(pixels / _STRIPE_PIXELS / 2), round(grid.planes * pixels / _STRIPE_SAMPLES / 2), 1
+    )
+    return min(2 * pairs, grid.blocks // 4, MOST_STRIPES)
