@@ -30,21 +30,21 @@ def dask(*arguments, cwd):
 
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """The address, and the workers' processes. Their working folder is not the command's."""
+    """The address and the processes, whose working folder is not the command's."""
     home = tmp_path_factory.mktemp("cluster")
     place = ("--scheduler-file", home / "scheduler.json")
     with ExitStack() as stack:
-        stack.enter_context(dask("scheduler", *place, "--port", 0, cwd=home))
+        scheduler = stack.enter_context(dask("scheduler", *place, "--port", 0, cwd=home))
         worker = ("worker", *place, "--nthreads", 1, "--no-nanny", "--local-directory", home)
         workers = [stack.enter_context(dask(*worker, cwd=home)) for _ in range(2)]
         with distributed.Client(scheduler_file=place[1], timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
             address = client.scheduler.address
-        yield address, workers
+        yield address, scheduler, workers
 
 
-def test_a_cluster_gives_the_same_bytes_and_outlives_a_worker(cluster, here):
-    address, workers = cluster
+def test_a_cluster_gives_the_same_bytes_and_may_die_in_parts(cluster, here):
+    address, scheduler, workers = cluster
     remote = ("--scheduler", address)
     write_series("small", 3)
     for name, place in (("local", ()), ("remote", remote)):
@@ -67,6 +67,17 @@ def test_a_cluster_gives_the_same_bytes_and_outlives_a_worker(cluster, here):
     assert len(run_json("verify", "out", *remote)) >= len(originals) - len(failed)
     run("decode", "out/in", "--output-dir", "back")
     assert contents("back/in") | contents("in") == originals
+
+    with start("encode", "copy", "--each", "--json", *remote) as batch:
+        batch.stdout.readline()
+        scheduler.kill()
+        try:
+            shown = batch.communicate(timeout=60)[1]
+        finally:
+            batch.kill()
+    assert (
+        batch.returncode == 1 and b"cluster gave no result" in shown and b"Traceback" not in shown
+    )
 
 
 def test_streams_cannot_go_to_a_cluster(here):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.archive.safe_write import STANDARD_STREAM, is_stream, make_folders
-from tsvq_codec.archive.workers import Progress, cluster_workers, local_workers, no_progress
+from tsvq_codec.archive.workers import Progress, local_workers, no_progress
 from tsvq_codec.errors import InputError, UsageError, describe_error
 from tsvq_codec.images.source import Tree
 from tsvq_codec.threads import thread_count
@@ -56,13 +56,15 @@ def run_batch(
     tasks = [entry for entry in plan if isinstance(entry, Task)]
     count = thread_count(threads)
     if scheduler:
+        from tsvq_codec.archive.cluster import cluster_workers
+
         pool, run = cluster_workers(scheduler), partial(_run, threads or 1, Path.cwd(), no_progress)
     else:
         pool = local_workers(count, len(tasks), ahead_a_thread=64)
         within = progress if len(tasks) == 1 else no_progress
         run = partial(_run, max(1, count // max(1, len(tasks))), None, within)
     with pool as workers:
-        results = workers.map(run, tasks, lambda task, error: (failure(task.input, error), Tree()))
+        results = workers.map(run, tasks, _lost_on_cluster)
         for done, entry in enumerate(plan, 1):
             # Only this process removes, and only once it has heard of success.
             outcome, read = next(results) if isinstance(entry, Task) else (entry, Tree())
@@ -124,6 +126,10 @@ def _run(threads: int, cwd: Path | None, progress: Progress, task: Task) -> tupl
         return failure(task.input, error), Tree()
     report.input, report.output = task.input, str(task.output) if task.output else None
     return report, read
+
+
+def _lost_on_cluster(task: Task, error: Exception) -> tuple[Outcome, Tree]:
+    return Failure(task.input, f"the cluster gave no result: {error}"), Tree()
 
 
 def _remove(read: Tree, report: Report) -> Outcome:

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tsvq_codec.errors import InputError, UsageError
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[float], None]  # takes the share that is done, from 0 to 1
@@ -63,23 +61,6 @@ def local_workers(threads: int, jobs: int, ahead_a_thread: int = 2) -> Iterator[
         yield Workers(pool.submit, ahead_a_thread * threads)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def cluster_workers(address: str) -> Iterator[Workers]:
-    """The workers of a Dask scheduler, which runs a job again elsewhere if its worker dies."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise UsageError("--scheduler needs Dask: pip install 'tsvq[cluster]'") from None
-    try:
-        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError) as error:
-        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
-    with client:
-        # The executor fetches each result at once, so that a dying worker takes none with it.
-        executor = client.get_executor(pure=False)  # type: ignore[no-untyped-call]
-        yield Workers(executor.submit, ahead=4096)
 
 
 def threads_within(index: int, jobs: int, threads: int) -> int:

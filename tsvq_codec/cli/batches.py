@@ -21,6 +21,17 @@ from tsvq_codec.cli.console import (
 from tsvq_codec.errors import TsvqError, UsageError
 from tsvq_codec.models.model import Model
 
+
+def _silence_dask(context: click.Context, option: click.Parameter, address: str | None) -> Any:
+    """Dask logs tracebacks of failures that each input's outcome reports in one line."""
+    if address:
+        import logging
+
+        logging.disable()
+        context.call_on_close(lambda: logging.disable(logging.NOTSET))
+    return address
+
+
 PATH = click.Path(allow_dash=True, readable=False)
 _OPTIONS = (
     click.argument("paths", nargs=-1, type=PATH),
@@ -30,7 +41,9 @@ _OPTIONS = (
         metavar="LIST",
         help="Read more inputs from LIST: one a line, or separated by NUL. - is standard input.",
     ),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    click.option(
+        "--scheduler", metavar="ADDRESS", callback=_silence_dask, help="Run on this Dask cluster."
+    ),
     threads_option,
     json_option,
     quiet_option,
