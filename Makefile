@@ -54,6 +54,7 @@ models: build
 
 bench: build
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/shell.py
 	$(BIN)/python benchmarks/threads.py
 
 dist: $(VENV)/.installed
