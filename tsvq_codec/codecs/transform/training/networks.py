@@ -42,7 +42,7 @@ def plain_network() -> Network:
     weights = np.zeros(_WEIGHTS, np.float32)
     _, second, hidden = _layers(weights)
     hidden[0, 3:5] = 0.23, 0.46
-    second[-1, 0], second[-1, _UNITS] = 8, -10.2
+    second[-1, 0], second[-1, _UNITS] = 1.4, -3.5  # with a floor, or zeros would breed zeros
     return _in_levels(weights)
 
 
