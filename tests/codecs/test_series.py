@@ -32,6 +32,12 @@ def test_easy_groups_give_their_bytes_to_hard_ones(rate):
     assert errors.max() < 1.7 * np.median(errors)
 
 
+def test_large_slices_share_a_budget_by_a_sample_of_their_rows():
+    pixels = np.concatenate([scan((9, 1, 400, 48), noise, noise)[:, 0] for noise in (12, 70)])
+    errors = slice_errors(pixels, tsvq_codec.encode(pixels, rate=3))
+    assert errors.max() < 1.25 * errors.min()
+
+
 def test_constant_groups_leave_their_share_to_the_rest():
     pixels = series(30, 30)
     pixels[:16] = 1000

@@ -225,7 +225,8 @@ def _row_contexts(
 @cython.nogil
 @cython.exceptval(check=False)
 def _five(middle: cython.pointer[uint8_t]) -> uint8_t:
-    return middle[-2] + 2 * (middle[-1] + 2 * (middle[0] + 2 * (middle[1] + 2 * middle[2])))
+    five = middle - 2
+    return five[0] + 2 * (five[1] + 2 * (five[2] + 2 * (five[3] + 2 * five[4])))
 
 
 @cython.cfunc
@@ -258,7 +259,7 @@ def _copy_with_margins(
     columns: cython.Py_ssize_t,
 ) -> cython.void:
     memcpy(to, row, columns)
-    to[-2] = to[-1] = row[0]
+    (to - 2)[0] = (to - 1)[0] = row[0]
     to[columns] = to[columns + 1] = row[columns - 1]
 
 

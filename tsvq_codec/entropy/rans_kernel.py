@@ -75,11 +75,9 @@ def encode(intervals: cython.const[uint32_t][::1]) -> bytes:
             out[position - 1] = cython.cast(uint8_t, d >> 8)
             position -= 2 * full
             d >>= 16 * full
-            # Exact below 2**40, and quicker than a 64-bit integer division.
-            quotient: uint64_t = cython.cast(
-                int64_t,
-                cython.cast(cython.double, cython.cast(int64_t, d)) / cython.cast(int64_t, length),
-            )
+            # Exact below 2**40 thanks to the half, and no division waits for the state.
+            inverse: cython.double = 0.5 / cython.cast(int64_t, length)
+            quotient: uint64_t = cython.cast(int64_t, cython.cast(int64_t, 2 * d + 1) * inverse)
             a, b, c, d = d + quotient * (65536 - length) + (intervals[index] >> 16), a, b, c
     states = b"".join([int(state).to_bytes(STATE_BYTES, "little") for state in (a, b, c, d)])
     return states + stream[position:].tobytes()
@@ -124,53 +122,6 @@ def _symbol(
         place, length = slot, ranges[2 * floor] + ranges[2 * floor + 1]
     out[0] = symbol
     return _step(state >> 16, length, place, cursor)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _symbols(
-    decoder: "Decoder",
-    tables: Tables,
-    chosen: cython.pointer[cython.const[int32_t]],
-    floored: cython.bint,
-    floors: cython.pointer[cython.const[int32_t]],
-    out: cython.pointer[int32_t],
-    count: cython.Py_ssize_t,
-) -> cython.void:
-    a: uint64_t = decoder._states[0]
-    b: uint64_t = decoder._states[1]
-    c: uint64_t = decoder._states[2]
-    d: uint64_t = decoder._states[3]
-    firsts: cython.pointer[cython.const[uint16_t]] = tables._symbols
-    ranges: cython.pointer[cython.const[uint32_t]] = tables._ranges
-    shift: cython.int = tables._shift
-    index: cython.Py_ssize_t = 0
-    while index < count:
-        start: Bytes = decoder._bytes + min(decoder._position, decoder._size)
-        cursor: Bytes = start
-        end: cython.Py_ssize_t = min(index + BATCH, count)
-        while index < end:
-            floor: int64_t = floors[index] if floored else -1
-            a, b, c, d = (
-                b,
-                c,
-                d,
-                _symbol(
-                    a,
-                    firsts,
-                    shift,
-                    ranges,
-                    chosen[index],
-                    floor,
-                    out + index,
-                    cython.address(cursor),
-                ),
-            )
-            index += 1
-        decoder._position += cursor - start
-    decoder._states[0], decoder._states[1], decoder._states[2], decoder._states[3] = a, b, c, d
 
 
 @cython.final
@@ -277,3 +228,50 @@ class Decoder:
         for lane in range(4):
             if self._states[lane] != LOWEST_STATE or self._position != self._size:
                 raise FormatError("damaged: a coded stream does not end as it should")
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _symbols(
+    decoder: Decoder,
+    tables: Tables,
+    chosen: cython.pointer[cython.const[int32_t]],
+    floored: cython.bint,
+    floors: cython.pointer[cython.const[int32_t]],
+    out: cython.pointer[int32_t],
+    count: cython.Py_ssize_t,
+) -> cython.void:
+    a: uint64_t = decoder._states[0]
+    b: uint64_t = decoder._states[1]
+    c: uint64_t = decoder._states[2]
+    d: uint64_t = decoder._states[3]
+    firsts: cython.pointer[cython.const[uint16_t]] = tables._symbols
+    ranges: cython.pointer[cython.const[uint32_t]] = tables._ranges
+    shift: cython.int = tables._shift
+    index: cython.Py_ssize_t = 0
+    while index < count:
+        start: Bytes = decoder._bytes + min(decoder._position, decoder._size)
+        cursor: Bytes = start
+        end: cython.Py_ssize_t = min(index + BATCH, count)
+        while index < end:
+            floor: int64_t = floors[index] if floored else -1
+            a, b, c, d = (
+                b,
+                c,
+                d,
+                _symbol(
+                    a,
+                    firsts,
+                    shift,
+                    ranges,
+                    chosen[index],
+                    floor,
+                    out + index,
+                    cython.address(cursor),
+                ),
+            )
+            index += 1
+        decoder._position += cursor - start
+    decoder._states[0], decoder._states[1], decoder._states[2], decoder._states[3] = a, b, c, d

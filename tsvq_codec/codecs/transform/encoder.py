@@ -19,6 +19,7 @@ from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Writer
 
 _ENOUGH_ERROR = 0.965  # 0.15 dB
+_STRIP_ROWS = 32
 _WIDEST_SPREAD = 80  # step codes between runs, so that plain slices do not get much coarser ones
 
 
@@ -42,9 +43,22 @@ def encode(scene: Scene, model: Model, goal: Goal, paths: str, threads: int) -> 
 def size_curve(scene: Scene, model: Model, paths: str) -> list[tuple[float, float]]:
     if not _fits(scene, model):
         return [(0, scene.pixels.nbytes)]
-    aim = aim_at_bits(_trained_bits(scene, model))
-    curve = plan(scene, model, aim, 1).curve
-    return curve.trade_off(scene.pixels.size)
+    part = _every_fourth_strip(scene)
+    curve = plan(part, model, aim_at_bits(_trained_bits(part, model)), 1).curve
+    share = part.pixels.size / scene.pixels.size
+    return [(error, size / share) for error, size in curve.trade_off(part.pixels.size)]
+
+
+def _every_fourth_strip(scene: Scene) -> Scene:
+    """Enough to compare one group with another, if the slices are large."""
+    if scene.pixels.shape[2] < 12 * _STRIP_ROWS:
+        return scene
+    rows = np.arange(scene.pixels.shape[2]) // _STRIP_ROWS % 4 == 1
+    pixels, hidden = scene.pixels.compress(rows, axis=2), scene.canvas.hidden
+    hidden = None if hidden is None else hidden.compress(rows, axis=2)
+    return replace(
+        scene, pixels=pixels, canvas=replace(scene.canvas, shape=pixels.shape, hidden=hidden)
+    )
 
 
 def aim_at_bits(bits: float) -> Aim:

@@ -21,6 +21,7 @@ from cython.cimports.tsvq_codec.codecs.transform.constants import (
 )
 
 Index = cython.typedef(cython.Py_ssize_t)
+Shorts = cython.typedef(cython.pointer[int16_t])
 
 MOST_COST = 2000  # so that a path's lead over five steps, and the first steps' bar, fit 16 bits
 
@@ -33,6 +34,38 @@ def _before(state: int32_t, parity: int32_t) -> int32_t:
     """The state that this parity leads here from. Its low bit is this one's top bit."""
     odd: int32_t = state >= STATES // 2
     return (state ^ -odd & STATE_FEEDBACK ^ -parity & PARITY_FEEDBACK) << 1 | odd
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _advance(
+    old: Shorts, branches: Shorts, new: Shorts, choices: cython.pointer[uint16_t]
+) -> cython.void:
+    """Each state's best total, less state 0's old one, and as bits the parities that lead there.
+
+    The loops within a lane are short enough to be unrolled, which leaves the lanes to vectorise.
+    """
+    words = cython.declare(uint16_t[BRANCHES])
+    lane: Index
+    odd: Index
+    quarter: Index
+    state: Index
+    for lane in range(LANES):
+        for odd in range(2):
+            even_rank: int16_t = branches[4 * lane + odd] - old[lane]
+            odd_rank: int16_t = branches[4 * lane + 2 + odd] - old[lane]
+            word: uint16_t = 0
+            for quarter in range(2):
+                for state in range(STATES // 4):
+                    target: int32_t = (2 * odd + 2 - quarter) * (STATES // 4) - 1 - state
+                    by_even: int16_t = old[_before(target, 0) * LANES + lane] + even_rank
+                    by_odd: int16_t = old[_before(target, 1) * LANES + lane] + odd_rank
+                    new[target * LANES + lane] = min(by_even, by_odd)
+                    word = word + word + (by_odd < by_even)
+            words[odd * LANES + lane] = word
+    memcpy(choices, words, 4 * LANES)
 
 
 @cython.cfunc
@@ -49,50 +82,34 @@ def best_subsets(
 
     Items are rows x lanes; `choices` is room for two numbers an item.
     """
-    old = cython.declare(int16_t[TOTALS])
-    new = cython.declare(int16_t[TOTALS])
-    gathered = cython.declare(int16_t[BRANCHES])
-    branch = cython.declare(int16_t[BRANCHES])
+    even = cython.declare(int16_t[TOTALS])  # each state's total, before even and odd rows
+    odd = cython.declare(int16_t[TOTALS])
+    branches = cython.declare(int16_t[BRANCHES])
     bits = cython.declare(uint16_t[LANES])
     states = cython.declare(int32_t[LANES])
-    quarter: Index
     row: Index
     lane: Index
-    odd: Index
+    quarter: Index
     state: Index
-    for lane in range(STATES * LANES):
-        old[lane] = 0 if lane < LANES else 12000
+    for lane in range(TOTALS):
+        even[lane] = 0 if lane < LANES else 12000
     for row in range(rows):
         for lane in range(LANES):
             memcpy(
-                gathered + 4 * lane, costs + 4 * cython.cast(Index, cells[row * LANES + lane]), 8
+                branches + 4 * lane, costs + 4 * cython.cast(Index, cells[row * LANES + lane]), 8
             )
-        for lane in range(LANES):
-            for state in range(4):
-                branch[state * LANES + lane] = gathered[4 * lane + state] - old[lane]
-        for odd in range(2):
-            for lane in range(LANES):
-                word: uint16_t = 0
-                for quarter in range(2):
-                    for state in range(STATES // 4):
-                        target: int32_t = (2 * odd + 2 - quarter) * (STATES // 4) - 1 - state
-                        by_even: int16_t = (
-                            old[_before(target, 0) * LANES + lane] + branch[odd * LANES + lane]
-                        )
-                        by_odd: int16_t = (
-                            old[_before(target, 1) * LANES + lane]
-                            + branch[(2 + odd) * LANES + lane]
-                        )
-                        new[target * LANES + lane] = min(by_even, by_odd)
-                        word = word + word + (by_odd < by_even)
-                bits[lane] = word
-            memcpy(choices + (2 * row + odd) * LANES, bits, 2 * LANES)
-        memcpy(old, new, cython.sizeof(new))
+        if row & 1:
+            _advance(odd, branches, even, choices + 2 * row * LANES)
+        else:
+            _advance(even, branches, odd, choices + 2 * row * LANES)
+    totals: Shorts = cython.address(odd[0]) if rows & 1 else cython.address(even[0])
     for lane in range(LANES):
-        states[lane] = 0
-        for state in range(STATES):
-            if old[state * LANES + lane] < old[states[lane] * LANES + lane]:
-                states[lane] = state
+        best: int32_t = 1 << 30  # the total, with its state in the low bits
+        for quarter in range(4):
+            for state in range(STATES // 4):
+                last: int32_t = quarter * (STATES // 4) + state
+                best = min(best, totals[last * LANES + lane] * STATES + last)
+        states[lane] = best & STATES - 1
     for row in range(rows - 1, -1, -1):
         chosen: cython.pointer[uint16_t] = choices + 2 * row * LANES
         for lane in range(LANES):
