@@ -106,6 +106,13 @@ def test_padding_inside_the_range(padding, bound):
     round_trip(scan((2, 1, 80, 80)), bound, padding)
 
 
+@pytest.mark.parametrize("bound", [2, 9, 300])
+def test_padding_just_below_the_highest_value(bound):
+    pixels = np.random.default_rng(0).choice(np.uint8([0, 138, 139, 140]), (1, 1, 20, 20))
+    round_trip(pixels, bound, (139, 139))
+    round_trip(np.maximum(pixels, 138), bound, (139, 139))
+
+
 def test_a_constant_needs_no_bytes():
     assert round_trip(np.full((3, 1, 50, 50), -7, np.int16)) == 0
 

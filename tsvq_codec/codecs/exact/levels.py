@@ -45,9 +45,10 @@ def cover(used: Integers, max_error: int, canvas: Canvas) -> tuple[Integers, Ind
             highest = start + max_error
             highest = first - 1 if first <= highest <= last else highest
             position = at_most[highest + max_error] + 1
-            middle = min((start + int(used[position - 1])) // 2, highest)
+            end = int(used[position - 1])
+            middle = min((start + end) // 2, highest)
             if first <= middle <= last:
-                middle = highest
+                middle = min(highest, end)
             spans.append((start, middle))
         starts, levels = np.array(spans).T
     begins = np.zeros(canvas.high - canvas.low + 1, np.uint16)
