@@ -4,7 +4,8 @@ import warnings
 
 import pytest
 
-from tsvq_codec.threads import thread_map
+from tsvq_codec.errors import UsageError
+from tsvq_codec.threads import thread_count, thread_map
 
 
 def test_results_keep_their_order_through_nested_calls():
@@ -37,3 +38,9 @@ def test_items_run_side_by_side_also_after_a_fork():
         child.start()
     child.join()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("threads", [-1, 1.5, "2"])
+def test_a_thread_count_is_a_whole_number(threads):
+    with pytest.raises(UsageError, match="threads"):
+        thread_count(threads)

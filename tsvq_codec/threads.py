@@ -4,7 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cache
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from tsvq_codec.errors import UsageError
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +19,9 @@ Result = TypeVar("Result")
 def thread_count(threads: int | None) -> int:
     """`threads`, where None or 0 means every core that this process may use."""
     if threads:
-        return threads
+        if not isinstance(threads, Integral) or threads < 0:
+            raise UsageError("threads must be a whole number from 0")
+        return int(threads)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
