@@ -183,3 +183,23 @@ def test_an_array_is_restored_as_npy():
     run("decode", "a.tsvq", "-o", "a.npy")
     assert np.array_equal(np.load("a.npy"), ct_pixels(3))
     assert run_json("info", "a.tsvq")[0]["shape"] == [3, 1, 48, 48]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--fast", "--fast"),
+        ("squeeze a.dcm", "squeeze"),
+        ("encode", "at least one input"),
+        ("encode a.dcm --rate high", "--rate"),
+        ("encode --files-from missing", "No such file"),
+        ("train a.dcm", "--output"),
+    ],
+)
+def test_a_mistyped_command_gets_one_line(arguments, cause):
+    assert cause in refused(*arguments.split(), status=2)
+
+
+def test_an_unset_variable_does_not_stand_for_the_current_folder(scan):
+    assert "empty" in refused("train", "", "-o", "a.model", "--rate", 1)
+    assert "empty" in refused("evaluate", "")

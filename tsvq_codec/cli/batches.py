@@ -81,7 +81,7 @@ def refuse_terminal(paths: Sequence[str], output: str | None, force: bool) -> bo
 def all_inputs(paths: Sequence[str], files_from: BinaryIO | None) -> list[str]:
     if files_from is None:
         if not paths:
-            raise click.UsageError("name at least one input, or - for standard input")
+            raise UsageError("name at least one input, or - for standard input")
         return list(paths)
     listed = files_from.read()
     if listed.startswith((b"\xff\xfe", b"\xfe\xff")):

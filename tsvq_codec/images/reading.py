@@ -88,7 +88,10 @@ def find_series(paths: Iterable[StrPath]) -> tuple[list[Series], int]:
     Only headers are read. A named file without such pixels is an error; in a folder it is counted.
     """
     images, skipped = [], 0
-    for path in map(Path, paths):
+    for name in paths:
+        if name == "":  # Path would take it for the current folder
+            raise InputError("an input's name is empty")
+        path = Path(name)
         if not path.is_dir():
             images.append(open_image(path))
             if images[-1].never_lossy:
