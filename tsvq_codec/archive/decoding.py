@@ -105,6 +105,23 @@ def _select(archive: Archive, only: Sequence[str]) -> list[str]:
     return names
 
 
+def _originals(archive: Archive, names: list[str], reference: StrPath) -> dict[str, Path]:
+    original = Path(reference)
+    one_of_many = archive.is_folder and len(names) == 1 and original.is_file()
+    return {name: original if one_of_many else original / name for name in names}
+
+
+def _spare_reference(
+    archive: Archive, names: list[str], options: DecodeOptions, final: Callable[[str], Path]
+) -> None:
+    """Even with -f, an original that is to be measured against is never replaced."""
+    if options.reference is not None:
+        for name, original in _originals(archive, names, options.reference).items():
+            with suppress(OSError):
+                if final(name).samefile(original):
+                    raise InputError(f"the output would replace the reference {original}; use -o")
+
+
 def _restore(
     archive: Archive,
     names: list[str],
@@ -137,10 +154,8 @@ def _restore(
     if options.reference is not None:
         from tsvq_codec.archive.measuring import measure
 
-        intact = (name for name in names if name not in result.lost)
-        original = Path(options.reference)
-        one_of_many = archive.is_folder and len(names) == 1 and original.is_file()
-        pairs = ((original if one_of_many else original / name, place(name)) for name in intact)
+        originals = _originals(archive, names, options.reference)
+        pairs = ((originals[name], place(name)) for name in names if name not in result.lost)
         report.set_quality(measure(pairs))
     return report, result
 
@@ -151,6 +166,7 @@ def _restore_file(
     names = _select(archive, options.only)
     if archive.is_folder and (len(names) != 1 or not options.only):
         raise InputError("a folder archive needs -o with a folder's name, or --only with one file")
+    _spare_reference(archive, names, options, lambda _: output)
     attributes = Attributes.like(archive.source)
     if not options.pictures:
         with new_file(output, attributes, options.force) as draft:
@@ -168,6 +184,7 @@ def _restore_folder(
     archive: Archive, output: Path, options: DecodeOptions, progress: Progress
 ) -> Report:
     names = _select(archive, options.only)
+    _spare_reference(archive, names, options, output.joinpath)
     folders = archive.contents.folders if archive.contents else []
     attributes = {
         name.path: Attributes(name.mode, name.mtime_ns, archive.source.owner)
