@@ -199,3 +199,29 @@ def test_a_dicomdir_keeps_its_references(named):
     shutil.rmtree("loose")
     [report] = run_json("encode", named, "--ratio", 5)
     assert report["max_error"] == 0 and "--keep-uids" in "".join(report["notices"])
+
+
+@pytest.mark.parametrize("given", [str, Path, lambda name: Path().glob(name)])
+def test_a_batch_takes_a_lone_path_or_an_iterator(given):
+    write_series("study", slices=2)
+    [encoded] = tsvq_codec.encode_files(given("study"))
+    [verified] = tsvq_codec.verify_files(given("study.tsvq"))
+    [decoded] = tsvq_codec.decode_files(given("study.tsvq"), output="back")
+    assert encoded.files == verified.files == decoded.files == {"lossless": 2}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "study.tsvq --reference study",
+        "study.tsvq --only a.dcm --reference study/a.dcm",
+        "study/a.dcm.tsvq --reference study/a.dcm",
+    ],
+)
+def test_decode_never_replaces_the_original_that_it_measures_against(arguments):
+    original = write_dicom("study/a.dcm")
+    run("encode", "study", "--max-error", 5)
+    run("encode", original, "--max-error", 5)
+    before = contents("study")
+    assert "replace the reference" in refused("decode", "-f", *arguments.split())
+    assert contents("study") == before

@@ -15,11 +15,11 @@ from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.archive.workers import Progress, no_progress
 from tsvq_codec.errors import UsageError
-from tsvq_codec.images.source import StrPath, Tree
+from tsvq_codec.images.source import StrPath, StrPaths, Tree, path_names
 
 
 def decode_files(
-    inputs: Sequence[StrPath],
+    inputs: StrPaths,
     *,
     output: StrPath | None = None,
     output_dir: StrPath | None = None,
@@ -34,14 +34,15 @@ def decode_files(
     The other arguments and the result are those of `encode_files`.
     """
     settled = DecodeOptions(**{**options, "model": as_model(options.get("model"))})
-    check_destination(inputs, output, output_dir)
+    names = path_names(inputs)
+    check_destination(names, output, output_dir)
     if remove and (settled.pictures or settled.only):
         raise UsageError("--rm needs everything restored: not --only, --partial or --format png")
     if skip_existing and settled.force:
         raise UsageError("give -f or --skip-existing, not both")
     if scheduler and settled.reference is not None:
         settled = replace(settled, reference=Path(settled.reference).absolute())
-    entries = list(_archives(inputs, output_dir))
+    entries = list(_archives(names, output_dir))
     if output is not None and any(isinstance(e, Input) and e.found_in for e in entries):
         raise UsageError("a folder of .tsvq files needs --output-dir, not -o")
     named, default = (
@@ -62,7 +63,7 @@ def decode_files(
 
 
 def verify_files(
-    inputs: Sequence[StrPath],
+    inputs: StrPaths,
     *,
     model: ModelLike = None,
     threads: int | None = None,
@@ -70,21 +71,22 @@ def verify_files(
     progress: Progress = no_progress,
 ) -> Iterator[Outcome]:
     """Check each input as `verify_file` does. A folder stands for the .tsvq files below it."""
-    check_destination(inputs, None, None)
+    names = path_names(inputs)
+    check_destination(names, None, None)
     action = partial(_verify, as_model(model))
     plan = [
-        Task(e.path, None, action) if isinstance(e, Input) else e for e in _archives(inputs, None)
+        Task(e.path, None, action) if isinstance(e, Input) else e for e in _archives(names, None)
     ]
     return run_batch(plan, threads=threads, scheduler=scheduler, progress=progress)
 
 
-def _archives(inputs: Sequence[StrPath], output_dir: StrPath | None) -> Iterator[Input | Outcome]:
+def _archives(names: Sequence[str], output_dir: StrPath | None) -> Iterator[Input | Outcome]:
     """A folder with none is a failure, lest "verify, then delete" pass on an empty mount."""
-    for path in inputs:
+    for path in names:
         entries = list(expand([path], output_dir, lambda file: file.path.suffix == ".tsvq"))
         yield from entries
         if all(isinstance(entry, Report) for entry in entries):
-            yield Failure(str(path), "a folder with no .tsvq files")
+            yield Failure(path, "a folder with no .tsvq files")
 
 
 def _decode(

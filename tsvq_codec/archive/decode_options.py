@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tsvq_codec.archive.model_store import ModelLike
 from tsvq_codec.errors import UsageError
-from tsvq_codec.images.source import StrPath
+from tsvq_codec.images.source import StrPath, path_names
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ class DecodeOptions:
             raise UsageError("format must be 'original' or 'png'")
         if self.partial and (self.only or self.reference):
             raise UsageError("--partial does not go with --only or --reference")
-        if isinstance(self.only, str):
-            object.__setattr__(self, "only", (self.only,))
+        object.__setattr__(self, "only", path_names(self.only))
 
     @property
     def pictures(self) -> bool:

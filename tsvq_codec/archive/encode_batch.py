@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,13 +17,13 @@ from tsvq_codec.archive.treatment import EncodeOptions
 from tsvq_codec.archive.workers import Progress, no_progress
 from tsvq_codec.errors import UsageError
 from tsvq_codec.images.references import references_above, references_near, references_of
-from tsvq_codec.images.source import Source, StrPath, Tree
+from tsvq_codec.images.source import Source, StrPath, StrPaths, Tree, path_names
 
 _OWN_FILE = re.compile(r".*\.tsvq(-part)?|tsvq-[0-9a-f]{16}\.model", re.DOTALL)
 
 
 def encode_files(
-    inputs: Sequence[StrPath],
+    inputs: StrPaths,
     *,
     output: StrPath | None = None,
     output_dir: StrPath | None = None,
@@ -39,7 +39,7 @@ def encode_files(
 
     Parameters
     ----------
-    inputs : sequence of paths
+    inputs : path, or iterable of paths
     output, output_dir : path, optional
         The output of a single input, or the folder for all; by default beside each input.
     each : bool
@@ -60,8 +60,8 @@ def encode_files(
     iterator of Report or Failure
         One for each input, in order.
     """
-    settled = EncodeOptions.of(options)
-    check_destination(inputs, output, output_dir)
+    settled, names = EncodeOptions.of(options), path_names(inputs)
+    check_destination(names, output, output_dir)
     if each and output is not None:
         raise UsageError("--each writes many files: use --output-dir, not -o")
     if remove and not settled.verify:
@@ -70,7 +70,7 @@ def encode_files(
         raise UsageError("--rm after lossy coding destroys the originals: add --discard-originals")
     if skip_existing and settled.force:
         raise UsageError("give -f or --skip-existing, not both")
-    entries = list(expand(inputs, output_dir, _is_foreign if each else None))
+    entries = list(expand(names, output_dir, _is_foreign if each else None))
     found = [entry for entry in entries if isinstance(entry, Input)]
     referenced = _referenced(found) if settled.changes_uids else {}
 

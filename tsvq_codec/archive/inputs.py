@@ -30,9 +30,8 @@ class Input(NamedTuple):
 
 
 def check_destination(
-    paths: Sequence[StrPath], output: StrPath | None, output_dir: StrPath | None
+    names: Sequence[str], output: StrPath | None, output_dir: StrPath | None
 ) -> None:
-    names = [os.fspath(path) for path in paths]
     if output is not None and output_dir is not None:
         raise UsageError("give -o or --output-dir, not both")
     if output is not None and len(names) > 1:
@@ -44,11 +43,11 @@ def check_destination(
 
 
 def expand(
-    paths: Sequence[StrPath], output_dir: StrPath | None, wanted: Callable[[Source], bool] | None
+    names: Sequence[str], output_dir: StrPath | None, wanted: Callable[[Source], bool] | None
 ) -> Iterator[Input | Outcome]:
     """With `wanted`, a folder stands for those files below it, mirrored under `output_dir`."""
     top = () if output_dir is None else ((Path(output_dir), 0o777),)
-    for name in (os.fspath(path) for path in paths):
+    for name in names:
         if wanted is None or name == "-" or not os.path.isdir(name) or os.path.islink(name):  # noqa: PTH112, PTH114
             yield Input(name, top)
             continue

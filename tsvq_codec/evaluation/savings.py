@@ -1,8 +1,7 @@
 """What tsvq would save on a collection, and how far its model can be trusted, from a sample."""
 
 import math
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +18,7 @@ from tsvq_codec.evaluation.trials import Bench
 from tsvq_codec.evaluation.trust import check_model, draw_vectors
 from tsvq_codec.images.reading import find_series
 from tsvq_codec.images.series import Series, load_group
-from tsvq_codec.images.source import StrPath
+from tsvq_codec.images.source import StrPaths, path_names
 from tsvq_codec.models.builtin import default_model
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_count, thread_map
@@ -61,7 +60,7 @@ class _Outcome:
 
 
 def evaluate(
-    paths: Iterable[StrPath] | StrPath,
+    paths: StrPaths,
     *,
     model: ModelLike = None,
     ratios: Sequence[float] = RATIOS,
@@ -90,7 +89,7 @@ def evaluate(
         Also find the learning curve, stability, drift and loss against full search.
     seed, threads, progress : optional
     """
-    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    paths, ratios = path_names(paths), sorted(set(map(float, ratios)))
     peers, lossy = _peers(against), as_model(model) or default_model("transform")
     if not ratios or not all(1 <= ratio < math.inf for ratio in ratios):
         raise UsageError("a ratio must be a number from 1")
@@ -98,8 +97,8 @@ def evaluate(
         raise UsageError("samples must be at least 1, and the seed at least 0")
     all_series, skipped = find_series(paths)
     if not all_series:
-        raise InputError(f"no images in {', '.join(map(str, paths[:3]))}")
-    chosen, ratios = choose_samples(all_series, samples, seed), sorted(set(ratios))
+        raise InputError(f"no images in {', '.join(paths[:3])}")
+    chosen = choose_samples(all_series, samples, seed)
     threads, done, failures = min(thread_count(threads), _MOST_THREADS), [], []
 
     def run(sample: Sample) -> _Outcome | None:
@@ -123,7 +122,7 @@ def evaluate(
     measured, totals = [each.measured for each in outcomes], _totals(all_series)
     drawn = [each.vectors for each in outcomes]
     fields = {
-        "input": [os.fspath(path) for path in paths],
+        "input": paths,
         "model": lossy.id,
         "vectors": lossy.kind,
         **totals,

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +10,13 @@ from tsvq_codec.errors import InputError, LimitError
 from tsvq_codec.limits import MAX_FILES
 
 StrPath = str | os.PathLike[str]
+StrPaths = StrPath | Iterable[StrPath]
+
+
+def path_names(paths: StrPaths) -> list[str]:
+    """A lone path is one name, never its letters, and an iterator is gone through only once."""
+    each = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [os.fspath(path) for path in each]
 
 
 @dataclass(frozen=True, slots=True)
