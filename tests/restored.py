@@ -77,8 +77,7 @@ def values_of(data, keyword):
 
 
 def _values(data, as_rgb):
-    shift = data.HighBit + 1 - data.BitsStored  # which pydicom takes to be 0
-    return pixel_array(data, as_rgb=as_rgb, correct_unused_bits=not shift).astype(int) >> shift
+    return pixel_array(data, as_rgb=as_rgb).astype(int)
 
 
 def _judge_dicom(old, new):

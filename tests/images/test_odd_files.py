@@ -58,7 +58,6 @@ ODD = {
     "signed, with an overlay": lambda: dataset(SIGNED & 4095 | OVERLAY.view("i2"), BitsStored=12),
     "sign not extended": lambda: dataset(SIGNED & 4095, BitsStored=12),
     "sign extended": lambda: dataset(SIGNED, BitsStored=12),
-    "high bit 15": lambda: dataset(GREY << 4, BitsStored=12, HighBit=15),
     "beyond BitsStored": lambda: dataset(GREY + 4096 * CORNERS.astype("u2"), BitsStored=12),
     "padding as US": lambda: padded(SIGNED, -2000, "US", 63536),
     "padding range": lambda: padded(GREY, NOISE // 8 * OVERLAY // 4096, "US", 15, 0),
@@ -78,6 +77,8 @@ KEPT = {
     "segmentation": lambda: dataset(GREY, SOPClassUID=uid.SegmentationStorage),
     "dose grid": lambda: dataset(GREY, Modality="RTDOSE"),
     "palette": lambda: dataset(GREY, PhotometricInterpretation="PALETTE COLOR"),
+    "unusual HighBit": lambda: dataset(GREY << 4, BitsStored=12, HighBit=15),
+    "readers disagree": lambda: dataset(GREY, BitsStored=12, HighBit=15),
     "HighBit": lambda: dataset(GREY, BitsStored=12, HighBit=3),
     "beyond BitsStored": lambda: dataset(SIGNED + 5000 * CORNERS.astype("i2"), BitsStored=12),
     "32-bit": lambda: dataset(GREY.astype("u4")),
@@ -116,19 +117,12 @@ def words(path):
     return np.frombuffer(pydicom.dcmread(path).PixelData, "<u2").reshape(GREY.shape)
 
 
-@pytest.mark.parametrize(
-    ("pixels", "high_bit", "spare"),
-    [
-        (GREY | OVERLAY, 11, 0xF000),
-        (GREY | NOISE << 12, 11, 0xF000),
-        (GREY << 2 | NOISE & 3 | OVERLAY, 13, 0xC003),
-    ],
-)
-def test_bits_outside_the_value_stay_exact(pixels, high_bit, spare):
-    path = write_dicom("a", pixels, BitsStored=12, HighBit=high_bit)
-    difference = words(round_trip(path, "--max-error", 3)[1]).astype(int) - pixels
-    assert np.array_equal((difference + pixels) & spare, pixels & spare)
-    assert np.abs(difference).max() == 3 << high_bit - 11
+@pytest.mark.parametrize("pixels", [GREY | OVERLAY, GREY | NOISE << 12])
+def test_bits_outside_the_value_stay_exact(pixels):
+    path = write_dicom("a", pixels, BitsStored=12)
+    after = words(round_trip(path, "--max-error", 3)[1])
+    assert np.array_equal(after >> 12, pixels >> 12)
+    assert np.abs(after.astype(int) - pixels).max() == 3
 
 
 @LOSSY

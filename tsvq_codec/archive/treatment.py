@@ -89,6 +89,8 @@ def decide(
 def _why_exact(image: Image, options: EncodeOptions, referenced: Set[bytes]) -> str | None:
     if image.never_lossy:
         return f"{image.never_lossy}, never approximated"
+    if image.layout.shift:  # some take the lowest bits whatever it says, and would see large errors
+        return "an unusual HighBit, on which readers disagree"
     if image.mammogram and not options.lossy_mammograms:
         return "a mammogram (--lossy-mammograms allows loss)"
     if image.already_lossy and not options.recompress:
