@@ -126,3 +126,13 @@ def test_bad_input(archive, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "pip install 'tsvq[evaluate]'" in refused("compare", png, png, *picture)
     assert not picture[1].exists()
+
+
+def test_an_original_that_cannot_be_decoded_does_not_stop_the_rest(tmp_path):
+    data = bytearray((SAMPLES / "png/mr-8bit.png").read_bytes())
+    data[3000:3100] = bytes(100)
+    (tmp_path / "bad.png").write_bytes(data)
+    assert "damaged" in refused("compare", tmp_path, tmp_path)
+    shutil.copy(SLICE, tmp_path)
+    [result] = run_json("compare", tmp_path, tmp_path)
+    assert (result["slices"], result["skipped"]) == (1, 1)

@@ -16,7 +16,7 @@ from tsvq_codec.errors import InputError
 from tsvq_codec.evaluation.counterparts import Counterpart, Finder
 from tsvq_codec.evaluation.metrics import slice_quality, ssim
 from tsvq_codec.evaluation.windows import parse_window
-from tsvq_codec.images.image import Image
+from tsvq_codec.images.image import Image, Unmodelled
 from tsvq_codec.images.reading import Display, find_series, open_image, read_display
 from tsvq_codec.images.series import Run, Series, load_group
 from tsvq_codec.images.source import StrPath
@@ -93,7 +93,9 @@ def compare(
             raise InputError(
                 f"{other} has no file named like {'those in ' * (len(names) > 1)}{original}"
             )
-        results = _measure_all(all_series, found, min(threads, _MOST_THREADS), progress)
+        results, unusable = _measure_all(all_series, found, min(threads, _MOST_THREADS), progress)
+        if not results:
+            raise next(iter(unusable.values()))
         worst = max(results, key=lambda one: -(one.quality.psnr or math.inf))
         drawn = None
         if picture:
@@ -113,7 +115,7 @@ def compare(
         **_figures(results, hounsfield),
         "worst": _slice_fields(worst, hounsfield) if worst.quality.max_error else None,
         "background_changed": any(one.background_changed for one in results),
-        "skipped": skipped,
+        "skipped": skipped + len(unusable),
         "missing": sorted(set(names) - found.keys()),
     }
     return Comparison(fields, slices, drawn)
@@ -128,27 +130,36 @@ def _measure_all(
     found: dict[str, Counterpart],
     threads: int,
     progress: Callable[[float], None],
-) -> list[SliceResult]:
+) -> tuple[list[SliceResult], dict[str, Unmodelled]]:
+    """Also the errors, by name, of the originals whose pixels cannot be decoded."""
     groups = [(number, runs) for number, one in enumerate(all_series) for runs in one.groups]
     values: list[list[int]] = [[] for _ in all_series]
     done: list[int] = []
+    unusable: dict[str, Unmodelled] = {}
 
     def find_range(index: int) -> None:
         number, runs = groups[index]
-        pixels = load_group(runs)
-        values[number] += extent(pixels, find_background(pixels, runs[0].image.padding)) or ()
+        for run in runs:
+            try:
+                pixels = load_group([run])
+            except Unmodelled as error:
+                unusable[_name(run.image)] = error
+            else:
+                values[number] += extent(pixels, find_background(pixels, run.image.padding)) or ()
 
     def measure(index: int) -> list[SliceResult]:
         number, runs = groups[index]
         peak = max(values[number], default=0) - min(values[number], default=0)
-        present = [run for run in runs if _name(run.image) in found]
+        present = [run for run in runs if _name(run.image) in usable]
         results = [one for run in present for one in _measure(run, found[_name(run.image)], peak)]
         done.append(index)
         progress(len(done) / len(groups))
         return results
 
     thread_map(find_range, range(len(groups)), threads)
-    return [one for part in thread_map(measure, range(len(groups)), threads) for one in part]
+    usable = found.keys() - unusable.keys()
+    parts = thread_map(measure, range(len(groups)), threads)
+    return [one for part in parts for one in part], unusable
 
 
 def _measure(run: Run, counterpart: Counterpart, peak: int) -> list[SliceResult]:
