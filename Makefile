@@ -59,7 +59,7 @@ bench: build
 
 dist: $(VENV)/.installed
 	rm -rf dist
-	$(BIN)/python -m build
+	$(BIN)/python -m build --quiet
 
 test-dist: dist
 	PYTHON=$(PYTHON) tools/check_install.sh dist/*.whl

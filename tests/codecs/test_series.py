@@ -8,6 +8,7 @@ from tests.pictures import scan
 from tsvq_codec.codecs.group_encoder import encode_group
 from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.codecs.settings import Goal, Settings
+from tsvq_codec.errors import UsageError
 
 
 def series(*noises):
@@ -44,6 +45,32 @@ def test_constant_groups_leave_their_share_to_the_rest():
     data = tsvq_codec.encode(pixels, rate=1)
     assert 0.97 <= 8 * len(data) / pixels.size <= 1
     assert not slice_errors(pixels, data)[:16].any()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_series_is_within_its_rate_or_wholly_exact(seed):
+    rng = np.random.default_rng(seed)
+    pixels = series(*rng.choice([0, 1, 30, 200], 2))[
+        :, : rng.integers(8, 65), : rng.integers(8, 65)
+    ]
+    if seed % 2:
+        pixels[:16] = 1000 + (rng.random(pixels[:16].shape) < 0.01)
+    rate = 2 ** rng.uniform(-5, 1)
+    data = tsvq_codec.encode(pixels, rate=rate)
+    assert 8 * len(data) <= rate * pixels.size or not slice_errors(pixels, data).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "number"),
+    [("max_error", np.int64(2)), ("max_error", 2.0), ("psnr", np.uint8(45)), ("rate", np.uint8(1))],
+)
+def test_a_target_may_be_any_kind_of_number(name, number):
+    pixels = series(20)[0]
+    assert tsvq_codec.encode(pixels, **{name: number}) == tsvq_codec.encode(
+        pixels, **{name: int(number)}
+    )
+    with pytest.raises(UsageError, match="must be"):
+        tsvq_codec.encode(pixels, **{name: str(number)})
 
 
 def test_a_psnr_is_of_the_whole_series_range():

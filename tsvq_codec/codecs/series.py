@@ -87,6 +87,8 @@ def plan_series(
         sizes = np.array([each.sizes for each in surveys])
     # At one slope, the total error is least and the same tissue gets the same error in every group.
     totals = sizes.sum(axis=0)
+    if budget < totals[0]:
+        return [Goal(0, peak=peak) for _ in loaders]  # out of reach, so all stays exact
     shares = np.array([np.interp(budget, totals, row) for row in sizes])
     return [Goal(int(share + 1e-6), peak=peak) for share in shares * (budget / shares.sum())]
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 from tsvq_codec.errors import UsageError
 from tsvq_codec.models.model import Model
@@ -38,11 +39,18 @@ class Settings:
         lossy = {"rate": self.rate, "ratio": self.ratio, "psnr": self.psnr}
         if sum(value is not None for value in (*lossy.values(), self.max_error)) > 1:
             raise UsageError("give only one of rate, ratio, psnr, max-error and lossless")
+        # Plain Python numbers are kept, since NumPy's small integers would wrap.
         for name, value in lossy.items():
-            if value is not None and not 0 < value < math.inf:
-                raise UsageError(f"{name} must be a number above 0")
-        if self.max_error is not None and self.max_error not in range(65536):
-            raise UsageError("max-error must be a whole number from 0 to 65535")
+            if value is not None:
+                if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                    raise UsageError(f"{name} must be a number above 0")
+                object.__setattr__(self, name, float(value))
+        if self.max_error is not None:
+            if not (isinstance(self.max_error, Real) and self.max_error in range(65536)):
+                raise UsageError("max-error must be a whole number from 0 to 65535")
+            object.__setattr__(self, "max_error", int(self.max_error))
+        if not isinstance(self.model, Model | None):
+            raise UsageError("model must be a Model; Model.load reads one from a file")
         if self.paths not in ("entropy", "raw"):
             raise UsageError("paths must be 'entropy' or 'raw'")
         if self.model and self.model.kind == "exact":

@@ -74,7 +74,7 @@ def test_any_group_decodes_to_what_the_encoder_measured(seed):
     ],
 )
 def test_the_reference_decoder_agrees(shape, size, rate, stripes, monkeypatch):
-    monkeypatch.setattr(planning, "_stripe_count", lambda grid: stripes)
+    monkeypatch.setattr(planning, "stripe_count", lambda grid: stripes)
     model = with_size(size)
     group = at_rate(scan(shape, noise=20), rate, model=model)
     assert group.header.method == Method.TRANSFORM

@@ -11,8 +11,8 @@ from tsvq_codec.codecs.transform.basis import read_bases
 from tsvq_codec.codecs.transform.estimate import Curve
 from tsvq_codec.codecs.transform.layout import STEP_CODES, Grid, Layout
 from tsvq_codec.codecs.transform.planes import mix, synthesize
-from tsvq_codec.codecs.transform.planning import Aim, Plan, plan
-from tsvq_codec.codecs.transform.quantization import quantize
+from tsvq_codec.codecs.transform.planning import Aim, Plan, plan, stripe_count
+from tsvq_codec.codecs.transform.quantization import STREAM_BYTES, quantize
 from tsvq_codec.codecs.transform.step_search import search_step
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
@@ -46,7 +46,10 @@ def size_curve(scene: Scene, model: Model, paths: str) -> list[tuple[float, floa
     part = _every_fourth_strip(scene)
     curve = plan(part, model, aim_at_bits(_trained_bits(part, model)), 1).curve
     share = part.pixels.size / scene.pixels.size
-    return [(error, size / share) for error, size in curve.trade_off(part.pixels.size)]
+    # However large the step, each stripe has its stream, and each block's mean takes about a bit.
+    finest = Grid(scene.canvas.shape, min(model.parsed(read_bases)))
+    least = 2 * STREAM_BYTES * stripe_count(finest) + finest.planes * (finest.blocks / 8 + 4)
+    return [(error, max(size / share, least)) for error, size in curve.trade_off(part.pixels.size)]
 
 
 def _every_fourth_strip(scene: Scene) -> Scene:

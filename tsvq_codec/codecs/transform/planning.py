@@ -41,7 +41,7 @@ def plan(scene: Scene, model: Model, aim: Aim, threads: int, size: int | None = 
     size = size or _choose_size(planes, low, model, aim, threads)
     grid = Grid(shape, size)
     coefficients = analyze(planes, low, grid, model.parsed(read_bases)[size], threads)
-    layout = Layout(grid, False, _stripe_count(grid), (0,) * shape[0])
+    layout = Layout(grid, False, stripe_count(grid), (0,) * shape[0])
     if grid.planes > 1:
         layout = _choose_mixing(coefficients, layout, model, aim, threads)
         mix(coefficients, layout, model, False, threads)
@@ -102,7 +102,7 @@ def _choose_mixing(
     return layout
 
 
-def _stripe_count(grid: Grid) -> int:
+def stripe_count(grid: Grid) -> int:
     """Even, so that two threads share the work equally."""
     pixels = grid.blocks * grid.size**2
     if grid.planes * pixels <= _ONE_STRIPE_SAMPLES:
