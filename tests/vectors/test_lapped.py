@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy.fft import dct
 
-from tsvq_codec.vectors import holes, lapped_kernel
+from tsvq_codec.vectors import holes, lapped_kernel, rows_kernel
 from tsvq_codec.vectors.lapped import cosines, folded, lapped_bases, plain_lapping
 
 
 def transform(pixels, low, analysis):
     size = len(analysis)
     down, across = (-(-side // size) for side in pixels.shape)
-    bands = np.zeros((size * size, down * across + lapped_kernel.CHUNK), np.float32)
+    bands = np.zeros((size * size, down * across + rows_kernel.CHUNK), np.float32)
     lapped_kernel.analyze(pixels, low, analysis, bands, 0, down, 0)
     return bands, down
 
@@ -44,7 +44,7 @@ def test_synthesis_undoes_analysis_at_any_shape(size, dtype):
 def test_planes_are_mixed_in_place():
     planes = np.random.default_rng(1).normal(size=(3, 560)).astype(np.float32)
     expected = dct(planes, norm="ortho", axis=0)
-    lapped_kernel.mix_planes(
+    rows_kernel.mix_planes(
         planes, np.pad(cosines(3).T, [(0, 0), (0, 1)]).astype("f4", order="C"), 0, 560
     )
     assert planes == pytest.approx(expected, abs=1e-5)

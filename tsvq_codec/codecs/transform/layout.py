@@ -11,7 +11,7 @@ from tsvq_codec.codecs.scene import Shape
 from tsvq_codec.codecs.transform.basis import SIZES, Floats
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.limits import MAX_GROUP_SAMPLES
-from tsvq_codec.vectors.lapped_kernel import CHUNK
+from tsvq_codec.vectors.rows_kernel import CHUNK
 from tsvq_codec.wire import Reader, Writer
 
 STEP_CODES = 26 * 256  # 256 to an octave, from 1/16 up

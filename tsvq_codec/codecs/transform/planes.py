@@ -7,7 +7,7 @@ from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases, read_mi
 from tsvq_codec.codecs.transform.layout import Grid, Layout, even_ranges
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
-from tsvq_codec.vectors import holes, lapped_kernel
+from tsvq_codec.vectors import holes, lapped_kernel, rows_kernel
 from tsvq_codec.vectors.background import Pixels
 
 _JOB_SAMPLES = 1 << 19  # a thread's piece of a plane
@@ -73,7 +73,7 @@ def mix(coefficients: Floats, layout: Layout, model: Model, inverse: bool, threa
 
     def run(part: range) -> None:
         for each in sets:
-            lapped_kernel.mix_planes(
+            rows_kernel.mix_planes(
                 each, mixers[len(each), inverse], 16 * part.start, 16 * part.stop
             )
 
