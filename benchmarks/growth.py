@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pydicom
 from sklearn.cluster import BisectingKMeans
 from threadpoolctl import threadpool_limits
 
-from tsvq_codec.images.reading import read_picture
 from tsvq_codec.tree.grow import grow
 
 VECTORS, LEAVES = 1_000_000, 4096
@@ -22,7 +22,7 @@ VECTORS, LEAVES = 1_000_000, 4096
 def scan_vectors() -> np.ndarray:
     """2x2 blocks from random places in the sample CT, with a little noise so that none repeats."""
     paths = sorted((Path(__file__).parents[1] / "sample_images/ct").iterdir())
-    stack = np.concatenate([read_picture(path).pixels[0] for path in paths])
+    stack = np.stack([pydicom.dcmread(path).pixel_array for path in paths])
     blocks = np.lib.stride_tricks.sliding_window_view(stack, (2, 2), axis=(1, 2)).reshape(-1, 4)
     rng = np.random.default_rng(0)
     drawn = rng.choice(blocks[blocks.min(axis=1) > -2000], VECTORS)

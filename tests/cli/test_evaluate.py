@@ -13,7 +13,8 @@ from tests.command import SAMPLES, refused, run, run_json
 from tsvq_codec.evaluation.peers import PEERS
 from tsvq_codec.evaluation.sample import choose_samples
 from tsvq_codec.evaluation.trials import Bench
-from tsvq_codec.images.reading import find_series, read_picture
+from tsvq_codec.images.reading import find_series, open_image
+from tsvq_codec.images.series import Run, load_group
 from tsvq_codec.models.builtin import default_model
 
 SLICE = SAMPLES / "ct/004.dcm"
@@ -34,7 +35,7 @@ def pictures(page):
 
 def test_the_figures_are_those_of_coding_everything():
     [found] = run_json("evaluate", SAMPLES / "png", *QUICK)
-    arrays = [read_picture(path).pixels for path in (SAMPLES / "png").iterdir()]
+    arrays = [load_group([Run(open_image(path), 0, 1)]) for path in (SAMPLES / "png").iterdir()]
     lossless, bounded, lossy = found["results"]
     assert found["pixel_bytes"] == sum(array.nbytes for array in arrays)
     assert lossless["projected_bytes"] == sum(len(tsvq_codec.encode(a[0, 0])) for a in arrays)
@@ -55,10 +56,10 @@ def test_the_sample_follows_the_bytes():
 @pytest.mark.parametrize("name", PEERS)
 @pytest.mark.parametrize("colour", [False, True])
 def test_a_peer_is_exact_when_lossless_and_is_matched_at_its_own_settings(name, colour):
-    peer, picture = PEERS[name], read_picture(SAMPLES / "png/mr-8bit.png" if colour else SLICE)
-    pixels = picture.pixels[..., 20:148, :128]
+    peer, image = PEERS[name], open_image(SAMPLES / "png/mr-8bit.png" if colour else SLICE)
+    pixels = load_group([Run(image, 0, 1)])[..., 20:148, :128]
     pixels = np.concatenate([pixels, pixels // 2, pixels[..., ::-1]], 1) if colour else pixels
-    bench = Bench(np.ascontiguousarray(pixels), picture.padding)
+    bench = Bench(np.ascontiguousarray(pixels), image.padding)
     lossless = bench.peer(peer.lossless())
     own = bench.peer(peer.lossy(*((3.5, 255, 255) if colour else (23, 4000, 65535))))
     matched, exact = bench.peer_at(peer, lossless, [own.quality, lossless.quality])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.dicom_files import ct_pixels, write_dicom, write_series
-from tsvq_codec.images.reading import find_series, read_picture, training_groups
+from tsvq_codec.images.reading import find_series, open_image, read_display, training_groups
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -47,6 +47,6 @@ def test_training_groups_hold_the_slices_in_order():
     assert skipped == 1 and np.array_equal(pixels[:, 0], ct_pixels(20, 16))
 
 
-def test_a_picture_comes_with_its_display():
-    display = read_picture(write_dicom("a")).display
+def test_the_header_gives_the_display():
+    display = read_display(open_image(write_dicom("a")))
     assert (display.modality, display.rescale, display.window) == ("CT", (1, -1024), (40, 400))

@@ -11,10 +11,9 @@ from tsvq_codec.images import dicom_tags as tags
 from tsvq_codec.images.dicom_header import Header, parse_numbers, read_header
 from tsvq_codec.images.dicom_labels import decoded_as_rgb
 from tsvq_codec.images.image import Image
-from tsvq_codec.images.series import Run, Series, form_series, load_group
+from tsvq_codec.images.series import Series, form_series, load_group
 from tsvq_codec.images.source import Source, StrPath, walk, why_not_plain
 from tsvq_codec.images.survey import survey
-from tsvq_codec.vectors.background import Padding, Pixels
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,6 @@ class Display:
     window: tuple[float, float] | None = None  # centre and width, in rescaled units
 
 
-@dataclass(frozen=True)
-class Picture:
-    pixels: Pixels  # stored values as frames x channels x rows x columns, without alpha
-    padding: Padding
-    display: Display
-
-
 def open_image(path: StrPath) -> Image:
     """A file's description. Raises InputError if it has no pixels that tsvq can read."""
     source = Source.of(Path(path))
@@ -43,12 +35,6 @@ def open_image(path: StrPath) -> Image:
     if found.image is None:
         raise InputError(f"{path}: no usable pixels: {found.reason}")
     return found.image
-
-
-def read_picture(path: StrPath) -> Picture:
-    """All the frames of one DICOM or PNG file, whatever its transfer syntax."""
-    image = open_image(path)
-    return Picture(load_group([Run(image, 0, image.shape[0])]), image.padding, read_display(image))
 
 
 def read_display(image: Image) -> Display:
