@@ -6,17 +6,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsvq_codec.archive.arrays import PaddingLike, padding_range
+from tsvq_codec.archive.arrays import PaddingLike, padding_range, split_stack
 from tsvq_codec.archive.axes import Axes
 from tsvq_codec.archive.model_store import ModelLike, as_model
-from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError, UsageError, describe_error
 from tsvq_codec.images.reading import find_series, training_groups
@@ -159,11 +157,9 @@ def _array_groups(
     array = np.asarray(image)
     stack = Axes.of_array(array, channel_axis).to_stack(array)
     bounds, native = padding_range(padding, stack.dtype), stack.dtype.newbyteorder("=")
-    ends = pairwise(accumulate(group_lengths(stack.shape), initial=0))
-    parts = [stack[start:end] for start, end in ends]
     return [
         TrainingGroup(part.shape, bounds, partial(np.ascontiguousarray, part, native))
-        for part in parts
+        for part in split_stack(stack)
     ]
 
 

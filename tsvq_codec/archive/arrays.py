@@ -92,11 +92,9 @@ def code_stack(
     first_number: int = 0,
 ) -> list[CodedGroup]:
     """The groups of one series, within a target that also covers their framing."""
-    bounds = padding_range(padding, stack.dtype)
-    lengths = group_lengths(stack.shape)
-    stacks = [stack[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
+    bounds, stacks = padding_range(padding, stack.dtype), split_stack(stack)
     body_bytes = allowed_bytes(stack.shape, stack.itemsize, settings) or 0
-    framing = framing_bytes(0, first_number + len(lengths), 0, body_bytes, chunked)
+    framing = framing_bytes(0, first_number + len(stacks), 0, body_bytes, chunked)
     native = stack.dtype.newbyteorder("=")
     goals = plan_series(
         [partial(np.ascontiguousarray, part, native) for part in stacks],
@@ -104,7 +102,7 @@ def code_stack(
         stack.itemsize,
         bounds,
         settings,
-        HEADER_BYTES + len(lengths) * framing,
+        HEADER_BYTES + len(stacks) * framing,
         partial(thread_map, threads=threads),
     )
     spare = max(1, threads // len(stacks))
@@ -113,6 +111,12 @@ def code_stack(
         list(zip(stacks, goals, strict=True)),
         threads,
     )
+
+
+def split_stack(stack: Pixels) -> list[Pixels]:
+    """A view for each group."""
+    ends = pairwise(accumulate(group_lengths(stack.shape), initial=0))
+    return [stack[start:end] for start, end in ends]
 
 
 def padding_range(padding: Any, dtype: np.dtype[Any]) -> Padding:
