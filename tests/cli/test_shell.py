@@ -193,6 +193,7 @@ def test_an_array_is_restored_as_npy():
         ("encode", "at least one input"),
         ("encode a.dcm --rate high", "--rate"),
         ("encode --files-from missing", "No such file"),
+        ("encode a.dcm -o backup/", "--output-dir"),
         ("train a.dcm", "--output"),
     ],
 )
@@ -203,3 +204,8 @@ def test_a_mistyped_command_gets_one_line(arguments, cause):
 def test_an_unset_variable_does_not_stand_for_the_current_folder(scan):
     assert "empty" in refused("train", "", "-o", "a.model", "--rate", 1)
     assert "empty" in refused("evaluate", "")
+
+
+def test_standard_error_may_be_closed(scan):
+    spawn("encode", scan, preexec_fn=lambda: os.close(2))
+    run("verify", "a.dcm.tsvq")

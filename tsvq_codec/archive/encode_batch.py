@@ -64,6 +64,8 @@ def encode_files(
     check_destination(names, output, output_dir)
     if each and output is not None:
         raise UsageError("--each writes many files: use --output-dir, not -o")
+    if str(output).endswith("/"):
+        raise UsageError("-o names a file; use --output-dir for a folder")
     if remove and not settled.verify:
         raise UsageError("--rm does not go with --no-verify")
     if remove and not (settled.lossless or discard_originals):
