@@ -92,11 +92,26 @@ def test_a_closed_pipe_is_a_failure_without_noise(options):
     assert len(shown.splitlines()) <= 1 and b"Exception" not in shown
 
 
+def bound_by_modes():
+    """The command, as a user to whom file modes apply."""
+    if os.geteuid():
+        return TSVQ
+    setpriv = shutil.which("setpriv") or pytest.skip("root ignores modes, and has no setpriv")
+    return [setpriv, "--bounding-set=-dac_override,-dac_read_search", *TSVQ]
+
+
+def test_no_copy_of_a_read_only_study_is_left_behind(here):
+    write_dicom("cd/series/a").parent.chmod(0o555)
+    Path("cd").chmod(0o555)
+    Path("scratch").mkdir()
+    run("encode", "cd")
+    command = [*bound_by_modes(), "compare", "cd", "cd.tsvq"]
+    subprocess.run(command, env=environment(TMPDIR=str(here / "scratch")), check=True)
+    assert not contents("scratch")
+
+
 def test_unwritable_and_unreadable_places():
-    command = TSVQ
-    if os.geteuid() == 0:
-        setpriv = shutil.which("setpriv") or pytest.skip("root ignores modes, and has no setpriv")
-        command = [setpriv, "--bounding-set=-dac_override,-dac_read_search", *TSVQ]
+    command = bound_by_modes()
     write_dicom("closed/a").parent.chmod(0o555)
     write_dicom("partly/a"), write_dicom("partly/b").chmod(0)
     arguments = ["encode", "closed/a", "partly", "partly/b", "--rm", "-q"]

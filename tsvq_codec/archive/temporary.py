@@ -46,4 +46,13 @@ def remove_all_temporaries() -> None:
 
 def _remove(path: Path) -> None:
     with suppress(OSError):
-        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
+        if not path.is_dir():
+            path.unlink()
+            return
+        # Restored folders may be read-only, as those of a CD are, and could not be emptied.
+        path.chmod(0o700)
+        for parent, folders, _ in os.walk(path):
+            for folder in folders:
+                with suppress(OSError):
+                    Path(parent, folder).chmod(0o700)
+        shutil.rmtree(path, ignore_errors=True)
