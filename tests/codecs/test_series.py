@@ -107,6 +107,13 @@ def test_what_cannot_be_approximated_is_kept_exact_with_the_reason(shape, why):
     assert why in group.notices[0]
 
 
+def test_a_bound_costs_no_more_than_lossless():
+    rng = np.random.default_rng(1)
+    spikes = (rng.random((128, 128)) < 0.02) * rng.integers(2, 900, (128, 128), np.int16)
+    for pixels in (spikes, series(9)[:1].repeat(12, axis=0)):
+        assert len(tsvq_codec.encode(pixels, max_error=1)) <= len(tsvq_codec.encode(pixels))
+
+
 def test_noise_grows_by_no_more_than_a_small_header():
     noise = np.random.default_rng(0).integers(0, 65536, (3, 50, 50)).astype(np.uint16)
     assert len(tsvq_codec.encode(noise)) <= noise.nbytes + 24

@@ -36,14 +36,19 @@ def encode_group(
     if settings.lossless:
         return encode_lossless(pixels, threads)
     if pixels.shape[1] in (2, 4):
-        return _kept_exact(
-            encode_lossless(pixels, threads), "an alpha channel is never approximated"
-        )
-    if settings.max_error:
-        return _encode_exact(
-            Scene.of(pixels, padding, "bounded", threads), settings.max_error, goal.peak, threads
-        )
-    return _encode_lossy(Scene.of(pixels, padding, "lossy", threads), settings, goal, threads)
+        return _kept_exact(encode_lossless(pixels, threads), "alpha is never approximated")
+    if not settings.max_error:
+        return _encode_lossy(Scene.of(pixels, padding, "lossy", threads), settings, goal, threads)
+    scene = Scene.of(pixels, padding, "bounded", threads)
+    group = _encode_exact(scene, settings.max_error, goal.peak, threads)
+    # Repeated slices and sparse spikes can be cheaper without loss.
+    if group.header.errors and len(group.data) >= 0.9 * exact.estimate_bytes(scene):
+        return _unless_lossless_is_smaller(group, pixels, threads)
+    return group
+
+
+def _unless_lossless_is_smaller(group: CodedGroup, pixels: Pixels, threads: int) -> CodedGroup:
+    return min(encode_lossless(pixels, threads), group, key=lambda each: len(each.data))
 
 
 def encode_lossless(pixels: Pixels, threads: int) -> CodedGroup:
@@ -137,5 +142,5 @@ def _encode_lossy(scene: Scene, settings: Settings, goal: Goal, threads: int) ->
 
     group = _assemble(scene, canvas, model, coded, peak)
     if settings.psnr and len(group.data) >= worth_trying:
-        return min(encode_lossless(scene.pixels, threads), group, key=lambda each: len(each.data))
+        return _unless_lossless_is_smaller(group, scene.pixels, threads)
     return group

@@ -40,6 +40,8 @@ class Coding:
             or not 0 < total < 1 << 16
         ):
             raise FormatError("damaged model: a number is out of range")
-        tables = Tables(np.append(total, frequencies), np.append(1, sizes), total.bit_length() - 1)
+        tables = Tables(
+            np.append([total], frequencies), np.append([1], sizes), total.bit_length() - 1
+        )
         entries = tables.offsets[1:-1] + reaches << 16 | reaches << 8 | np.arange(len(sizes)) + 1
         return cls(networks, tables, np.append(entries[classes], [0] * GRID[-1]).astype(np.uint32))

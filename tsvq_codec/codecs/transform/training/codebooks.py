@@ -60,7 +60,7 @@ def fit_codebooks(
         return VectorClass.of(grown(samples, SLOPE, vector_trees.MOST_LEAVES))
 
     def scalar_class(samples: Floats) -> ScalarClass:
-        near = np.append(samples[samples < SCALAR_REACH], 0)
+        near = np.append(samples[samples < SCALAR_REACH], np.float32(0))
         tree = grown(near, scalar_trees.TREE_SLOPE, scalar_trees.MOST_LEAVES)
         return ScalarClass.of(tree, samples)
 
