@@ -39,32 +39,43 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 def thread_map(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> list[Result]:
-    """`function` of each item, in order. The caller works too, so calls may be nested."""
-    if threads < 2 or len(items) < 2:
+    """`function` of each item, in order. The caller works too, so calls may be nested.
+
+    Each thread starts on its own run of items, because neighbouring items have neighbouring
+    memory, and two cores that work there take cache lines from each other.
+    """
+    threads = min(threads, len(items))
+    if threads < 2:
         return [function(item) for item in items]
-    waiting = deque(range(len(items)))
+    shares = [deque(share) for share in even_ranges(len(items), threads)]
     results: list[Any] = [None] * len(items)
     failures: dict[int, Exception] = {}
 
-    def work() -> None:
-        while not failures:
+    def work(own: deque[int]) -> None:
+        while any(shares):
             try:
-                index = waiting.popleft()
+                index = own.popleft() if own else max(shares, key=len).pop()
             except IndexError:
-                return
+                continue
             try:
-                results[index] = function(items[index])
+                if index < min(failures.copy(), default=len(items)):
+                    results[index] = function(items[index])
             except Exception as error:
                 failures[index] = error
 
-    helpers = [_pool().submit(work) for _ in range(min(threads, len(items)) - 1)]
+    helpers = [_pool().submit(work, share) for share in shares[1:]]
     try:
-        work()
+        work(shares[0])
     finally:
-        waiting.clear()
+        for share in shares:
+            share.clear()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
     if failures:
         raise failures[min(failures)]
     return results
+
+
+def even_ranges(total: int, parts: int) -> list[range]:
+    return [range(total * part // parts, total * (part + 1) // parts) for part in range(parts)]

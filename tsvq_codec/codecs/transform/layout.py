@@ -11,6 +11,7 @@ from tsvq_codec.codecs.scene import Shape
 from tsvq_codec.codecs.transform.basis import SIZES, Floats
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.limits import MAX_GROUP_SAMPLES
+from tsvq_codec.threads import even_ranges
 from tsvq_codec.vectors.rows_kernel import CHUNK
 from tsvq_codec.wire import Reader, Writer
 
@@ -120,7 +121,3 @@ class Layout:
         for _ in range(choices >> 3):
             codes.append(codes[-1] + reader.signed(-codes[-1], STEP_CODES - 1 - codes[-1]))
         return cls(grid, bool(choices & 4), stripes, tuple(codes))
-
-
-def even_ranges(total: int, parts: int) -> list[range]:
-    return [range(total * part // parts, total * (part + 1) // parts) for part in range(parts)]

@@ -4,9 +4,9 @@ import numpy as np
 
 from tsvq_codec.codecs.scene import Canvas, Scene
 from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases, read_mixers
-from tsvq_codec.codecs.transform.layout import Grid, Layout, even_ranges
+from tsvq_codec.codecs.transform.layout import Grid, Layout
 from tsvq_codec.models.model import Model
-from tsvq_codec.threads import thread_map
+from tsvq_codec.threads import even_ranges, thread_map
 from tsvq_codec.vectors import holes, lapped_kernel, rows_kernel
 from tsvq_codec.vectors.background import Pixels
 
@@ -31,7 +31,7 @@ def filled_planes(scene: Scene, threads: int) -> Pixels:
 def _jobs(grid: Grid) -> list[tuple[int, range]]:
     """Planes, and rows of blocks within them."""
     parts = min(grid.down // 8, grid.blocks * grid.size**2 // _JOB_SAMPLES)
-    pieces = even_ranges(grid.down, max(parts, 1))
+    pieces = even_ranges(grid.down, max(parts & ~1, 1))  # even, for two threads to share
     return [(plane, rows) for plane in range(grid.planes) for rows in pieces]
 
 
