@@ -19,6 +19,7 @@ from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Writer
 
 _ENOUGH_ERROR = 0.965  # 0.15 dB
+_NEAR_MISS = 0.02
 _STRIP_ROWS = 32
 _WIDEST_SPREAD = 80  # step codes between runs, so that plain slices do not get much coarser ones
 
@@ -120,11 +121,16 @@ class _Trials:
         return Coded(data, pixels, self._scene.errors(pixels))
 
     def within_bytes(self, budget: int) -> Coded | None:
-        """One steered pass nearly always lands; if it does not, plain ones close in."""
+        """A steered pass nearly always lands. A second allows for its miss; plain ones close in."""
         first, enough = self.plan.layout, _enough_of(budget)
-        steered = self.code(first, budget * math.sqrt(enough))
-        if enough <= len(steered) / budget <= 1:
-            return self.finish(first, steered)
+        target = middle = budget * math.sqrt(enough)
+        for _ in range(2):
+            steered = self.code(first, target)
+            if enough <= len(steered) / budget <= 1:
+                return self.finish(first, steered)
+            if abs(len(steered) / middle - 1) > _NEAR_MISS:
+                break
+            target *= middle / len(steered)
 
         def trial(code: int) -> tuple[float, tuple[Layout, bytes]]:
             layout = replace(first, step_codes=(code,) * len(first.step_codes))
