@@ -11,7 +11,7 @@ import tsvq_codec
 
 def gain(job: partial[object]) -> float:
     best = {1: np.inf, 2: np.inf}
-    for threads in [1, 2] * 10:
+    for threads in [1, 2] * 25:
         start = time.perf_counter()
         job(threads=threads)
         best[threads] = min(best[threads], time.perf_counter() - start)
