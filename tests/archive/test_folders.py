@@ -225,3 +225,15 @@ def test_decode_never_replaces_the_original_that_it_measures_against(arguments):
     before = contents("study")
     assert "replace the reference" in refused("decode", "-f", *arguments.split())
     assert contents("study") == before
+
+
+@pytest.mark.parametrize("folder", ["each/study", "./each/study/"])
+def test_a_folder_of_archives_is_measured_against_the_folder_that_it_mirrors(folder):
+    pixels = ct_pixels()
+    write_dicom("study/a.dcm", pixels)
+    write_dicom("study/below/a.dcm", pixels)
+    run("encode", "study", "--each", "--output-dir", "each")
+    write_dicom("study/below/a.dcm", pixels + 3)
+    reports = run_json("decode", folder, "--output-dir", "back", "--reference", "study")
+    errors = {each["output"]: each["max_error"] for each in reports}
+    assert errors == {"back/study/a.dcm": 0, "back/study/below/a.dcm": 3}

@@ -51,7 +51,9 @@ def decode_files(
     )
     return run_batch(
         [
-            e.task(named, default, partial(_decode, settled)) if isinstance(e, Input) else e
+            e.task(named, default, partial(_decode, _options_for(e, settled)))
+            if isinstance(e, Input)
+            else e
             for e in entries
         ],
         threads=settled.threads,
@@ -87,6 +89,14 @@ def _archives(names: Sequence[str], output_dir: StrPath | None) -> Iterator[Inpu
         yield from entries
         if all(isinstance(entry, Report) for entry in entries):
             yield Failure(path, "a folder with no .tsvq files")
+
+
+def _options_for(entry: Input, options: DecodeOptions) -> DecodeOptions:
+    """A file found in a folder has its original at the same place below the reference."""
+    if options.reference is None or entry.found_in is None:
+        return options
+    below = Path(entry.path).relative_to(entry.found_in).with_suffix("")
+    return replace(options, reference=Path(options.reference, below))
 
 
 def _decode(
