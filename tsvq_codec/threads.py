@@ -78,4 +78,5 @@ def thread_map(
 
 
 def even_ranges(total: int, parts: int) -> list[range]:
+    """Stored files depend on these very cuts, for their tiles, stripes and runs of slices."""
     return [range(total * part // parts, total * (part + 1) // parts) for part in range(parts)]

@@ -1,7 +1,7 @@
 """The fields before the tiles: how values map to indices, the bound, and the cut into tiles."""
 
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from tsvq_codec.codecs.exact.tile_kernel import MAX_TILE_ROWS
 from tsvq_codec.codecs.scene import Canvas
 from tsvq_codec.entropy.masks import read_masks, write_masks
 from tsvq_codec.errors import FormatError
+from tsvq_codec.threads import even_ranges
 from tsvq_codec.vectors.background import Mask
 from tsvq_codec.wire import Reader, Writer
 
@@ -37,7 +38,7 @@ class Scheme:
 
     def tiles(self, rows: int, columns: int) -> list[Tile]:
         down, across = (
-            [slice(*ends) for ends in pairwise(side * part // parts for part in range(parts + 1))]
+            [slice(part.start, part.stop) for part in even_ranges(side, parts)]
             for side, parts in zip((rows, columns), self.cut, strict=True)
         )
         return list(product(down, across))
