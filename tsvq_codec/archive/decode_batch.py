@@ -95,7 +95,7 @@ def _options_for(entry: Input, options: DecodeOptions) -> DecodeOptions:
     """A file found in a folder has its original at the same place below the reference."""
     if options.reference is None or entry.found_in is None:
         return options
-    below = Path(entry.path).relative_to(entry.found_in).with_suffix("")
+    below = str(Path(entry.path).relative_to(entry.found_in)).removesuffix(".tsvq")
     return replace(options, reference=Path(options.reference, below))
 
 
