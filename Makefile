@@ -35,7 +35,7 @@ test-checked: build tsvq_codec/_compiled/.checked
 		tests/codecs tests/entropy tests/golden tests/tree tests/vectors tests/archive/test_fuzz.py
 
 test-corpus: build
-	TSVQ_TEST_CORPUS=all $(BIN)/pytest --quiet -s tests/images/test_real_files.py
+	TSVQ_TEST_CORPUS=all $(BIN)/pytest --quiet -s tests/formats/test_real_files.py
 
 fuzz: build tsvq_codec/_compiled/.checked
 	$(SANITIZED) TSVQ_FUZZ_RUNS=$(RUNS) TSVQ_FUZZ_SEED=$(SEED) \

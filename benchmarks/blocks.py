@@ -16,8 +16,8 @@ import imagecodecs
 import numpy as np
 
 import tsvq_codec
-from tsvq_codec.images.reading import find_series
-from tsvq_codec.images.series import load_group
+from tsvq_codec.formats.reading import find_series
+from tsvq_codec.formats.series import load_group
 
 RATE = 1.5
 

@@ -15,8 +15,8 @@ import imagecodecs
 import numpy as np
 
 import tsvq_codec
-from tsvq_codec.images.reading import find_series
-from tsvq_codec.images.series import load_group
+from tsvq_codec.formats.reading import find_series
+from tsvq_codec.formats.series import load_group
 
 
 def seconds(job: Callable[[], object]) -> float:

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from tsvq_codec.codecs.training_set import Training
-from tsvq_codec.images.reading import find_series, training_groups
+from tsvq_codec.formats.reading import find_series, training_groups
 from tsvq_codec.models.builtin import FOLDER
 from tsvq_codec.threads import thread_count
 

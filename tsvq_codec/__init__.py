@@ -10,19 +10,19 @@ if TYPE_CHECKING:
     from tsvq_codec.archive.arrays import decode as decode
     from tsvq_codec.archive.arrays import encode as encode
     from tsvq_codec.archive.arrays import preview as preview
-    from tsvq_codec.archive.checking import describe_file as describe_file
-    from tsvq_codec.archive.checking import verify_file as verify_file
-    from tsvq_codec.archive.decode_batch import decode_files as decode_files
-    from tsvq_codec.archive.decode_batch import verify_files as verify_files
-    from tsvq_codec.archive.decode_options import DecodeOptions as DecodeOptions
-    from tsvq_codec.archive.decoding import decode_file as decode_file
-    from tsvq_codec.archive.encode_batch import encode_files as encode_files
-    from tsvq_codec.archive.encoding import encode_file as encode_file
     from tsvq_codec.archive.report import Failure as Failure
     from tsvq_codec.archive.report import Report as Report
     from tsvq_codec.archive.streams import decode_slices as decode_slices
     from tsvq_codec.archive.streams import encode_slices as encode_slices
     from tsvq_codec.archive.treatment import EncodeOptions as EncodeOptions
+    from tsvq_codec.batch.checking import describe_file as describe_file
+    from tsvq_codec.batch.checking import verify_file as verify_file
+    from tsvq_codec.batch.decode_batch import decode_files as decode_files
+    from tsvq_codec.batch.decode_batch import verify_files as verify_files
+    from tsvq_codec.batch.decode_options import DecodeOptions as DecodeOptions
+    from tsvq_codec.batch.decoding import decode_file as decode_file
+    from tsvq_codec.batch.encode_batch import encode_files as encode_files
+    from tsvq_codec.batch.encoding import encode_file as encode_file
     from tsvq_codec.codecs.settings import Settings as Settings
     from tsvq_codec.errors import TsvqError as TsvqError
     from tsvq_codec.evaluation.comparison import compare as compare
@@ -35,7 +35,7 @@ __version__ = "1.0.0"
 
 # Each name's module is imported on first use, so that the command starts without numpy.
 _EXPORTS = {
-    "DecodeOptions": "archive.decode_options",
+    "DecodeOptions": "batch.decode_options",
     "EncodeOptions": "archive.treatment",
     "Failure": "archive.report",
     "Model": "models.model",
@@ -44,20 +44,20 @@ _EXPORTS = {
     "TsvqError": "errors",
     "compare": "evaluation.comparison",
     "decode": "archive.arrays",
-    "decode_file": "archive.decoding",
-    "decode_files": "archive.decode_batch",
+    "decode_file": "batch.decoding",
+    "decode_files": "batch.decode_batch",
     "decode_slices": "archive.streams",
-    "describe_file": "archive.checking",
+    "describe_file": "batch.checking",
     "encode": "archive.arrays",
-    "encode_file": "archive.encoding",
-    "encode_files": "archive.encode_batch",
+    "encode_file": "batch.encoding",
+    "encode_files": "batch.encode_batch",
     "encode_slices": "archive.streams",
     "evaluate": "evaluation.savings",
     "preview": "archive.arrays",
     "prune": "training",
     "train": "training",
-    "verify_file": "archive.checking",
-    "verify_files": "archive.decode_batch",
+    "verify_file": "batch.checking",
+    "verify_files": "batch.decode_batch",
 }
 __all__ = list(_EXPORTS)
 

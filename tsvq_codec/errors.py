@@ -1,5 +1,7 @@
 """The errors that this package raises on purpose. Each message is one line that names the cause."""
 
+from tsvq_codec.messages import Message
+
 
 class TsvqError(Exception):
     """The base of them all."""
@@ -25,6 +27,10 @@ class DamageError(FormatError):
         self.lost = lost
 
 
+class NewerFormatError(FormatError):
+    """A file needs a later release of tsvq than this one."""
+
+
 class LimitError(TsvqError, ValueError):
     """Input is, or claims to be, past a limit in `tsvq_codec.limits`."""
 
@@ -38,7 +44,9 @@ class BuildError(TsvqError, ImportError):
 
 
 def describe_error(error: BaseException) -> str:
-    """One line for the user, whatever went wrong."""
+    """One line for the user, whatever went wrong. It is a `Message` if the error was given one."""
+    if error.args and isinstance(error.args[0], Message):
+        return error.args[0]
     if isinstance(error, OSError) and error.strerror:
         name = error.filename2 or error.filename
         return f"{name}: {error.strerror}" if name else error.strerror

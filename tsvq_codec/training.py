@@ -17,10 +17,10 @@ from tsvq_codec.archive.axes import Axes
 from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError, UsageError, describe_error
-from tsvq_codec.images.reading import find_series, training_groups
-from tsvq_codec.images.source import StrPath
+from tsvq_codec.formats.reading import find_series, training_groups
 from tsvq_codec.limits import MAX_BLOCK_SIDE, MAX_TREE_LEAVES
 from tsvq_codec.models.model import Model
+from tsvq_codec.storage.source import StrPath
 from tsvq_codec.threads import thread_count
 from tsvq_codec.vectors.background import Pixels
 

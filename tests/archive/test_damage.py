@@ -9,10 +9,10 @@ from PIL import Image
 import tsvq_codec
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, write_dicom, write_series
-from tsvq_codec.archive.checking import check
 from tsvq_codec.archive.container import Container, Holds
 from tsvq_codec.archive.model_store import ModelStore
 from tsvq_codec.archive.reader import Archive
+from tsvq_codec.batch.checking import check
 from tsvq_codec.errors import DamageError, FormatError, LimitError
 from tsvq_codec.models.model import Model
 

@@ -19,7 +19,7 @@ import tsvq_codec
 from tests.archive.records import put_together, take_apart
 from tests.command import contents
 from tests.dicom_files import ct_pixels, save, write_dicom, write_model, write_png, write_series
-from tests.images.test_odd_files import ODD
+from tests.formats.test_odd_files import ODD
 from tests.pictures import mutations, outside_circle
 from tsvq_codec.archive import pieces
 from tsvq_codec.archive.container import Holds

@@ -16,7 +16,7 @@ from tsvq_codec import limits
 from tsvq_codec.archive import pieces
 from tsvq_codec.archive.container import ARRAY, FILE, file_header
 from tsvq_codec.errors import DamageError, LimitError
-from tsvq_codec.images import source
+from tsvq_codec.storage import source
 from tsvq_codec.wire import Writer
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -10,7 +10,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from tests.command import SAMPLES, refused, run, run_json
 from tsvq_codec.evaluation import metrics
 from tsvq_codec.evaluation.windows import Window, parse_window, shown
-from tsvq_codec.images.reading import Display
+from tsvq_codec.formats.reading import Display
 
 SLICE = SAMPLES / "ct/004.dcm"
 

@@ -13,8 +13,8 @@ from tests.command import SAMPLES, refused, run, run_json
 from tsvq_codec.evaluation.peers import PEERS
 from tsvq_codec.evaluation.sample import choose_samples
 from tsvq_codec.evaluation.trials import Bench
-from tsvq_codec.images.reading import find_series, open_image
-from tsvq_codec.images.series import Run, load_group
+from tsvq_codec.formats.reading import find_series, open_image
+from tsvq_codec.formats.series import Run, load_group
 from tsvq_codec.models.builtin import default_model
 
 SLICE = SAMPLES / "ct/004.dcm"

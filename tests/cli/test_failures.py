@@ -16,8 +16,11 @@ from pydicom import uid
 import tsvq_codec
 from tests.command import TSVQ, contents, environment, refused, run, run_json, spawn, start
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_series
-from tsvq_codec.archive import batch, encoding, group_packing, safe_write
-from tsvq_codec.images import plugins
+from tsvq_codec.archive import group_packing
+from tsvq_codec.batch import encoding
+from tsvq_codec.batch import running as batch
+from tsvq_codec.formats.dicom import plugins
+from tsvq_codec.storage import safe_write
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -154,7 +157,8 @@ def rewrite(path):
 
 
 @pytest.mark.parametrize(
-    ("module", "step"), [(encoding, "survey"), (group_packing, "encode_group"), (encoding, "check")]
+    ("module", "step"),
+    [(encoding, "identify"), (group_packing, "encode_group"), (encoding, "check")],
 )
 def test_a_source_that_changes_is_not_archived(module, step, monkeypatch):
     path = write_dicom("a")

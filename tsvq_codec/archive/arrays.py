@@ -41,6 +41,7 @@ def encode(
     max_error: int | None = None,
     model: ModelLike = None,
     paths: str = "entropy",
+    effort: str = "default",
     padding: PaddingLike = None,
     channel_axis: int | None = None,
     threads: int | None = None,
@@ -69,7 +70,7 @@ def encode(
     bytes
         A whole .tsvq file.
     """
-    settings = Settings(rate, ratio, psnr, max_error, as_model(model), paths)
+    settings = Settings(rate, ratio, psnr, max_error, as_model(model), paths, effort)
     array = np.asarray(pixels)
     axes = Axes.of_array(array, channel_axis)
     stack = axes.to_stack(array)

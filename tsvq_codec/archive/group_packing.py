@@ -12,18 +12,18 @@ from tsvq_codec.archive.pieces import Name, Piece, digest_of, piece_bytes, write
 from tsvq_codec.archive.portions import NO_LOSS_NEEDED, Portion, labelled_envelope, why_stored
 from tsvq_codec.archive.spool import Spool
 from tsvq_codec.archive.treatment import EncodeOptions, stored_notice
-from tsvq_codec.archive.workers import Workers
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
 from tsvq_codec.codecs.series import allowed_bytes, plan_series
 from tsvq_codec.codecs.settings import Goal, Settings
-from tsvq_codec.images.image import Image
-from tsvq_codec.images.samples import Layout, is_ambiguous, join_samples, split_samples
-from tsvq_codec.images.series import Run, load_group
-from tsvq_codec.images.source import Source
-from tsvq_codec.images.survey import envelope
+from tsvq_codec.formats.identify import envelope
+from tsvq_codec.formats.image import Image
+from tsvq_codec.formats.samples import SampleLayout, is_ambiguous, join_samples, split_samples
+from tsvq_codec.formats.series import Run, load_group
 from tsvq_codec.limits import MAX_FILES
+from tsvq_codec.storage.source import Source
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes
+from tsvq_codec.workers import Workers
 
 _BEYOND_BITS = "kept exact: some values lie beyond BitsStored"
 
@@ -49,7 +49,7 @@ class Packed:
 class _Samples(NamedTuple):
     values: Pixels
     spare: Pixels | None
-    layouts: list[Layout]  # of each run
+    layouts: list[SampleLayout]  # of each run
     ambiguous: bool
 
 

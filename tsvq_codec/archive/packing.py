@@ -11,18 +11,18 @@ from tsvq_codec.archive.pieces import Contents, Piece, digest_of, pack, write_bo
 from tsvq_codec.archive.portions import NO_LOSS_NEEDED, Portion, labelled_envelope, why_stored
 from tsvq_codec.archive.spool import Spool
 from tsvq_codec.archive.treatment import EncodeOptions, Treatment, decide, needs_dicom_decoder
-from tsvq_codec.archive.workers import Progress, Workers, local_workers, threads_within
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.errors import LimitError
-from tsvq_codec.images.image import Image
-from tsvq_codec.images.series import Series, form_series
-from tsvq_codec.images.source import Source
-from tsvq_codec.images.survey import Survey
+from tsvq_codec.formats.identify import FileInfo
+from tsvq_codec.formats.image import Image
+from tsvq_codec.formats.series import Series, form_series
 from tsvq_codec.limits import MAX_FRAMES, MAX_PIECES
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model
+from tsvq_codec.storage.source import Source
 from tsvq_codec.threads import thread_count
 from tsvq_codec.wire import Bytes
+from tsvq_codec.workers import Progress, Workers, local_workers, threads_within
 
 _STORED_BYTES = 1 << 23  # a record's worth of stored files
 _SPARE_MODEL = 20  # an archive this many times its model's size holds a second copy, against damage
@@ -52,7 +52,7 @@ class Packer:
 
     def write(
         self,
-        surveys: Sequence[Survey],
+        infos: Sequence[FileInfo],
         folders: Sequence[Source],
         referenced: Set[bytes],
         progress: Progress,
@@ -60,10 +60,10 @@ class Packer:
         self._file.write(file_header(self._kind))
         contents = b""
         if self._kind == FOLDER:
-            files = [found.source.name for found in surveys]
+            files = [found.source.name for found in infos]
             contents = Contents([name_of(folder) for folder in folders], files).write()
             self._record(b"", contents, holds=Holds.CONTENTS)
-        series = self._sort(surveys, referenced)
+        series = self._sort(infos, referenced)
         groups = sum(len(one.groups) for one, _ in series)
         stored = sum(source.size for source in self._left_over) // _STORED_BYTES + 1
         with local_workers(self._threads, groups + stored - 1) as workers:
@@ -83,10 +83,10 @@ class Packer:
         self._record(pack(model.data), bytes.fromhex(model.id), holds=Holds.MODEL)
 
     def _sort(
-        self, surveys: Iterable[Survey], referenced: Set[bytes]
+        self, infos: Iterable[FileInfo], referenced: Set[bytes]
     ) -> list[tuple[Series, Settings]]:
         images: dict[Treatment, list[Image]] = {Treatment.TARGET: [], Treatment.EXACT: []}
-        for found in surveys:
+        for found in infos:
             treatment, notice = decide(found, self._options, referenced)
             if notice:
                 self.notices.append((found.source, notice))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import zstandard
 
 from tsvq_codec.errors import FormatError, LimitError
-from tsvq_codec.images.samples import Layout
+from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.limits import (
     MAX_FILES,
     MAX_FRAMES,
@@ -48,7 +48,7 @@ class Piece(NamedTuple):
     out_of: int = 1
     first_slice: int = 0
     slices: int = 0
-    layout: Layout = Layout()
+    layout: SampleLayout = SampleLayout()
 
 
 class Body(NamedTuple):
@@ -112,7 +112,9 @@ def read_table(table: Bytes, named: bool) -> tuple[list[Piece], int]:
         number, first = reader.unsigned(out_of - 1), reader.unsigned(MAX_GROUP_SLICES)
         slices, flags = reader.unsigned(MAX_GROUP_SLICES), reader.unsigned(15)
         png, planar, big_endian, alpha = (bool(flags >> bit & 1) for bit in range(4))
-        layout = Layout(png, planar, big_endian, alpha, reader.unsigned(15), reader.unsigned(15))
+        layout = SampleLayout(
+            png, planar, big_endian, alpha, reader.unsigned(15), reader.unsigned(15)
+        )
         if slices and first < taken:
             raise FormatError("damaged: two pieces claim one slice")
         taken = max(taken, first + slices)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from tsvq_codec.archive.treatment import EncodeOptions, needs_dicom_decoder
-from tsvq_codec.images.dicom_labels import Approximation, label_lossy
-from tsvq_codec.images.image import Image
-from tsvq_codec.images.survey import envelope
+from tsvq_codec.formats.dicom.labels import Approximation, label_lossy
+from tsvq_codec.formats.identify import envelope
+from tsvq_codec.formats.image import Image
 
 NO_LOSS_NEEDED = "kept exact: the target is met without loss"
 _GROWTH_BYTES = 256  # what a record adds to a tiny PNG file, whether it is coded or stored

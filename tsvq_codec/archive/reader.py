@@ -10,12 +10,12 @@ from tsvq_codec.archive.arrays import group_bodies
 from tsvq_codec.archive.container import ARRAY, FOLDER, Container, Holds, Record
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
 from tsvq_codec.archive.pieces import Contents, Name, Piece, read_body, read_table, unpack
-from tsvq_codec.archive.standard_input import as_source
 from tsvq_codec.errors import FormatError, InputError, LimitError
-from tsvq_codec.images.source import Source, StrPath
 from tsvq_codec.limits import MAX_FILES, MAX_MODEL_BYTES
 from tsvq_codec.models.model import MAGIC as MODEL_MAGIC
 from tsvq_codec.models.model import Model
+from tsvq_codec.storage.source import Source, StrPath
+from tsvq_codec.storage.standard_input import as_source
 from tsvq_codec.wire import Bytes
 
 

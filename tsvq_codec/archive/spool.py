@@ -3,10 +3,10 @@
 import os
 import weakref
 
-from tsvq_codec.archive.workers import Workers
-from tsvq_codec.images.image import Image, Unmodelled
-from tsvq_codec.images.series import Run, Series, read_run
-from tsvq_codec.images.survey import envelope, read_frames
+from tsvq_codec.formats.identify import envelope, read_frames
+from tsvq_codec.formats.image import Image, Unmodelled
+from tsvq_codec.formats.series import Run, Series, read_run
+from tsvq_codec.workers import Workers
 
 
 class Spool:

@@ -7,8 +7,8 @@ from typing import Any
 
 from tsvq_codec.archive.model_store import as_model
 from tsvq_codec.codecs.settings import Settings
-from tsvq_codec.images.image import Image
-from tsvq_codec.images.survey import Survey
+from tsvq_codec.formats.identify import FileInfo
+from tsvq_codec.formats.image import Image
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def needs_dicom_decoder(image: Image) -> bool:
 
 
 def decide(
-    found: Survey, options: EncodeOptions, referenced: Set[bytes]
+    found: FileInfo, options: EncodeOptions, referenced: Set[bytes]
 ) -> tuple[Treatment, str | None]:
     """The treatment, and a notice if it is not the one that was asked for."""
     image = found.image

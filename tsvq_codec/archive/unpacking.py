@@ -11,13 +11,13 @@ from tsvq_codec.archive.container import HEADER_BYTES
 from tsvq_codec.archive.pieces import Body, Piece, digest_of, read_body, read_envelopes
 from tsvq_codec.archive.reader import Archive, Holder
 from tsvq_codec.archive.report import Tally
-from tsvq_codec.archive.workers import Progress, local_workers, no_progress, threads_within
 from tsvq_codec.codecs.group_decoder import decode_group, describe_group
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.errors import DamageError, FormatError, LimitError, ModelError, TsvqError
-from tsvq_codec.images.png import png_data
-from tsvq_codec.images.samples import join_samples
+from tsvq_codec.formats.png import png_data
+from tsvq_codec.formats.samples import join_samples
 from tsvq_codec.wire import Bytes
+from tsvq_codec.workers import Progress, local_workers, no_progress, threads_within
 
 # Takes a piece's bytes. A file's pieces come in order; files of one piece come in any thread.
 Sink = Callable[[Piece, list[Bytes]], None]

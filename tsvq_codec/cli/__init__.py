@@ -11,9 +11,10 @@ from typing import Any
 import click
 
 from tsvq_codec import __version__
-from tsvq_codec.archive.temporary import remove_all_temporaries
 from tsvq_codec.cli.console import say
 from tsvq_codec.errors import UsageError, describe_error
+from tsvq_codec.messages import for_command
+from tsvq_codec.storage.temporary import remove_all_temporaries
 
 # The summaries are here so that `tsvq --help` imports no sub-command.
 COMMANDS = {
@@ -38,7 +39,7 @@ def _one_line_errors(ctx: click.Context) -> Iterator[None]:
         say(f"tsvq: error: {error.format_message()}")
         ctx.exit(2)
     except Exception as error:
-        say(f"tsvq: error: {describe_error(error)}")
+        say(f"tsvq: error: {for_command(describe_error(error))}")
         ctx.exit(2 if isinstance(error, UsageError) else 1)
 
 

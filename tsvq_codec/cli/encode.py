@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from tsvq_codec.archive.encode_batch import encode_files
+from tsvq_codec.batch.encode_batch import encode_files
 from tsvq_codec.cli import batches
 from tsvq_codec.cli.console import force_option
 from tsvq_codec.errors import UsageError

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from tsvq_codec.archive.batch import failure
-from tsvq_codec.archive.checking import describe_file
+from tsvq_codec.batch.checking import describe_file
+from tsvq_codec.batch.running import failure
 from tsvq_codec.cli.batches import PATH, load_model
 from tsvq_codec.cli.console import force_option, json_option, print_json, printable, say
 from tsvq_codec.errors import TsvqError, UsageError

@@ -2,10 +2,10 @@
 
 import click
 
-from tsvq_codec.archive.safe_write import write_bytes
 from tsvq_codec.cli.batches import PATH
 from tsvq_codec.cli.console import print_json, say
 from tsvq_codec.models.model import Model
+from tsvq_codec.storage.safe_write import write_bytes
 
 output_option = click.option(
     "-o", "--output", type=PATH, required=True, metavar="MODEL", help="The model file to write."

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tsvq_codec.archive.safe_write import check_free, check_not_input, write_bytes
 from tsvq_codec.errors import InputError, UsageError
 from tsvq_codec.evaluation.extras import require
-from tsvq_codec.images.source import Source
+from tsvq_codec.storage.safe_write import check_free, check_not_input, write_bytes
+from tsvq_codec.storage.source import Source
 
 
 def check_output(output: str, force: bool, inputs: Sequence[str]) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.group_input import Canvas
 from tsvq_codec.codecs.method import Method, decoder
-from tsvq_codec.codecs.scene import Canvas
 from tsvq_codec.errors import FormatError, InputError, ModelError
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model

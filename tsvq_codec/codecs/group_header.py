@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tsvq_codec import limits
+from tsvq_codec.codecs.group_input import Shape
 from tsvq_codec.codecs.method import Method
 from tsvq_codec.codecs.quality import Quality
-from tsvq_codec.codecs.scene import Shape
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.models.model import ID_BYTES
 from tsvq_codec.wire import Reader, Writer

@@ -4,7 +4,7 @@ from enum import IntEnum
 from importlib import import_module
 from typing import Protocol, cast
 
-from tsvq_codec.codecs.scene import Canvas, Coded, Scene
+from tsvq_codec.codecs.group_input import Canvas, Coded, GroupInput
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Pixels
@@ -34,11 +34,13 @@ class Decoding(Protocol):
 
 class Encoding(Protocol):
     def encode(
-        self, scene: Scene, model: Model, goal: Goal, paths: str, threads: int
+        self, group_input: GroupInput, model: Model, goal: Goal, paths: str, threads: int
     ) -> Coded | None:
         """The best coding within the goal, or None where the model cannot reach it."""
 
-    def size_curve(self, scene: Scene, model: Model, paths: str) -> list[tuple[float, float]]:
+    def size_curve(
+        self, group_input: GroupInput, model: Model, paths: str
+    ) -> list[tuple[float, float]]:
         """Estimated (mean squared error, bytes) pairs, over all the rates that the model has."""
 
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codecs import group_encoder
 from tsvq_codec.codecs.exact.encoder import estimate_bytes
+from tsvq_codec.codecs.group_input import GroupInput, Shape
 from tsvq_codec.codecs.method import Method, encoder
-from tsvq_codec.codecs.scene import Scene, Shape
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.limits import MAX_GROUP_SLICES
 from tsvq_codec.vectors.background import Padding, Pixels
@@ -23,11 +23,11 @@ Loader = Callable[[], Pixels]
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
-def group_lengths(shape: Shape) -> list[int]:
+def group_lengths(shape: Shape, most: int | None = None) -> list[int]:
     """How many slices go into each group of a series: as many as fit, and about the same in all."""
     slices, channels, rows, columns = shape
     longest = max(1, min(MAX_GROUP_SLICES, _GROUP_SAMPLES // (channels * rows * columns)))
-    groups = -(-slices // longest)
+    groups = -(-slices // min(longest, most or longest))
     return [(slices + index) // groups for index in reversed(range(groups))]
 
 
@@ -70,8 +70,12 @@ def plan_series(
         return [Goal(budget) for _ in loaders]
 
     def survey(load: Loader) -> _Survey:
-        scene = Scene.of(_native(load()), padding)
-        return _Survey(scene.value_range) if budget is None else _survey_sizes(scene, settings)
+        group_input = GroupInput.of(_native(load()), padding)
+        return (
+            _Survey(group_input.value_range)
+            if budget is None
+            else _survey_sizes(group_input, settings)
+        )
 
     surveys = list(mapper(survey, loaders))
     ends = [end for each in surveys for end in each.value_range or ()]
@@ -79,7 +83,7 @@ def plan_series(
     if budget is None:
         return [Goal(peak=peak) for _ in loaders]
     if budget >= group_encoder.LOSSLESS_WORTH_TRYING * sum(each.lossless_bytes for each in surveys):
-        exact = list(mapper(lambda load: _lossless_bytes(_native(load())), loaders))
+        exact = list(mapper(lambda load: _lossless_bytes(_native(load()), settings), loaders))
         if sum(exact) <= budget:
             return [Goal(size, peak=peak) for size in exact]
         sizes = np.minimum([each.sizes for each in surveys], np.array(exact)[:, None])
@@ -97,21 +101,23 @@ def _native(pixels: Pixels) -> Pixels:
     return np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
 
 
-def _lossless_bytes(pixels: Pixels) -> int:
-    return len(group_encoder.encode_lossless(pixels, 1).data)
+def _lossless_bytes(pixels: Pixels, settings: Settings) -> int:
+    return len(group_encoder.encode_lossless(pixels, settings.effort, 1).data)
 
 
-def _survey_sizes(scene: Scene, settings: Settings) -> _Survey:
-    if scene.canvas.low == scene.canvas.high:
-        size = _lossless_bytes(scene.pixels)
-        return _Survey(scene.value_range, size, np.full(len(_SLOPES), float(size)))
+def _survey_sizes(group_input: GroupInput, settings: Settings) -> _Survey:
+    if group_input.canvas.low == group_input.canvas.high:
+        size = _lossless_bytes(group_input.pixels, settings)
+        return _Survey(group_input.value_range, size, np.full(len(_SLOPES), float(size)))
     model = group_encoder.lossy_model(settings)
-    curve = encoder(Method.of(model)).size_curve(scene, model, settings.paths)
+    curve = encoder(Method.of(model)).size_curve(group_input, model, settings.paths)
     errors, sizes = np.array(sorted(curve, key=lambda point: point[1])).T
-    gains = -np.diff(errors) * scene.pixels.size / np.maximum(np.diff(sizes), 1e-9)
+    gains = -np.diff(errors) * group_input.pixels.size / np.maximum(np.diff(sizes), 1e-9)
     slopes = np.maximum.accumulate(np.log2(np.maximum(gains, 1e-9))[::-1])[::-1]
     middles = np.concatenate([sizes[:1], np.sqrt(sizes[1:] * sizes[:-1]), sizes[-1:]])
     edges = np.concatenate([slopes[:1] + 1, slopes, slopes[-1:] - 1]) if len(slopes) else [0, 0]
-    fixed = group_encoder.overhead_bytes(scene, model, 65535, group_encoder.canvas_bytes(scene))
+    fixed = group_encoder.overhead_bytes(
+        group_input, model, 65535, group_encoder.canvas_bytes(group_input)
+    )
     by_slope = np.interp(-_SLOPES, -np.asarray(edges), middles) + fixed
-    return _Survey(scene.value_range, estimate_bytes(scene), by_slope)
+    return _Survey(group_input.value_range, estimate_bytes(group_input), by_slope)

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 
 from tsvq_codec.errors import UsageError
 from tsvq_codec.models.model import Model
+
+EFFORTS = ("fast", "default", "best")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Settings:
         Takes the built-in model's place. With no target, it codes near its training rate.
     paths : {"entropy", "raw"}
         How paths are stored; "raw" needs a pixels or residuals model.
+    effort : {"fast", "default", "best"}
+        How hard lossless and bounded coding tries, and the compression of headers and stored files.
+    group : int, optional
+        The most slices in a group, up to 16. 1 gives the quickest random access.
     """
 
     rate: float | None = None
@@ -34,6 +40,8 @@ class Settings:
     max_error: int | None = None
     model: Model | None = None
     paths: str = "entropy"
+    effort: str = "default"
+    group: int | None = None
 
     def __post_init__(self) -> None:
         lossy = {"rate": self.rate, "ratio": self.ratio, "psnr": self.psnr}
@@ -53,6 +61,12 @@ class Settings:
             raise UsageError("model must be a Model; Model.load reads one from a file")
         if self.paths not in ("entropy", "raw"):
             raise UsageError("paths must be 'entropy' or 'raw'")
+        if self.effort not in EFFORTS:
+            raise UsageError("effort must be 'fast', 'default' or 'best'")
+        if self.group is not None:
+            if not (isinstance(self.group, Integral) and self.group >= 1):
+                raise UsageError("group must be a whole number from 1")
+            object.__setattr__(self, "group", int(self.group))
         if self.model and self.model.kind == "exact":
             raise UsageError("the lossless model is built in and cannot be chosen")
         if self.paths == "raw" and (not self.model or self.model.kind == "transform"):

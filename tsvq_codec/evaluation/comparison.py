@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from tsvq_codec.archive.model_store import ModelLike, as_model
-from tsvq_codec.archive.temporary import temporary
 from tsvq_codec.codecs.quality import Quality, pooled_psnr
 from tsvq_codec.errors import InputError
 from tsvq_codec.evaluation.counterparts import Counterpart, Finder
 from tsvq_codec.evaluation.metrics import slice_quality, ssim
 from tsvq_codec.evaluation.windows import parse_window
-from tsvq_codec.images.image import Image, Unmodelled
-from tsvq_codec.images.reading import Display, find_series, open_image, read_display
-from tsvq_codec.images.series import Run, Series, load_group
-from tsvq_codec.images.source import StrPath
+from tsvq_codec.formats.image import Image, Unmodelled
+from tsvq_codec.formats.reading import Display, find_series, open_image, read_display
+from tsvq_codec.formats.series import Run, Series, load_group
+from tsvq_codec.storage.source import StrPath
+from tsvq_codec.storage.temporary import temporary
 from tsvq_codec.threads import thread_count, thread_map
 from tsvq_codec.vectors.background import Pixels, extent, find_background
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tsvq_codec.archive.container import MAGIC
-from tsvq_codec.archive.decoding import decode_file
 from tsvq_codec.archive.model_store import ModelLike
 from tsvq_codec.archive.reader import open_archive
+from tsvq_codec.batch.decoding import decode_file
 from tsvq_codec.errors import InputError, TsvqError
 from tsvq_codec.evaluation.inspection import group_bits
 from tsvq_codec.tree.tree import Reals

@@ -5,8 +5,8 @@ from typing import Protocol, cast
 
 from tsvq_codec.codecs.group_decoder import ModelFinder
 from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.group_input import Canvas
 from tsvq_codec.codecs.method import Method
-from tsvq_codec.codecs.scene import Canvas
 from tsvq_codec.errors import UsageError
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsvq_codec.images.dicom import class_uid
-from tsvq_codec.images.dicom_header import read_header
-from tsvq_codec.images.image import Image
-from tsvq_codec.images.reading import Display, read_display
-from tsvq_codec.images.series import Run, Series
+from tsvq_codec.formats.dicom.describe import class_uid
+from tsvq_codec.formats.dicom.header import read_header
+from tsvq_codec.formats.image import Image
+from tsvq_codec.formats.reading import Display, read_display
+from tsvq_codec.formats.series import Run, Series
 
 _BURNED_IN_ANNOTATION = 0x00280301
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"

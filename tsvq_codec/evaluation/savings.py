@@ -16,11 +16,11 @@ from tsvq_codec.evaluation.rows import Measured, collection_rows, sample_fields
 from tsvq_codec.evaluation.sample import Sample, choose_samples, pixel_bytes
 from tsvq_codec.evaluation.trials import Bench
 from tsvq_codec.evaluation.trust import check_model, draw_vectors
-from tsvq_codec.images.reading import find_series
-from tsvq_codec.images.series import Series, load_group
-from tsvq_codec.images.source import StrPaths, path_names
+from tsvq_codec.formats.reading import find_series
+from tsvq_codec.formats.series import Series, load_group
 from tsvq_codec.models.builtin import default_model
 from tsvq_codec.models.model import Model
+from tsvq_codec.storage.source import StrPaths, path_names
 from tsvq_codec.threads import thread_count, thread_map
 from tsvq_codec.tree.tree import Vectors
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tsvq_codec.evaluation.figures import new_figure, png
 from tsvq_codec.evaluation.windows import Window, choose_window, shown
-from tsvq_codec.images.reading import Display
+from tsvq_codec.formats.reading import Display
 from tsvq_codec.tree.tree import Reals
 from tsvq_codec.vectors.background import Padding, Pixels
 

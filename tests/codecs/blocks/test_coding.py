@@ -8,7 +8,7 @@ from tests.reference.rans import Fields
 from tsvq_codec.codecs.blocks import decoder, encoder, inspection
 from tsvq_codec.codecs.blocks.codebook import Codebook
 from tsvq_codec.codecs.blocks.stream import Stream
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.errors import FormatError, InputError, LimitError
 from tsvq_codec.models.model import Model
@@ -17,14 +17,14 @@ from tsvq_codec.wire import Writer
 BLOCKS = [(1, 1), (2, 2), (1, 4), (3, 1), (3, 2), (8, 8), (5, 7)]
 
 
-def encode(scene, model, paths="entropy", threads=1, **goal):
-    return encoder.encode(scene, model, Goal(**goal), paths, threads)
+def encode(group_input, model, paths="entropy", threads=1, **goal):
+    return encoder.encode(group_input, model, Goal(**goal), paths, threads)
 
 
-def reference_pixels(data, scene, model):
+def reference_pixels(data, group_input, model):
     writer = Writer()
-    scene.canvas.write(writer)
-    canvas = read_canvas(Fields(writer.data), scene.pixels.shape, scene.pixels.dtype)
+    group_input.canvas.write(writer)
+    canvas = read_canvas(Fields(writer.data), group_input.pixels.shape, group_input.pixels.dtype)
     return reference.decode(data, canvas, model.arrays)
 
 
@@ -36,59 +36,59 @@ def error_of(coded):
 def test_encoder_decoder_and_reference_agree(seed, trained):
     rng = np.random.default_rng(seed)
     model = trained(("residuals", "pixels")[seed % 2], BLOCKS[seed % 7])
-    scene = Scene.of(*random_group(rng, longest=30))
+    group_input = GroupInput.of(*random_group(rng, longest=30))
     paths = rng.choice(["entropy", "raw"])
-    coded = encode(scene, model, paths)
+    coded = encode(group_input, model, paths)
     if seed % 4 < 2:
-        coded = encode(scene, model, paths, max_bytes=len(coded.data) * 2 // 3) or coded
-    decoded = decoder.decode(coded.data, scene.canvas, model, 1)
-    assert decoded.dtype == scene.pixels.dtype
+        coded = encode(group_input, model, paths, max_bytes=len(coded.data) * 2 // 3) or coded
+    decoded = decoder.decode(coded.data, group_input.canvas, model, 1)
+    assert decoded.dtype == group_input.pixels.dtype
     assert np.array_equal(decoded, coded.pixels)
-    assert np.array_equal(decoded, reference_pixels(coded.data, scene, model))
+    assert np.array_equal(decoded, reference_pixels(coded.data, group_input, model))
 
 
 @pytest.mark.parametrize("block", BLOCKS[:5])
 def test_a_plane_of_many_bands_agrees_with_the_reference(block, trained):
     pixels = scan((1, 1, 70 * block[0], 66 + 60 * (block == (2, 2))), noise=9)
     pixels[..., outside_circle(*pixels.shape[2:])] = -2000
-    scene, model = Scene.of(pixels, None), trained(block=block)
-    coded = encode(scene, model)
-    assert np.array_equal(decoder.decode(coded.data, scene.canvas, model, 1), coded.pixels)
-    assert np.array_equal(reference_pixels(coded.data, scene, model), coded.pixels)
+    group_input, model = GroupInput.of(pixels, None), trained(block=block)
+    coded = encode(group_input, model)
+    assert np.array_equal(decoder.decode(coded.data, group_input.canvas, model, 1), coded.pixels)
+    assert np.array_equal(reference_pixels(coded.data, group_input, model), coded.pixels)
 
 
 def test_rare_leaves_go_through_the_second_table(trained):
     model = trained(rate=3.5)
-    book, scene = Codebook.of(model), Scene.of(scan((1, 1, 64, 64), noise=6), None)
-    coded = encode(scene, model)
+    book, group_input = Codebook.of(model), GroupInput.of(scan((1, 1, 64, 64), noise=6), None)
+    coded = encode(group_input, model)
     leaves = Stream.read(coded.data, book, 32 * 32).paths.leaves
     rare = book.tree.counts[leaves] * 4096 < book.tree.counts[0]
     assert rare.any() and not rare.all()
-    assert np.array_equal(reference_pixels(coded.data, scene, model), coded.pixels)
+    assert np.array_equal(reference_pixels(coded.data, group_input, model), coded.pixels)
 
 
 def test_threads_do_not_change_the_bytes(trained):
-    scene = Scene.of(scan((5, 3, 40, 50)), None)
-    one, three = (encode(scene, trained(), threads=n, max_bytes=4000) for n in (1, 3))
+    group_input = GroupInput.of(scan((5, 3, 40, 50)), None)
+    one, three = (encode(group_input, trained(), threads=n, max_bytes=4000) for n in (1, 3))
     assert one.data == three.data
-    assert np.array_equal(decoder.decode(one.data, scene.canvas, trained(), 3), one.pixels)
+    assert np.array_equal(decoder.decode(one.data, group_input.canvas, trained(), 3), one.pixels)
 
 
 def test_raw_paths_cost_their_depth_and_entropy_coding_less(trained):
-    scene, model = Scene.of(scan((2, 1, 96, 96), seed=1), None), trained()
-    raw, entropy = (encode(scene, model, paths) for paths in ("raw", "entropy"))
+    group_input, model = GroupInput.of(scan((2, 1, 96, 96), seed=1), None), trained()
+    raw, entropy = (encode(group_input, model, paths) for paths in ("raw", "entropy"))
     assert np.array_equal(raw.pixels, entropy.pixels)
-    assert 8 * len(raw.data) / scene.pixels.size == pytest.approx(2.0, rel=0.06)
+    assert 8 * len(raw.data) / group_input.pixels.size == pytest.approx(2.0, rel=0.06)
     assert len(entropy.data) < len(raw.data)
 
 
 @pytest.mark.parametrize("paths", ["entropy", "raw"])
 @pytest.mark.parametrize("side", [90, 400])
 def test_a_byte_limit_is_met_closely(paths, side, trained):
-    scene, model = Scene.of(scan((1, 1, side, side), seed=5), None), trained()
-    whole, errors = len(encode(scene, model, paths).data), []
+    group_input, model = GroupInput.of(scan((1, 1, side, side), seed=5), None), trained()
+    whole, errors = len(encode(group_input, model, paths).data), []
     for share in (0.4, 0.6, 0.75, 0.9):
-        coded = encode(scene, model, paths, max_bytes=int(share * whole))
+        coded = encode(group_input, model, paths, max_bytes=int(share * whole))
         assert 0.97 <= len(coded.data) / int(share * whole) <= 1
         errors.append(error_of(coded))
     assert errors == sorted(errors, reverse=True)
@@ -97,68 +97,70 @@ def test_a_byte_limit_is_met_closely(paths, side, trained):
 @pytest.mark.parametrize("side", [90, 400])
 def test_an_error_limit_is_met_closely_in_every_slice(side, trained):
     pixels = np.concatenate([scan((1, 1, side, side), noise) for noise in (2, 4)])
-    scene, model = Scene.of(pixels, None), trained()
-    least = error_of(encode(scene, model))
+    group_input, model = GroupInput.of(pixels, None), trained()
+    least = error_of(encode(group_input, model))
     for factor in (1.3, 2, 4):
-        coded = encode(scene, model, max_mean_squared_error=factor * least)
+        coded = encode(group_input, model, max_mean_squared_error=factor * least)
         assert -0.2 <= 10 * np.log10(error_of(coded) / (factor * least)) <= 0
 
 
 def test_a_goal_beyond_the_model_is_declined(trained):
-    scene = Scene.of(scan((1, 1, 64, 64)), None)
-    assert encode(scene, trained(), max_mean_squared_error=0.01) is None
-    assert encode(scene, trained(), max_bytes=2) is None
+    group_input = GroupInput.of(scan((1, 1, 64, 64)), None)
+    assert encode(group_input, trained(), max_mean_squared_error=0.01) is None
+    assert encode(group_input, trained(), max_bytes=2) is None
 
 
 @pytest.mark.parametrize("vectors", ["pixels", "residuals"])
 def test_values_far_outside_the_training_range_come_back_close(vectors, trained):
     model = trained(vectors)
-    usual = error_of(encode(Scene.of(scan((1, 1, 64, 64)), None), model))
+    usual = error_of(encode(GroupInput.of(scan((1, 1, 64, 64)), None), model))
     noise = np.random.default_rng(0).integers(-32768, 32768, (1, 1, 64, 64), np.int16)
-    assert error_of(encode(Scene.of(noise, None), model)) < 2 * usual
+    assert error_of(encode(GroupInput.of(noise, None), model)) < 2 * usual
 
 
 def test_an_image_of_far_less_range_is_not_swamped(trained):
-    scene = Scene.of(scan((1, 1, 64, 64)) // 20, None)
-    model, span = trained("pixels", rate=0.5), scene.canvas.high - scene.canvas.low
-    psnr = 10 * np.log10(span**2 / error_of(encode(scene, model)))
+    group_input = GroupInput.of(scan((1, 1, 64, 64)) // 20, None)
+    model, span = trained("pixels", rate=0.5), group_input.canvas.high - group_input.canvas.low
+    psnr = 10 * np.log10(span**2 / error_of(encode(group_input, model)))
     assert psnr > model.facts["psnr"] - 12
 
 
 def test_the_size_curve_predicts_the_whole_tree(trained):
-    scene, model = Scene.of(scan((2, 1, 300, 300)), None), trained()
-    errors, sizes = zip(*encoder.size_curve(scene, model, "entropy"), strict=True)
-    coded = encode(scene, model)
+    group_input, model = GroupInput.of(scan((2, 1, 300, 300)), None), trained()
+    errors, sizes = zip(*encoder.size_curve(group_input, model, "entropy"), strict=True)
+    coded = encode(group_input, model)
     assert sizes[-1] == pytest.approx(len(coded.data), rel=0.05)
     assert errors[-1] == pytest.approx(error_of(coded), rel=0.15)
     assert errors[0] > 10 * errors[-1] and sizes[0] < sizes[-1] / 2
 
 
 def test_a_preview_sharpens_as_bytes_arrive(trained):
-    scene, model = Scene.of(scan((1, 1, 96, 96), seed=1), None), trained("pixels")
-    coded = encode(scene, model, "raw")
+    group_input, model = GroupInput.of(scan((1, 1, 96, 96), seed=1), None), trained("pixels")
+    coded = encode(group_input, model, "raw")
     previews = [
-        decoder.preview(coded.data[: len(coded.data) * eighths // 8], scene.canvas, model)
+        decoder.preview(coded.data[: len(coded.data) * eighths // 8], group_input.canvas, model)
         for eighths in (1, 2, 4, 6, 8)
     ]
-    errors = [scene.errors(preview).worst_mean_squared for preview in previews]
+    errors = [group_input.errors(preview).worst_mean_squared for preview in previews]
     assert errors == sorted(errors, reverse=True)
     assert errors[0] > 50 * errors[-1] and errors[-1] < 1.5 * error_of(coded)
 
 
 @pytest.mark.parametrize(("vectors", "paths"), [("pixels", "entropy"), ("residuals", "raw")])
 def test_other_streams_have_no_preview(vectors, paths, trained):
-    scene = Scene.of(scan((1, 1, 20, 20)), None)
+    group_input = GroupInput.of(scan((1, 1, 20, 20)), None)
     with pytest.raises(InputError, match="pixel vectors with raw paths"):
-        decoder.preview(encode(scene, trained(vectors), paths).data, scene.canvas, trained(vectors))
+        decoder.preview(
+            encode(group_input, trained(vectors), paths).data, group_input.canvas, trained(vectors)
+        )
 
 
 @pytest.mark.parametrize("paths", ["entropy", "raw"])
 def test_the_map_of_bits_adds_up_and_finds_the_busy_half(paths, trained):
     pixels = np.concatenate([scan((1, 1, 64, 64), noise) for noise in (1, 40)], axis=3)
-    scene = Scene.of(pixels, None)
-    data = encode(scene, trained(), paths).data
-    bits = inspection.bits_per_pixel_map(data, scene.canvas, trained())
+    group_input = GroupInput.of(pixels, None)
+    data = encode(group_input, trained(), paths).data
+    bits = inspection.bits_per_pixel_map(data, group_input.canvas, trained())
     assert bits.shape == (1, 64, 128) and bits.sum() == pytest.approx(8 * len(data))
     assert bits[..., 64:].mean() > 2 * bits[..., :64].mean()
 
@@ -167,12 +169,17 @@ def test_the_map_of_bits_adds_up_and_finds_the_busy_half(paths, trained):
 def test_mutated_streams_are_refused_or_decode_in_range(seed, trained):
     rng = np.random.default_rng(seed)
     model = trained(("residuals", "pixels")[seed % 2], BLOCKS[seed % 7])
-    scene, refusals = Scene.of(scan((2, 1, 21, 34), noise=12), (1000, 1001)), 0
-    for data in mutations(encode(scene, model, ("raw", "entropy")[seed // 6]).data, rng, 150):
+    group_input, refusals = GroupInput.of(scan((2, 1, 21, 34), noise=12), (1000, 1001)), 0
+    for data in mutations(encode(group_input, model, ("raw", "entropy")[seed // 6]).data, rng, 150):
         for read in (lambda *a: decoder.decode(*a, 1), decoder.preview):
             try:
-                pixels = read(data, scene.canvas, model)
-                assert scene.canvas.low <= pixels.min() <= pixels.max() <= scene.canvas.high
+                pixels = read(data, group_input.canvas, model)
+                assert (
+                    group_input.canvas.low
+                    <= pixels.min()
+                    <= pixels.max()
+                    <= group_input.canvas.high
+                )
             except FormatError:
                 refusals += 1
             except InputError:
@@ -184,17 +191,19 @@ def test_mutated_streams_are_refused_or_decode_in_range(seed, trained):
 def test_mutated_models_are_refused_or_work(seed, trained):
     rng = np.random.default_rng(seed)
     good = trained(("residuals", "pixels")[seed % 2], BLOCKS[seed // 2], rate=1.2)
-    scene, outcomes = Scene.of(scan((1, 1, 21, 34), noise=12), None), set()
+    group_input, outcomes = GroupInput.of(scan((1, 1, 21, 34), noise=12), None), set()
     for name, array in good.arrays.items():
         for data in mutations(array.tobytes(), rng, 20):
             whole = np.frombuffer(data[: len(data) - len(data) % array.itemsize], array.dtype)
             changed = whole.reshape(array.shape) if whole.size == array.size else whole
             try:
                 model = Model.build(good.kind, {**good.arrays, name: changed}, good.facts)
-                coded = encode(scene, model, rng.choice(["raw", "entropy"]))
+                coded = encode(group_input, model, rng.choice(["raw", "entropy"]))
             except (FormatError, LimitError):
                 outcomes.add("refused")
                 continue
-            assert np.array_equal(decoder.decode(coded.data, scene.canvas, model, 1), coded.pixels)
+            assert np.array_equal(
+                decoder.decode(coded.data, group_input.canvas, model, 1), coded.pixels
+            )
             outcomes.add("worked")
     assert outcomes == {"refused", "worked"}

@@ -5,7 +5,7 @@ import tsvq_codec
 from tests.pictures import scan
 from tsvq_codec.codecs.blocks import encoder, tiles
 from tsvq_codec.codecs.blocks.codebook import Codebook
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.training_set import TrainingGroup
 from tsvq_codec.errors import InputError
@@ -53,8 +53,10 @@ def test_prediction_beats_plain_pixels(trained):
 
 def test_the_reported_error_is_that_of_the_closed_loop(trained):
     model = trained(rate=1.0)
-    scenes = [Scene.of(scan((2, 1, 96, 96), seed=seed), None) for seed in (1, 2)]
-    errors = [encoder.encode(scene, model, Goal(), "raw", 1).errors for scene in scenes]
+    group_inputs = [GroupInput.of(scan((2, 1, 96, 96), seed=seed), None) for seed in (1, 2)]
+    errors = [
+        encoder.encode(group_input, model, Goal(), "raw", 1).errors for group_input in group_inputs
+    ]
     error = np.mean([each.squared / each.samples for each in errors])
     psnr = 10 * np.log10(model.facts["peak"] ** 2 / error)
     assert model.facts["psnr"] == pytest.approx(psnr, abs=0.15)

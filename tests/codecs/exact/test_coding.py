@@ -12,7 +12,7 @@ from tests.reference.rans import Fields
 from tsvq_codec.codecs.exact import encoder, planning
 from tsvq_codec.codecs.exact.decoder import decode
 from tsvq_codec.codecs.exact.encoder import encode, estimate_bytes
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.builtin import default_model
 from tsvq_codec.models.model import Model
@@ -22,14 +22,14 @@ MODEL = default_model("exact")
 
 
 def coded(pixels, bound=0, padding=None, threads=1):
-    scene = Scene.of(pixels, padding, "bounded" if bound else "lossless")
-    return scene, encode(scene, MODEL, bound, threads)
+    group_input = GroupInput.of(pixels, padding, "bounded" if bound else "lossless")
+    return group_input, encode(group_input, MODEL, bound, threads)
 
 
 def round_trip(pixels, bound=0, padding=None):
     """Check the bound and the padding, and give the bits a pixel."""
-    scene, result = coded(pixels, bound, padding)
-    decoded = decode(result.data, scene.canvas, MODEL, 1)
+    group_input, result = coded(pixels, bound, padding)
+    decoded = decode(result.data, group_input.canvas, MODEL, 1)
     assert decoded.dtype == pixels.dtype
     assert np.array_equal(decoded, result.pixels)
     largest = abs(decoded.astype(int) - pixels).max()
@@ -43,10 +43,10 @@ def round_trip(pixels, bound=0, padding=None):
     return 8 * len(result.data) / pixels.size
 
 
-def by_reference(data, scene, model=MODEL):
+def by_reference(data, group_input, model=MODEL):
     writer = Writer()
-    scene.canvas.write(writer)
-    canvas = read_canvas(Fields(writer.data), scene.pixels.shape, scene.pixels.dtype)
+    group_input.canvas.write(writer)
+    canvas = read_canvas(Fields(writer.data), group_input.pixels.shape, group_input.pixels.dtype)
     return reference.decode(data, canvas, model.arrays)
 
 
@@ -64,8 +64,8 @@ def test_any_group_comes_back_within_its_bound(seed):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_the_reference_decoder_agrees(seed):
-    scene, result = coded(*random_case(seed, 18))
-    assert np.array_equal(by_reference(result.data, scene), result.pixels)
+    group_input, result = coded(*random_case(seed, 18))
+    assert np.array_equal(by_reference(result.data, group_input), result.pixels)
 
 
 @pytest.mark.parametrize(("shape", "bound"), [((3, 1, 70, 90), 0), ((2, 3, 30, 40), 2)])
@@ -75,10 +75,10 @@ def test_the_reference_decoder_agrees_on_tiles_with_holes(shape, bound, monkeypa
     pixels[..., 5, 5::7] = 9000  # escapes
     pixels[..., outside_circle(*shape[2:])] = pixels[..., 12:15, 8:30] = -2000
     pixels[..., : shape[2] // 2, shape[3] // 2 :] = -2000  # a whole tile
-    scene = Scene.of(pixels, (-2000, -2000), "bounded")
-    result = encode(scene, MODEL, bound, 1)
-    assert np.array_equal(by_reference(result.data, scene), result.pixels)
-    assert np.array_equal(decode(result.data, scene.canvas, MODEL, 1), result.pixels)
+    group_input = GroupInput.of(pixels, (-2000, -2000), "bounded")
+    result = encode(group_input, MODEL, bound, 1)
+    assert np.array_equal(by_reference(result.data, group_input), result.pixels)
+    assert np.array_equal(decode(result.data, group_input.canvas, MODEL, 1), result.pixels)
 
 
 @pytest.mark.parametrize(
@@ -152,50 +152,52 @@ def test_values_that_pile_up_at_the_bottom_cost_their_entropy():
 @pytest.mark.parametrize("shape", [(3, 1, 400, 400), (1, 1, 1100, 600)])
 def test_threads_do_not_change_the_bytes(shape):
     pixels = scan(shape)
-    scene, result = coded(pixels, 1)
-    assert len(planning.plan(scene, 1, 1)[0].tiles(*shape[2:])) % 2 == 0
+    group_input, result = coded(pixels, 1)
+    assert len(planning.plan(group_input, 1, 1)[0].tiles(*shape[2:])) % 2 == 0
     assert coded(pixels, 1, threads=3)[1].data == result.data
-    assert np.array_equal(decode(result.data, scene.canvas, MODEL, 3), result.pixels)
+    assert np.array_equal(decode(result.data, group_input.canvas, MODEL, 3), result.pixels)
 
 
 @pytest.mark.parametrize(
     "change", [np.copy, lambda one: one * 16, lambda one: one.repeat(3, 1), lambda one: one // 8]
 )
 def test_the_estimate_is_near_the_size(change):
-    scene, result = coded(change(scan((1, 1, 300, 300), noise=8)))
-    assert 0.7 < estimate_bytes(scene) / len(result.data) < 1.3
+    group_input, result = coded(change(scan((1, 1, 300, 300), noise=8)))
+    assert 0.7 < estimate_bytes(group_input) / len(result.data) < 1.3
 
 
-def is_refused(data, scene, model):
+def is_refused(data, group_input, model):
     """Whatever is not refused must still be pixels of the canvas."""
     try:
-        pixels = decode(data, scene.canvas, model, 1)
+        pixels = decode(data, group_input.canvas, model, 1)
     except FormatError:
         return True
-    assert pixels.shape == scene.pixels.shape
-    assert scene.pixels.min() <= pixels.min() <= pixels.max() <= scene.pixels.max()
+    assert pixels.shape == group_input.pixels.shape
+    assert group_input.pixels.min() <= pixels.min() <= pixels.max() <= group_input.pixels.max()
     return False
 
 
 def test_damaged_data_is_refused_or_stays_in_range():
     rng, refusals = np.random.default_rng(0), []
     for seed in range(80):
-        scene, result = coded(*random_case(seed))
+        group_input, result = coded(*random_case(seed))
         if result.data:
-            refusals += [is_refused(each, scene, MODEL) for each in mutations(result.data, rng, 25)]
+            refusals += [
+                is_refused(each, group_input, MODEL) for each in mutations(result.data, rng, 25)
+            ]
     assert np.mean(refusals) > 0.8
 
 
 def test_damaged_models_are_refused_or_stay_in_range():
     rng, refusals = np.random.default_rng(0), []
-    scene, result = coded(scan((3, 1, 24, 24), noise=30))
+    group_input, result = coded(scan((3, 1, 24, 24), noise=30))
     for name, array in MODEL.arrays.items():
         for data in mutations(array.tobytes(), rng, 60):
             numbers = np.frombuffer(data, array.dtype, len(data) // array.itemsize)
             if numbers.size:
                 numbers = numbers.reshape(array.shape if numbers.size == array.size else -1)
                 model = Model.build("exact", {**MODEL.arrays, name: numbers}, {})
-                refusals.append(is_refused(result.data, scene, model))
+                refusals.append(is_refused(result.data, group_input, model))
     assert 0.4 < np.mean(refusals) < 1
 
 
@@ -207,15 +209,15 @@ def test_any_network_and_weights_code_exactly(seed, monkeypatch):
     model = Model.build("exact", {**MODEL.arrays, "networks": networks}, {})
     monkeypatch.setattr(encoder.weights, "fit", lambda *_: rng.integers(-32767, 32768, 21))
     pixels = rng.integers(0, 65536, (3, 1, 12, 20), np.uint16)
-    scene = Scene.of(pixels, None, "bounded")
-    result = encode(scene, model, seed % 3, 1)
+    group_input = GroupInput.of(pixels, None, "bounded")
+    result = encode(group_input, model, seed % 3, 1)
     assert abs(result.pixels.astype(int) - pixels).max() <= seed % 3
-    assert np.array_equal(decode(result.data, scene.canvas, model, 1), result.pixels)
-    assert np.array_equal(by_reference(result.data, scene, model), result.pixels)
+    assert np.array_equal(decode(result.data, group_input.canvas, model, 1), result.pixels)
+    assert np.array_equal(by_reference(result.data, group_input, model), result.pixels)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 513, 4), (1, 1, 1, 8193), (1, 1, 512, 2049)])
 def test_a_tile_past_the_limits_is_refused(shape):
-    scene, result = coded(scan((1, 1, 4, 4)))
+    group_input, result = coded(scan((1, 1, 4, 4)))
     with pytest.raises(FormatError, match="tiles are too large"):
-        decode(result.data, replace(scene.canvas, shape=shape), MODEL, 1)
+        decode(result.data, replace(group_input.canvas, shape=shape), MODEL, 1)

@@ -6,7 +6,7 @@ from tsvq_codec.codecs.exact import network
 from tsvq_codec.codecs.exact.decoder import decode
 from tsvq_codec.codecs.exact.encoder import encode
 from tsvq_codec.codecs.exact.trainer import train
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError
 from tsvq_codec.models.builtin import default_model
@@ -21,11 +21,13 @@ def test_a_trained_model_is_repeatable_and_rivals_the_built_in_one(monkeypatch):
     examples = groups(*(scan((3, 1, 100, 100), noise) for noise in (1, 3, 9, 27)))
     model = train(examples, Training(None))
     assert train(examples, Training(None)).id == model.id
-    scene = Scene.of(scan((2, 1, 150, 150), noise=5, seed=1), None, "bounded")
+    group_input = GroupInput.of(scan((2, 1, 150, 150), noise=5, seed=1), None, "bounded")
     for bound in (0, 2):
-        result = encode(scene, model, bound, 1)
-        assert np.array_equal(decode(result.data, scene.canvas, model, 1), result.pixels)
-        assert len(result.data) < 1.02 * len(encode(scene, default_model("exact"), bound, 1).data)
+        result = encode(group_input, model, bound, 1)
+        assert np.array_equal(decode(result.data, group_input.canvas, model, 1), result.pixels)
+        assert len(result.data) < 1.02 * len(
+            encode(group_input, default_model("exact"), bound, 1).data
+        )
 
 
 def test_training_needs_a_series():

@@ -9,8 +9,8 @@ from tests.reference import background, transform
 from tests.reference.group import decode_group as reference_decode
 from tsvq_codec.codecs.group_decoder import decode_group, preview_group
 from tsvq_codec.codecs.group_encoder import encode_group
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.method import Method
-from tsvq_codec.codecs.scene import Scene
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.codecs.transform import decoder, encoder, planning
 from tsvq_codec.codecs.transform.layout import STEP_CODES, code_of, step_of
@@ -33,9 +33,9 @@ def at_rate(pixels, rate, padding=None, model=None, threads=1):
 
 
 def layout_of(pixels, rate):
-    scene = Scene.of(pixels, None)
-    coded = encoder.encode(scene, MODEL, Goal(int(rate * pixels.size / 8)), "entropy", 1)
-    return decoder.read_streams(coded.data, scene.canvas, MODEL)[0]
+    group_input = GroupInput.of(pixels, None)
+    coded = encoder.encode(group_input, MODEL, Goal(int(rate * pixels.size / 8)), "entropy", 1)
+    return decoder.read_streams(coded.data, group_input.canvas, MODEL)[0]
 
 
 def error(a, b):
@@ -51,12 +51,12 @@ def test_a_step_and_its_code_agree():
 def test_any_group_decodes_to_what_the_encoder_measured(seed):
     rng = np.random.default_rng(seed)
     pixels, padding = random_group(rng, 70)
-    scene, model = Scene.of(pixels, padding), with_size((8, 16, 32)[seed % 3])
-    span = scene.canvas.high - scene.canvas.low
+    group_input, model = GroupInput.of(pixels, padding), with_size((8, 16, 32)[seed % 3])
+    span = group_input.canvas.high - group_input.canvas.low
     limit = max(span * 2 ** -rng.uniform(2, 14), 0.4) ** 2
-    coded = encoder.encode(scene, model, Goal(max_mean_squared_error=limit), "entropy", 1)
+    coded = encoder.encode(group_input, model, Goal(max_mean_squared_error=limit), "entropy", 1)
     assert coded.errors.worst_mean_squared <= limit
-    assert np.array_equal(decoder.decode(coded.data, scene.canvas, model, 1), coded.pixels)
+    assert np.array_equal(decoder.decode(coded.data, group_input.canvas, model, 1), coded.pixels)
     if padding:
         padded = [(padding[0] <= each) & (each <= padding[1]) for each in (pixels, coded.pixels)]
         assert np.array_equal(*padded)
@@ -83,11 +83,15 @@ def test_the_reference_decoder_agrees(shape, size, rate, stripes, monkeypatch):
 
 def test_the_reference_decoder_agrees_on_the_widest_escapes():
     pixels = np.random.default_rng(0).choice([0, 65535], (4, 1, 2, 2)).astype(np.uint16)
-    scene = Scene.of(pixels.repeat(16, axis=2).repeat(12, axis=3), None, "lossless")
-    canvas = background.Canvas(scene.canvas.shape, pixels.dtype, 0, 65535, None, [(0, 65535)] * 4)
-    scene = replace(scene, canvas=replace(scene.canvas, hidden=None, low=0, high=65535))
-    coded = encoder.encode(scene, MODEL, Goal(max_mean_squared_error=0.01), "entropy", 1)
-    assert error(coded.pixels, scene.pixels) <= 0.01
+    group_input = GroupInput.of(pixels.repeat(16, axis=2).repeat(12, axis=3), None, "lossless")
+    canvas = background.Canvas(
+        group_input.canvas.shape, pixels.dtype, 0, 65535, None, [(0, 65535)] * 4
+    )
+    group_input = replace(
+        group_input, canvas=replace(group_input.canvas, hidden=None, low=0, high=65535)
+    )
+    coded = encoder.encode(group_input, MODEL, Goal(max_mean_squared_error=0.01), "entropy", 1)
+    assert error(coded.pixels, group_input.pixels) <= 0.01
     assert np.array_equal(transform.decode(coded.data, canvas, MODEL.arrays), coded.pixels)
 
 
@@ -157,14 +161,14 @@ def test_a_preview_sharpens_as_bytes_arrive(shape):
 
 
 def test_damaged_data_is_refused_or_decodes_within_the_range():
-    scene = Scene.of(scan((3, 1, 40, 50), noise=30), None)
-    data = encoder.encode(scene, MODEL, Goal(2000), "entropy", 1).data
+    group_input = GroupInput.of(scan((3, 1, 40, 50), noise=30), None)
+    data = encoder.encode(group_input, MODEL, Goal(2000), "entropy", 1).data
     refused = 0
     for damaged in mutations(data, np.random.default_rng(4), 300):
         try:
-            pixels = decoder.preview(damaged, scene.canvas, MODEL)
-            assert scene.canvas.low <= pixels.min() <= pixels.max() <= scene.canvas.high
-            decoder.decode(damaged, scene.canvas, MODEL, 1)
+            pixels = decoder.preview(damaged, group_input.canvas, MODEL)
+            assert group_input.canvas.low <= pixels.min() <= pixels.max() <= group_input.canvas.high
+            decoder.decode(damaged, group_input.canvas, MODEL, 1)
         except TsvqError:
             refused += 1
     assert refused > 250
@@ -174,16 +178,16 @@ def test_damaged_data_is_refused_or_decodes_within_the_range():
 @pytest.mark.parametrize("name", with_size(8).arrays)
 def test_a_damaged_model_is_refused_or_decodes_its_own_output(name):
     rng, good = np.random.default_rng(5), with_size(8)
-    scene = Scene.of(scan((2, 1, 24, 40), noise=30), None)
+    group_input = GroupInput.of(scan((2, 1, 24, 40), noise=30), None)
     for extreme in (0, 1, 25, 255, 65535, -3e38, 3e38):
         array = good.arrays[name].copy()
         with np.errstate(invalid="ignore"):
             array.flat[rng.integers(array.size, size=3)] = np.array(extreme).astype(array.dtype)
         model = Model.build("transform", {**good.arrays, name: array}, good.facts)
         try:
-            coded = encoder.encode(scene, model, Goal(600), "entropy", 1)
+            coded = encoder.encode(group_input, model, Goal(600), "entropy", 1)
         except TsvqError:
             continue
         assert not coded or np.array_equal(
-            decoder.decode(coded.data, scene.canvas, model, 1), coded.pixels
+            decoder.decode(coded.data, group_input.canvas, model, 1), coded.pixels
         )

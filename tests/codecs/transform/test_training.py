@@ -3,7 +3,7 @@ import pytest
 
 import tsvq_codec
 from tests.pictures import scan
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.transform import encoder, inspection
 from tsvq_codec.errors import InputError, UsageError
@@ -72,9 +72,9 @@ def test_a_few_pixels_are_enough_to_train_on():
 def test_the_map_of_bits_adds_up_to_the_bytes_and_follows_the_detail():
     pixels = scan((1, 1, 128, 128), noise=0)
     pixels[..., 64:] = scan(pixels.shape, noise=60)[..., 64:]
-    scene, built_in = Scene.of(pixels, None), default_model("transform")
-    data = encoder.encode(scene, built_in, Goal(4000), "entropy", 1).data
-    bits = inspection.bits_per_pixel_map(data, scene.canvas, built_in)
+    group_input, built_in = GroupInput.of(pixels, None), default_model("transform")
+    data = encoder.encode(group_input, built_in, Goal(4000), "entropy", 1).data
+    bits = inspection.bits_per_pixel_map(data, group_input.canvas, built_in)
     assert bits.sum() == pytest.approx(8 * len(data), 0.04)
     assert bits[..., 64:].sum() > 3 * bits[..., :64].sum()
 

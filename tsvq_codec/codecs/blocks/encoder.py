@@ -10,30 +10,30 @@ from tsvq_codec.codecs.blocks.codebook import Codebook, Setting
 from tsvq_codec.codecs.blocks.planes import Grid, Paths, quantize
 from tsvq_codec.codecs.blocks.stream import Stream
 from tsvq_codec.codecs.blocks.strips import Strips
-from tsvq_codec.codecs.scene import Coded, Scene
+from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 
-_CALIBRATIONS = 4  # of the strips against the whole scene, before they are given up
+_CALIBRATIONS = 4  # of the strips against the whole group, before they are given up
 
 
 class _Trials:
-    """Codes one scene at any setting."""
+    """Codes one group at any setting."""
 
-    def __init__(self, scene: Scene, model: Model, paths: str, threads: int) -> None:
-        self._scene, self._threads = scene, threads
+    def __init__(self, group_input: GroupInput, model: Model, paths: str, threads: int) -> None:
+        self._group, self._threads = group_input, threads
         self.book, self.raw = Codebook.of(model), paths == "raw"
-        self._grids = Grid.all_of(scene.canvas, self.book.block)
+        self._grids = Grid.all_of(group_input.canvas, self.book.block)
         self.blocks = sum(grid.count for grid in self._grids)
 
     @cached_property
     def strips(self) -> Strips | None:
-        return Strips.of(self._scene, self.book, self.blocks)
+        return Strips.of(self._group, self.book, self.blocks)
 
     def code(self, setting: Setting) -> Coded:
-        scene, pixels = self._scene, np.empty_like(self._scene.pixels)
-        sources, planes = (a.reshape(-1, *pixels.shape[2:]) for a in (scene.pixels, pixels))
+        group_input, pixels = self._group, np.empty_like(self._group.pixels)
+        sources, planes = (a.reshape(-1, *pixels.shape[2:]) for a in (group_input.pixels, pixels))
 
         def code_plane(index: int) -> Paths:
             grid = self._grids[index]
@@ -43,13 +43,13 @@ class _Trials:
             return paths
 
         paths = Paths.joined(thread_map(code_plane, range(len(planes)), self._threads))
-        scene.canvas.finish(pixels)
-        errors = scene.errors(pixels)
+        group_input.canvas.finish(pixels)
+        errors = group_input.errors(pixels)
         data = Stream(self.raw, setting.splits, setting.step, paths).write(self.book)
         return Coded(data, pixels, errors if errors.largest.any() else None)
 
     def estimate(self, setting: Setting) -> tuple[float, float]:
-        """Mean squared error and bytes, from the strips where the scene is large enough."""
+        """Mean squared error and bytes, from the strips where the group is large enough."""
         if self.strips is None:
             coded = self.code(setting)
             errors = coded.errors
@@ -59,18 +59,20 @@ class _Trials:
         return error, size * self.blocks / len(paths.leaves)
 
 
-def encode(scene: Scene, model: Model, goal: Goal, paths: str, threads: int) -> Coded | None:
-    trials, most_bytes = _Trials(scene, model, paths, threads), goal.max_bytes
+def encode(
+    group_input: GroupInput, model: Model, goal: Goal, paths: str, threads: int
+) -> Coded | None:
+    trials, most_bytes = _Trials(group_input, model, paths, threads), goal.max_bytes
     if goal.max_mean_squared_error is not None:
         coded = _meet(trials, Limit(goal.max_mean_squared_error, on_bytes=False))
         return coded if coded and (most_bytes is None or len(coded.data) <= most_bytes) else None
     if most_bytes is not None:
         return _meet(trials, Limit(most_bytes, on_bytes=True))
-    return trials.code(trials.book.as_trained(scene.canvas.high - scene.canvas.low))
+    return trials.code(trials.book.as_trained(group_input.canvas.high - group_input.canvas.low))
 
 
-def size_curve(scene: Scene, model: Model, paths: str) -> list[tuple[float, float]]:
-    trials = _Trials(scene, model, paths, 1)
+def size_curve(group_input: GroupInput, model: Model, paths: str) -> list[tuple[float, float]]:
+    trials = _Trials(group_input, model, paths, 1)
     rates = trials.book.counted_rates
     subtrees = np.unique(np.searchsorted(rates, np.linspace(0, rates[-1], 7)))
     return [trials.estimate(trials.book.setting(int(splits))) for splits in subtrees]

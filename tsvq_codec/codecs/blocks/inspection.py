@@ -7,7 +7,7 @@ from tsvq_codec.codecs.blocks.planes import Grid
 from tsvq_codec.codecs.blocks.stream import Stream
 from tsvq_codec.codecs.blocks.tiles import cut_tiles
 from tsvq_codec.codecs.blocks.trainer import code_tiles
-from tsvq_codec.codecs.scene import Canvas, Scene
+from tsvq_codec.codecs.group_input import Canvas, GroupInput
 from tsvq_codec.models.model import Model
 from tsvq_codec.tree.tree import Reals, Tree, Vectors
 from tsvq_codec.vectors.background import Padding, Pixels
@@ -40,7 +40,7 @@ def sample_vectors(
 ) -> list[Vectors]:
     """The vectors that the whole tree meets in a group. The rate plays no part."""
     book = Codebook.of(model)
-    tiles = cut_tiles(Scene.of(pixels, padding), book.block, 1, np.random.default_rng(0))
+    tiles = cut_tiles(GroupInput.of(pixels, padding), book.block, 1, np.random.default_rng(0))
     if not tiles:
         return [np.zeros((0, book.k), np.float32)]
     return [code_tiles(book, book.setting(len(book.tree.splits)), tiles, 1).vectors]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.blocks.codebook import Codebook, Integers, Setting
 from tsvq_codec.codecs.blocks.loop_kernel import Loop, count_hidden
 from tsvq_codec.codecs.blocks.search_loop_kernel import SearchLoop
-from tsvq_codec.codecs.scene import Canvas
+from tsvq_codec.codecs.group_input import Canvas
 from tsvq_codec.tree.tree import Nodes, Vectors
 from tsvq_codec.vectors.background import Mask, Pixels
 

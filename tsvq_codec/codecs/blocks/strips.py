@@ -6,11 +6,11 @@ import numpy as np
 
 from tsvq_codec.codecs.blocks.codebook import Codebook, Setting
 from tsvq_codec.codecs.blocks.planes import Grid, Levels, Paths, quantize
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.vectors.background import Mask
 
 _ROWS = 4  # of blocks in a strip; the first only gives the others decoded neighbours
-_LEAST_BLOCKS = 20_000  # in a scene that is worth sampling
+_LEAST_BLOCKS = 20_000  # in a group that is worth sampling
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Strips:
     measured: Mask  # and their pixels
 
     @classmethod
-    def of(cls, scene: Scene, book: Codebook, blocks: int) -> "Strips | None":
-        canvas, height = scene.canvas, _ROWS * book.block[0]
+    def of(cls, group_input: GroupInput, book: Codebook, blocks: int) -> "Strips | None":
+        canvas, height = group_input.canvas, _ROWS * book.block[0]
         slices, channels, rows, columns = canvas.shape
         if blocks < _LEAST_BLOCKS or rows < 8 * height:
             return None
@@ -37,7 +37,7 @@ class Strips:
         grid = Grid.of((len(lines), columns), (canvas.low, canvas.high), hidden, book.block)
         counts = (np.arange(count * _ROWS) % _ROWS > 0)[:, None]
         kept, measured = grid.coded & counts, (grid.hidden == 0) & counts.repeat(book.block[0], 0)
-        levels = grid.levels(scene.pixels.reshape(-1, columns)[lines])
+        levels = grid.levels(group_input.pixels.reshape(-1, columns)[lines])
         return cls(book, grid, levels, kept, measured) if kept.any() else None
 
     def code(self, setting: Setting) -> tuple[Paths, float]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsvq_codec.codecs.blocks.planes import Grid, Levels
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.training_set import TrainingGroup
 from tsvq_codec.threads import thread_map
 
@@ -34,27 +34,30 @@ def sample_tiles(
 
     def read(index: int) -> list[Tile]:
         group = groups[index]
-        scene = Scene.of(group.load(), group.padding)
-        return cut_tiles(scene, block, share, np.random.default_rng([seed, index]))
+        group_input = GroupInput.of(group.load(), group.padding)
+        return cut_tiles(group_input, block, share, np.random.default_rng([seed, index]))
 
     parts = thread_map(read, chosen.tolist(), min(threads, _MOST_READERS))
     return [tile for part in parts for tile in part]
 
 
 def cut_tiles(
-    scene: Scene, block: tuple[int, int], share: float, rng: np.random.Generator
+    group_input: GroupInput, block: tuple[int, int], share: float, rng: np.random.Generator
 ) -> list[Tile]:
-    """This share of a scene's tiles, but for those that are all hidden."""
-    canvas = scene.canvas
+    """This share of a group's tiles, but for those that are all hidden."""
+    canvas = group_input.canvas
     slices, channels, rows, columns = canvas.shape
     height, width = (rows, columns) if share >= 1 else _TILE
     counts = slices, channels, -(-rows // height), -(-columns // width)
-    low, high = scene.value_range or (0, 0)
+    low, high = group_input.value_range or (0, 0)
     tiles = []
     for number in rng.permutation(math.prod(counts))[: math.ceil(share * math.prod(counts))]:
         image, channel, y, x = np.unravel_index(number, counts)
         where = np.s_[image, channel, y * height : (y + 1) * height, x * width : (x + 1) * width]
-        part, hidden = scene.pixels[where], None if canvas.hidden is None else canvas.hidden[where]
+        part, hidden = (
+            group_input.pixels[where],
+            None if canvas.hidden is None else canvas.hidden[where],
+        )
         grid = Grid.of(part.shape, (canvas.low, canvas.high), hidden, block)
         if grid.count:
             tiles.append(Tile(grid, grid.levels(part), high - low))

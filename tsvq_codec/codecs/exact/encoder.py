@@ -16,8 +16,9 @@ from tsvq_codec.codecs.exact.planning import less_lowest, plan
 from tsvq_codec.codecs.exact.scheme import Scheme, Tile, hidden_planes
 from tsvq_codec.codecs.exact.taps import weight_set
 from tsvq_codec.codecs.exact.tile_kernel import TileCoder
-from tsvq_codec.codecs.scene import Coded, Scene
+from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.entropy import rans_kernel
+from tsvq_codec.models.builtin import default_model
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors import background_kernel
@@ -37,10 +38,12 @@ class TileSource:
     weight_sets: list[weights.Weights]
 
     @classmethod
-    def of(cls, scene: Scene, scheme: Scheme, ranks: Indices | None, tile: Tile) -> "TileSource":
-        planes = less_lowest(scene.pixels[..., tile[0], tile[1]], scene.canvas)
+    def of(
+        cls, group_input: GroupInput, scheme: Scheme, ranks: Indices | None, tile: Tile
+    ) -> "TileSource":
+        planes = less_lowest(group_input.pixels[..., tile[0], tile[1]], group_input.canvas)
         planes = planes.reshape(-1, *planes.shape[2:])
-        hidden, channels = hidden_planes(scene.canvas, tile), scene.canvas.shape[1]
+        hidden, channels = hidden_planes(group_input.canvas, tile), group_input.canvas.shape[1]
         for plane, mask in zip(planes, hidden, strict=True):
             if ranks is not None:
                 look_up(plane.reshape(-1), ranks)
@@ -58,15 +61,22 @@ class TileSource:
             yield number, plane, mask, weights.as_floats(fitted)
 
 
-def encode(scene: Scene, model: Model, max_error: int, threads: int) -> Coded:
-    """No pixel moves by more than `max_error`. Above 0, the scene must not be a "lossless" one."""
-    canvas, coding = scene.canvas, model.parsed(Coding.of)
-    decoded = np.empty_like(scene.pixels) if max_error else scene.pixels
+def model_for(effort: str) -> Model:
+    """The built-in model that codes at this effort."""
+    return default_model("exact")
+
+
+def encode(
+    group_input: GroupInput, model: Model, max_error: int, threads: int, effort: str = "default"
+) -> Coded:
+    """No pixel moves by more than `max_error`. Above 0, the group must not be a "lossless" one."""
+    canvas, coding = group_input.canvas, model.parsed(Coding.of)
+    decoded = np.empty_like(group_input.pixels) if max_error else group_input.pixels
     writer = Writer()
-    scheme, ranks = plan(scene, max_error, threads)
+    scheme, ranks = plan(group_input, max_error, threads)
 
     def encode_tile(tile: Tile) -> bytes:
-        source = TileSource.of(scene, scheme, ranks, tile)
+        source = TileSource.of(group_input, scheme, ranks, tile)
         coder = TileCoder(source.planes.shape, source.channels, scheme, coding, None)
         intervals, count = np.empty(2 * source.planes.size + 1, np.uint32), 0
         for arguments in source.arguments():
@@ -88,5 +98,5 @@ def encode(scene: Scene, model: Model, max_error: int, threads: int) -> Coded:
     if not max_error:
         return Coded(bytes(writer.data), decoded, None)
     canvas.finish(decoded)
-    errors = scene.errors(decoded)
+    errors = group_input.errors(decoded)
     return Coded(bytes(writer.data), decoded, errors if errors.largest.any() else None)

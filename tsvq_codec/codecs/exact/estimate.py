@@ -4,14 +4,14 @@ import numpy as np
 
 from tsvq_codec.codecs.exact.levels import Integers, level_pitches
 from tsvq_codec.codecs.exact.weights import spread
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 
 _RUN = 16
 
 
-def estimate_bytes(scene: Scene) -> float:
+def estimate_bytes(group_input: GroupInput) -> float:
     """Roughly the lossless size of the shown pixels, from some short runs of them."""
-    pixels, hidden = scene.pixels, scene.canvas.hidden
+    pixels, hidden = group_input.pixels, group_input.canvas.hidden
     slices, channels, rows, columns = pixels.shape
     height, width = min(rows, 2), min(columns, _RUN + 1)
     runs = min(max(pixels.size >> 11, 64), 1024)

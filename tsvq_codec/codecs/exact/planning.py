@@ -8,7 +8,7 @@ from tsvq_codec.codecs.exact.level_kernel import count_values
 from tsvq_codec.codecs.exact.levels import Indices, Integers, cover, levels_pay
 from tsvq_codec.codecs.exact.scheme import MAX_TILE_COLUMNS, Scheme
 from tsvq_codec.codecs.exact.tile_kernel import MAX_TILE_ROWS
-from tsvq_codec.codecs.scene import Canvas, Scene, Shape
+from tsvq_codec.codecs.group_input import Canvas, GroupInput, Shape
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors.background import Pixels
 
@@ -16,16 +16,16 @@ _SAMPLE = 1 << 16
 _THREAD_WORTHY = 3 << 17  # samples
 
 
-def plan(scene: Scene, max_error: int, threads: int) -> tuple[Scheme, Indices | None]:
+def plan(group_input: GroupInput, max_error: int, threads: int) -> tuple[Scheme, Indices | None]:
     """A scheme and, if it has levels, the index of each value less the lowest."""
-    canvas, cut = scene.canvas, _cut(scene.canvas.shape)
+    canvas, cut = group_input.canvas, _cut(group_input.canvas.shape)
     top = canvas.high - canvas.low
     max_error = min(max_error, top)
-    counts = _histogram(scene, max(1, scene.pixels.size // _SAMPLE), 1)
+    counts = _histogram(group_input, max(1, group_input.pixels.size // _SAMPLE), 1)
     # A sample can only look sparser than the whole. Padding must never be a decoded value.
     must = bool(max_error and canvas.padding)
-    if must or levels_pay(counts, max_error, scene.pixels.size):
-        counts = _histogram(scene, 1, threads)
+    if must or levels_pay(counts, max_error, group_input.pixels.size):
+        counts = _histogram(group_input, 1, threads)
         if must or levels_pay(counts, max_error, int(counts.sum())):
             levels, indices = cover(np.flatnonzero(counts), max_error, canvas)
             counts = np.bincount(indices, counts).astype(np.int64)
@@ -41,11 +41,11 @@ def less_lowest(pixels: Pixels, canvas: Canvas) -> Indices:
     return indices
 
 
-def _histogram(scene: Scene, stride: int, threads: int) -> Integers:
+def _histogram(group_input: GroupInput, stride: int, threads: int) -> Integers:
     """Of the values less the lowest, over the shown pixels of every so many rows."""
-    canvas = scene.canvas
+    canvas = group_input.canvas
     size, columns = canvas.high - canvas.low + 1, canvas.shape[3]
-    rows = scene.pixels.reshape(-1, columns)[stride // 2 % canvas.shape[2] :: stride]
+    rows = group_input.pixels.reshape(-1, columns)[stride // 2 % canvas.shape[2] :: stride]
     hidden = canvas.hidden
     if hidden is not None:
         hidden = hidden.reshape(-1, columns)[stride // 2 % canvas.shape[2] :: stride]

@@ -15,7 +15,7 @@ from tsvq_codec.codecs.exact.network import Floats, train_network
 from tsvq_codec.codecs.exact.planning import plan
 from tsvq_codec.codecs.exact.scheme import Scheme
 from tsvq_codec.codecs.exact.tile_kernel import TileCoder
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError
 from tsvq_codec.models.model import Model
@@ -119,11 +119,11 @@ def _examples(
 def _outcomes(examples: list[tuple[Pixels, Padding, int]], model: Model) -> Iterator[_Outcomes]:
     coding = Coding.of(model)
     for pixels, padding, bound in examples:
-        scene = Scene.of(pixels, padding, "bounded" if bound else "lossless")
-        if scene.canvas.low == scene.canvas.high:
+        group_input = GroupInput.of(pixels, padding, "bounded" if bound else "lossless")
+        if group_input.canvas.low == group_input.canvas.high:
             continue
-        scheme, ranks = plan(scene, bound, 1)
-        source = TileSource.of(scene, scheme, ranks, (slice(None), slice(None)))
+        scheme, ranks = plan(group_input, bound, 1)
+        source = TileSource.of(group_input, scheme, ranks, (slice(None), slice(None)))
         coder = TileCoder(source.planes.shape, source.channels, scheme, coding, None)
         record = np.empty((source.planes[0].size, 6 + FEATURE_COUNT), np.float32)
         for number, arguments in enumerate(source.arguments()):

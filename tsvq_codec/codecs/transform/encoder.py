@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsvq_codec.codecs.scene import Coded, Scene
+from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.transform.basis import read_bases
 from tsvq_codec.codecs.transform.estimate import Curve
@@ -24,44 +24,50 @@ _STRIP_ROWS = 32
 _WIDEST_SPREAD = 80  # step codes between runs, so that plain slices do not get much coarser ones
 
 
-def encode(scene: Scene, model: Model, goal: Goal, paths: str, threads: int) -> Coded | None:
-    if not _fits(scene, model):
+def encode(
+    group_input: GroupInput, model: Model, goal: Goal, paths: str, threads: int
+) -> Coded | None:
+    if not _fits(group_input, model):
         return None
     if (limit := goal.max_mean_squared_error) is not None:
-        hidden = 0 if scene.background is None else np.count_nonzero(scene.background)
-        error = limit * (scene.pixels.size - hidden)
+        hidden = 0 if group_input.background is None else np.count_nonzero(group_input.background)
+        error = limit * (group_input.pixels.size - hidden)
         trials = _Trials(
-            scene, model, lambda curve, share: curve.step_for_error(error * share), threads
+            group_input, model, lambda curve, share: curve.step_for_error(error * share), threads
         )
         return trials.within_error(max(limit, 1e-9))
     if (budget := goal.max_bytes) is None:
-        trials = _Trials(scene, model, aim_at_bits(_trained_bits(scene, model)), threads)
+        trials = _Trials(
+            group_input, model, aim_at_bits(_trained_bits(group_input, model)), threads
+        )
         return trials.finish(trials.plan.layout, trials.code(trials.plan.layout))
     aim = aim_at_bits(8 * budget * math.sqrt(_enough_of(budget)))
-    return _Trials(scene, model, aim, threads).within_bytes(budget)
+    return _Trials(group_input, model, aim, threads).within_bytes(budget)
 
 
-def size_curve(scene: Scene, model: Model, paths: str) -> list[tuple[float, float]]:
-    if not _fits(scene, model):
-        return [(0, scene.pixels.nbytes)]
-    part = _every_fourth_strip(scene)
+def size_curve(group_input: GroupInput, model: Model, paths: str) -> list[tuple[float, float]]:
+    if not _fits(group_input, model):
+        return [(0, group_input.pixels.nbytes)]
+    part = _every_fourth_strip(group_input)
     curve = plan(part, model, aim_at_bits(_trained_bits(part, model)), 1).curve
-    share = part.pixels.size / scene.pixels.size
+    share = part.pixels.size / group_input.pixels.size
     # However large the step, each stripe has its stream, and each block's mean takes about a bit.
-    finest = Grid(scene.canvas.shape, min(model.parsed(read_bases)))
+    finest = Grid(group_input.canvas.shape, min(model.parsed(read_bases)))
     least = 2 * STREAM_BYTES * stripe_count(finest) + finest.planes * (finest.blocks / 8 + 4)
     return [(error, max(size / share, least)) for error, size in curve.trade_off(part.pixels.size)]
 
 
-def _every_fourth_strip(scene: Scene) -> Scene:
+def _every_fourth_strip(group_input: GroupInput) -> GroupInput:
     """Enough to compare one group with another, if the slices are large."""
-    if scene.pixels.shape[2] < 12 * _STRIP_ROWS:
-        return scene
-    rows = np.arange(scene.pixels.shape[2]) // _STRIP_ROWS % 4 == 1
-    pixels, hidden = scene.pixels.compress(rows, axis=2), scene.canvas.hidden
+    if group_input.pixels.shape[2] < 12 * _STRIP_ROWS:
+        return group_input
+    rows = np.arange(group_input.pixels.shape[2]) // _STRIP_ROWS % 4 == 1
+    pixels, hidden = group_input.pixels.compress(rows, axis=2), group_input.canvas.hidden
     hidden = None if hidden is None else hidden.compress(rows, axis=2)
     return replace(
-        scene, pixels=pixels, canvas=replace(scene.canvas, shape=pixels.shape, hidden=hidden)
+        group_input,
+        pixels=pixels,
+        canvas=replace(group_input.canvas, shape=pixels.shape, hidden=hidden),
     )
 
 
@@ -77,23 +83,23 @@ def _enough_of(budget: int) -> float:
     return min(0.974 + 12 / budget, 0.992)
 
 
-def _fits(scene: Scene, model: Model) -> bool:
-    return Grid(scene.canvas.shape, max(model.parsed(read_bases))).fits
+def _fits(group_input: GroupInput, model: Model) -> bool:
+    return Grid(group_input.canvas.shape, max(model.parsed(read_bases))).fits
 
 
-def _trained_bits(scene: Scene, model: Model) -> float:
+def _trained_bits(group_input: GroupInput, model: Model) -> float:
     rate = model.facts.get("rate")
     if not isinstance(rate, int | float) or not 0 < rate < math.inf:
         raise FormatError("damaged model: it has no training rate")
-    return rate * scene.pixels[:, 0].size
+    return rate * group_input.pixels[:, 0].size
 
 
 class _Trials:
     """Codes one group at one step after another."""
 
-    def __init__(self, scene: Scene, model: Model, aim: Aim, threads: int) -> None:
-        self._scene, self._model, self._threads = scene, model, threads
-        self.plan: Plan = plan(scene, model, aim, threads)
+    def __init__(self, group_input: GroupInput, model: Model, aim: Aim, threads: int) -> None:
+        self._group, self._model, self._threads = group_input, model, threads
+        self.plan: Plan = plan(group_input, model, aim, threads)
         self._codewords = self.plan.layout.grid.allocate()
         self._coded: Layout | None = None  # the layout to which the codewords belong
 
@@ -117,8 +123,8 @@ class _Trials:
             self.code(layout)
         self._coded = None
         mix(self._codewords, layout, self._model, True, self._threads)
-        pixels = synthesize(self._codewords, layout, self._scene.canvas, self._model, self._threads)
-        return Coded(data, pixels, self._scene.errors(pixels))
+        pixels = synthesize(self._codewords, layout, self._group.canvas, self._model, self._threads)
+        return Coded(data, pixels, self._group.errors(pixels))
 
     def within_bytes(self, budget: int) -> Coded | None:
         """A steered pass nearly always lands. A second allows for its miss; plain ones close in."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.scene import Canvas, Scene
+from tsvq_codec.codecs.group_input import Canvas, GroupInput
 from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import SCALAR_CLASSES, Codebook
 from tsvq_codec.codecs.transform.coder_kernel import LEVELS_A_VECTOR_CLASS
@@ -46,8 +46,8 @@ def sample_vectors(
     pixels: Pixels, padding: Padding, model: Model, bits_per_pixel: float
 ) -> list[Floats]:
     """What each of `trees` is given when this group is coded at this rate, in steps."""
-    scene = Scene.of(np.ascontiguousarray(pixels), padding)
-    planned = plan(scene, model, aim_at_bits(bits_per_pixel * pixels[:, 0].size), 1)
+    group_input = GroupInput.of(np.ascontiguousarray(pixels), padding)
+    planned = plan(group_input, model, aim_at_bits(bits_per_pixel * pixels[:, 0].size), 1)
     layout, book = planned.layout, model.parsed(Codebook.of)
     trace = Trace.like(planned.coefficients, features=False)
     quantize(planned.coefficients, layout, model, layout.grid.allocate(), 1, trace)

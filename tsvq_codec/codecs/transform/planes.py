@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tsvq_codec.codecs.scene import Canvas, Scene
+from tsvq_codec.codecs.group_input import Canvas, GroupInput
 from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases, read_mixers
 from tsvq_codec.codecs.transform.layout import Grid, Layout
 from tsvq_codec.models.model import Model
@@ -13,16 +13,19 @@ from tsvq_codec.vectors.background import Pixels
 _JOB_SAMPLES = 1 << 19  # a thread's piece of a plane
 
 
-def filled_planes(scene: Scene, threads: int) -> Pixels:
+def filled_planes(group_input: GroupInput, threads: int) -> Pixels:
     """Planes x rows x columns, smooth where pixels are hidden."""
-    planes = scene.pixels.reshape(-1, *scene.pixels.shape[2:])
-    if scene.canvas.hidden is None:
+    planes = group_input.pixels.reshape(-1, *group_input.pixels.shape[2:])
+    if group_input.canvas.hidden is None:
         return planes
-    filled, masks = np.empty_like(planes), scene.canvas.hidden.reshape(planes.shape).view(np.uint8)
+    filled, masks = (
+        np.empty_like(planes),
+        group_input.canvas.hidden.reshape(planes.shape).view(np.uint8),
+    )
 
     def fill(plane: int) -> None:
         spare = max(threads // len(planes), 1)
-        holes.fill(planes[plane], masks[plane], scene.canvas.low, filled[plane], spare)
+        holes.fill(planes[plane], masks[plane], group_input.canvas.low, filled[plane], spare)
 
     thread_map(fill, range(len(planes)), threads)
     return filled

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases
 from tsvq_codec.codecs.transform.estimate import Curve, curve_of
 from tsvq_codec.codecs.transform.estimate_kernel import spread
@@ -35,9 +35,15 @@ class Plan:
     curve: Curve
 
 
-def plan(scene: Scene, model: Model, aim: Aim, threads: int, size: int | None = None) -> Plan:
-    threads = threads if scene.pixels.size > _ONE_STRIPE_SAMPLES else 1
-    planes, shape, low = filled_planes(scene, threads), scene.canvas.shape, scene.canvas.low
+def plan(
+    group_input: GroupInput, model: Model, aim: Aim, threads: int, size: int | None = None
+) -> Plan:
+    threads = threads if group_input.pixels.size > _ONE_STRIPE_SAMPLES else 1
+    planes, shape, low = (
+        filled_planes(group_input, threads),
+        group_input.canvas.shape,
+        group_input.canvas.low,
+    )
     size = size or _choose_size(planes, low, model, aim, threads)
     grid = Grid(shape, size)
     coefficients = analyze(planes, low, grid, model.parsed(read_bases)[size], threads)

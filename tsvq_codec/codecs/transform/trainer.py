@@ -166,17 +166,17 @@ class _Trainer:
 
     def _measured(self, model: Model) -> dict[str, float]:
         """The mean rate and PSNR of some of the pieces, coded as the model does with no target."""
-        scenes = [piece.scene for piece in self._pieces[:: len(self._pieces) // 24 + 1]]
+        group_inputs = [piece.group_input for piece in self._pieces[:: len(self._pieces) // 24 + 1]]
         rates, psnrs = [], []
-        for scene in scenes:
-            coded = encode(scene, model, Goal(), "entropy", 1)
+        for group_input in group_inputs:
+            coded = encode(group_input, model, Goal(), "entropy", 1)
             assert coded and coded.errors
             peak, error = (
-                int(np.ptp(scene.pixels.astype(np.int32))),
+                int(np.ptp(group_input.pixels.astype(np.int32))),
                 max(coded.errors.squared.sum(), 1),
             )
-            rates.append(8 * len(coded.data) / scene.pixels[:, 0].size)
-            psnrs.append(10 * math.log10(peak**2 * scene.pixels.size / error))
+            rates.append(8 * len(coded.data) / group_input.pixels[:, 0].size)
+            psnrs.append(10 * math.log10(peak**2 * group_input.pixels.size / error))
         return {"bits_per_pixel": round(fmean(rates), 4), "psnr": round(fmean(psnrs), 2)}
 
 

@@ -35,7 +35,7 @@ class Observation:
 
 
 def plan_piece(piece: Piece, model: Model, size: int) -> Plan:
-    return plan(piece.scene, model, aim_at_bits(piece.rate * piece.pixels.size), 1, size)
+    return plan(piece.group_input, model, aim_at_bits(piece.rate * piece.pixels.size), 1, size)
 
 
 def observe(piece: Piece, model: Model, size: int, rng: np.random.Generator) -> Observation:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tsvq_codec.codecs.scene import Scene
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.training_set import TrainingGroup
 from tsvq_codec.codecs.transform.planes import filled_planes
 from tsvq_codec.errors import InputError
@@ -26,8 +26,8 @@ class Piece:
     rate: float  # bits a sample
 
     @cached_property
-    def scene(self) -> Scene:
-        return Scene.of(self.pixels, None)
+    def group_input(self) -> GroupInput:
+        return GroupInput.of(self.pixels, None)
 
 
 def cut_pieces(
@@ -42,8 +42,8 @@ def cut_pieces(
 
     def cut(job: tuple[int, int, np.random.Generator]) -> list[Piece]:
         group, wanted, own_rng = groups[job[0]], *job[1:]
-        scene = Scene.of(np.ascontiguousarray(group.load()), group.padding)
-        pixels = filled_planes(scene, 1).reshape(scene.pixels.shape)
+        group_input = GroupInput.of(np.ascontiguousarray(group.load()), group.padding)
+        pixels = filled_planes(group_input, 1).reshape(group_input.pixels.shape)
         crops = (_crop(pixels, own_rng) for _ in range(wanted))
         # From an eighth of the rate to six times it.
         return [

@@ -1,0 +1,1 @@
+"""Runs the commands over named inputs, on threads or on Dask."""

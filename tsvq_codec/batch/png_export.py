@@ -1,0 +1,64 @@
+"""Pixels as PNG files, for `decode --format png` and for previews."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tsvq_codec.errors import InputError
+from tsvq_codec.formats.image import Image
+from tsvq_codec.formats.png import png_file
+from tsvq_codec.formats.reading import read_display
+from tsvq_codec.formats.series import Series, load_group
+from tsvq_codec.storage.new_folder import new_folder
+from tsvq_codec.storage.safe_write import Attributes, is_stream, new_file
+from tsvq_codec.vectors.background import Pixels
+
+
+def shown_frames(image: Image) -> Iterator[Pixels]:
+    """Stored values, with palette indices and YBR turned into RGB."""
+    convert = _colour_conversion(image)
+    for runs in Series((image,)).groups:
+        for frame in load_group(runs):
+            yield convert(frame.transpose(1, 2, 0)).transpose(2, 0, 1) if convert else frame
+
+
+def _colour_conversion(image: Image) -> Callable[[Pixels], Pixels] | None:
+    photometric = read_display(image).photometric
+    if photometric not in ("PALETTE COLOR", "YBR_FULL"):
+        return None
+    from pydicom import dcmread
+    from pydicom.pixels.processing import apply_color_lut, convert_color_space
+
+    if photometric == "YBR_FULL":
+        return lambda frame: convert_color_space(frame, "YBR_FULL", "RGB")
+    dataset = dcmread(image.source.path, stop_before_pixels=True, force=True)
+    return lambda frame: apply_color_lut(frame[..., 0], dataset)
+
+
+def write_frames(
+    frames: Iterable[Pixels], count: int, output: Path, attributes: Attributes, force: bool
+) -> tuple[int, list[str]]:
+    """One frame becomes the file `output`, and several a folder. Returns bytes and notices."""
+    written, notices = 0, []
+
+    def write(frame: Pixels, path: Path) -> None:
+        nonlocal written, notices
+        if frame.dtype.kind == "i":
+            offset = 1 << 8 * frame.itemsize - 1
+            frame = (frame.astype(np.int32) + offset).astype(f"u{frame.itemsize}")
+            notices = [f"PNG has no signed values, so {offset} was added to each"]
+        written += path.write_bytes(png_file(frame))
+
+    if count == 1:
+        with new_file(output, attributes, force) as draft:
+            write(next(iter(frames)), draft)
+        return written, notices
+    if is_stream(output):
+        raise InputError(f"its {count} frames need a folder: name one with -o")
+    names = [f"{number + 1:0{max(4, len(str(count)))}}.png" for number in range(count)]
+    each = {"": attributes.for_folder(), **dict.fromkeys(names, attributes)}
+    with new_folder(output, each, force) as draft:
+        for name, frame in zip(names, frames, strict=True):
+            write(frame, draft / name)
+    return written, notices

@@ -1,0 +1,1 @@
+"""DICOM files: parsing, labelling, and which pixels must stay exact."""
