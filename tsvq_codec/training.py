@@ -104,7 +104,7 @@ def train(
 
 def prune(model: ModelLike, rate: float) -> Model:
     """The largest nested subtree of a pixels or residuals model within `rate` bits a pixel."""
-    from tsvq_codec.codecs.blocks.trainer import prune_model
+    from tsvq_codec.codecs.blocks.train.trainer import prune_model
 
     loaded = as_model(model)
     if loaded is None or loaded.kind not in VECTORS[1:]:
@@ -167,7 +167,7 @@ def _train_on_readable(
     groups: list[TrainingGroup], training: Training, notify: Callable[[str], None]
 ) -> Model:
     """Trainers read their sample first, so starting again without a bad group costs little."""
-    method = "transform" if training.vectors == "transform" else "blocks"
+    method = "transform" if training.vectors == "transform" else "blocks.train"
     trainer = import_module(f"tsvq_codec.codecs.{method}.trainer")
 
     def load(group: TrainingGroup) -> Pixels:

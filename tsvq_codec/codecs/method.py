@@ -49,4 +49,5 @@ def decoder(method: Method) -> Decoding:
 
 
 def encoder(method: Method) -> Encoding:
-    return cast(Encoding, import_module(f"tsvq_codec.codecs.{method.name.lower()}.encoder"))
+    package = "blocks.encode" if method == Method.BLOCKS else method.name.lower()
+    return cast(Encoding, import_module(f"tsvq_codec.codecs.{package}.encoder"))

@@ -5,8 +5,9 @@ from tests.pictures import mutations, outside_circle, random_group, scan
 from tests.reference import blocks as reference
 from tests.reference.background import read_canvas
 from tests.reference.rans import Fields
-from tsvq_codec.codecs.blocks import decoder, encoder, inspection
+from tsvq_codec.codecs.blocks import decoder, inspection
 from tsvq_codec.codecs.blocks.codebook import Codebook
+from tsvq_codec.codecs.blocks.encode import encoder
 from tsvq_codec.codecs.blocks.stream import Stream
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.settings import Goal

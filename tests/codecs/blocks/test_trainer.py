@@ -3,8 +3,9 @@ import pytest
 
 import tsvq_codec
 from tests.pictures import scan
-from tsvq_codec.codecs.blocks import encoder, tiles
 from tsvq_codec.codecs.blocks.codebook import Codebook
+from tsvq_codec.codecs.blocks.encode import encoder
+from tsvq_codec.codecs.blocks.train import tiles
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.training_set import TrainingGroup

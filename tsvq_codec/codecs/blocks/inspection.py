@@ -5,8 +5,8 @@ import numpy as np
 from tsvq_codec.codecs.blocks.codebook import Codebook
 from tsvq_codec.codecs.blocks.planes import Grid
 from tsvq_codec.codecs.blocks.stream import Stream
-from tsvq_codec.codecs.blocks.tiles import cut_tiles
-from tsvq_codec.codecs.blocks.trainer import code_tiles
+from tsvq_codec.codecs.blocks.train.tiles import cut_tiles
+from tsvq_codec.codecs.blocks.train.trainer import code_tiles
 from tsvq_codec.codecs.group_input import Canvas, GroupInput
 from tsvq_codec.models.model import Model
 from tsvq_codec.tree.tree import Reals, Tree, Vectors

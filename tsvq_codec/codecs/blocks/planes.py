@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.blocks.codebook import Codebook, Integers, Setting
+from tsvq_codec.codecs.blocks.codebook import Codebook, Integers
 from tsvq_codec.codecs.blocks.loop_kernel import Loop, count_hidden
-from tsvq_codec.codecs.blocks.search_loop_kernel import SearchLoop
 from tsvq_codec.codecs.group_input import Canvas
-from tsvq_codec.tree.tree import Nodes, Vectors
+from tsvq_codec.tree.tree import Nodes
 from tsvq_codec.vectors.background import Mask, Pixels
 
 Levels = NDArray[np.uint16]  # a plane of whole blocks, less the group's lowest value
@@ -79,31 +78,6 @@ class Paths:
             np.concatenate([part.escaped + at for part, at in zip(parts, starts, strict=False)]),
             np.concatenate([part.corrections for part in parts]),
         )
-
-
-def quantize(
-    book: Codebook,
-    setting: Setting,
-    grid: Grid,
-    levels: Levels,
-    residuals: Vectors | None = None,
-    kept: Mask | None = None,
-) -> Paths:
-    """Turn `levels` into what the decoder will see, and give the paths of the `kept` blocks.
-
-    `residuals`, as rows x columns of blocks x k, is filled with the vectors that were coded.
-    """
-    nodes = np.empty(grid.coded.shape, np.int32)
-    loop = SearchLoop(levels, nodes, book.codewords, book.weights, grid.value_range)
-    planes = book.tree.planes if setting.splits else np.zeros((1, 1), np.float32)
-    # An escape costs some 10 bits a pixel, which pays once the error is about one step.
-    tolerance = book.k * setting.escape_scale**2
-    tree = book.children(setting.splits), planes, book.spine(setting.splits)
-    escapes = loop.search(tree, grid.hidden, grid.hidden_counts, setting.step, tolerance, residuals)
-    kept = grid.coded if kept is None else kept
-    escapes = escapes[np.argsort(escapes[:, 0])]
-    escapes = escapes[kept.ravel()[escapes[:, 0]]]
-    return Paths(nodes[kept], np.searchsorted(np.flatnonzero(kept), escapes[:, 0]), escapes[:, 1:])
 
 
 def reconstruct(book: Codebook, grid: Grid, codewords: Integers, rows: Nodes) -> Levels:

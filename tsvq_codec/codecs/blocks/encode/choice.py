@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsvq_codec.codecs.blocks.codebook import Codebook, Setting
-from tsvq_codec.codecs.blocks.ladder import climb
+from tsvq_codec.codecs.blocks.encode.ladder import climb
 
 Measure = Callable[[Setting], tuple[float, float]]  # gives mean squared error and bytes
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsvq_codec.codecs.blocks.codebook import Codebook, Setting
-from tsvq_codec.codecs.blocks.planes import Grid, Levels, Paths, quantize
+from tsvq_codec.codecs.blocks.encode.quantize import quantize
+from tsvq_codec.codecs.blocks.planes import Grid, Levels, Paths
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.vectors.background import Mask
 

@@ -7,7 +7,7 @@ import numpy as np
 from tsvq_codec.codecs.blocks.codebook import MAX_WEIGHT_SUM, Integers
 from tsvq_codec.codecs.blocks.loop_kernel import WEIGHT_BITS, Loop, tap_offsets
 from tsvq_codec.codecs.blocks.planes import Levels
-from tsvq_codec.codecs.blocks.tiles import Tile
+from tsvq_codec.codecs.blocks.train.tiles import Tile
 from tsvq_codec.vectors.wiener import fit_weights
 
 _MOST_BLOCKS = 200_000

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsvq_codec.codecs.blocks.codebook import Codebook, Integers, Setting, nearer_child_planes
-from tsvq_codec.codecs.blocks.ladder import climb
-from tsvq_codec.codecs.blocks.planes import Levels, quantize
-from tsvq_codec.codecs.blocks.predictor import fit_predictor
-from tsvq_codec.codecs.blocks.tiles import Tile, sample_tiles
+from tsvq_codec.codecs.blocks.encode.ladder import climb
+from tsvq_codec.codecs.blocks.encode.quantize import quantize
+from tsvq_codec.codecs.blocks.planes import Levels
+from tsvq_codec.codecs.blocks.train.predictor import fit_predictor
+from tsvq_codec.codecs.blocks.train.tiles import Tile, sample_tiles
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError
 from tsvq_codec.limits import MAX_TREE_LEAVES

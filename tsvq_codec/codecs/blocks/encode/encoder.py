@@ -5,11 +5,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from tsvq_codec.codecs.blocks.choice import Chooser, Limit
 from tsvq_codec.codecs.blocks.codebook import Codebook, Setting
-from tsvq_codec.codecs.blocks.planes import Grid, Paths, quantize
+from tsvq_codec.codecs.blocks.encode.choice import Chooser, Limit
+from tsvq_codec.codecs.blocks.encode.quantize import quantize
+from tsvq_codec.codecs.blocks.encode.strips import Strips
+from tsvq_codec.codecs.blocks.planes import Grid, Paths
 from tsvq_codec.codecs.blocks.stream import Stream
-from tsvq_codec.codecs.blocks.strips import Strips
 from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.models.model import Model

@@ -1,0 +1,1 @@
+"""Trains and prunes models. Free to change: no decoder depends on it."""
