@@ -18,7 +18,8 @@ from tsvq_codec.threads import thread_count
 def main(folder: str, *kinds: str) -> None:
     groups = [group for series in find_series([folder])[0] for group in training_groups(series)]
     for kind in kinds or ("exact", "transform"):
-        trainer = import_module(f"tsvq_codec.codecs.{kind}.trainer")
+        package = "exact.train" if kind == "exact" else kind
+        trainer = import_module(f"tsvq_codec.codecs.{package}.trainer")
         model = trainer.train(groups, Training(rate=1.0, threads=thread_count(None)))
         generation = len(list(FOLDER.glob(f"{kind}-*.model"))) + 1
         path = Path("build", f"{kind}-{generation}-{model.id}.model")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsvq_codec.codecs.exact import encoder as exact
+from tsvq_codec.codecs.exact.encode import encoder as exact
 from tsvq_codec.codecs.group_header import GroupHeader, check_shape
 from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.method import Method, encoder

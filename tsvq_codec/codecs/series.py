@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs import group_encoder
-from tsvq_codec.codecs.exact.encoder import estimate_bytes
+from tsvq_codec.codecs.exact.encode.encoder import estimate_bytes
 from tsvq_codec.codecs.group_input import GroupInput, Shape
 from tsvq_codec.codecs.method import Method, encoder
 from tsvq_codec.codecs.settings import Goal, Settings

@@ -7,25 +7,29 @@ from tsvq_codec.models.model import Model
 
 FOLDER = Path(__file__).parent
 
+# The model that an encoder takes for each purpose. Files are named PURPOSE-GENERATION-ID.model.
+_DEFAULTS = {
+    "exact": "exact-1-85ef332f9eb6d14c.model",
+    "transform": "transform-1-89c1cebb5654bef6.model",
+}
+
 
 @cache
-def _load(path: Path) -> Model:
-    return Model.load(path)
+def _load(name: str) -> Model:
+    return Model.load(FOLDER / name)
 
 
 @cache
-def _paths(pattern: str) -> list[Path]:
-    return sorted(FOLDER.glob(pattern))
+def _names_by_id() -> dict[str, str]:
+    return {path.stem.rpartition("-")[2]: path.name for path in FOLDER.glob("*.model")}
 
 
-def default_model(kind: str) -> Model:
-    """The newest "transform" or "exact" model. Files are named KIND-GENERATION-ID.model."""
-    return _load(_paths(f"{kind}-*.model")[-1])
+def default_model(purpose: str) -> Model:
+    """The model that encoders use for "transform" or "exact" coding."""
+    return _load(_DEFAULTS[purpose])
 
 
 def builtin_model(model_id: str) -> Model | None:
     """The built-in model with this content hash, if there is one."""
-    for path in _paths("*.model"):
-        if path.stem.endswith(f"-{model_id}"):
-            return _load(path)
-    return None
+    name = _names_by_id().get(model_id)
+    return None if name is None else _load(name)

@@ -9,9 +9,9 @@ from tests.pictures import DTYPES, mutations, outside_circle, random_group, scan
 from tests.reference import exact as reference
 from tests.reference.background import read_canvas
 from tests.reference.rans import Fields
-from tsvq_codec.codecs.exact import encoder, planning
 from tsvq_codec.codecs.exact.decoder import decode
-from tsvq_codec.codecs.exact.encoder import encode, estimate_bytes
+from tsvq_codec.codecs.exact.encode import encoder, planning
+from tsvq_codec.codecs.exact.encode.encoder import encode, estimate_bytes
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.builtin import default_model
@@ -207,7 +207,7 @@ def test_any_network_and_weights_code_exactly(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     networks = rng.integers(-32768, 32768, MODEL.arrays["networks"].shape, np.int16)
     model = Model.build("exact", {**MODEL.arrays, "networks": networks}, {})
-    monkeypatch.setattr(encoder.weights, "fit", lambda *_: rng.integers(-32767, 32768, 21))
+    monkeypatch.setattr(encoder.fitting, "fit", lambda *_: rng.integers(-32767, 32768, 21))
     pixels = rng.integers(0, 65536, (3, 1, 12, 20), np.uint16)
     group_input = GroupInput.of(pixels, None, "bounded")
     result = encode(group_input, model, seed % 3, 1)

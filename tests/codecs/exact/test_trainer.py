@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from tests.pictures import scan
-from tsvq_codec.codecs.exact import network
 from tsvq_codec.codecs.exact.decoder import decode
-from tsvq_codec.codecs.exact.encoder import encode
-from tsvq_codec.codecs.exact.trainer import train
+from tsvq_codec.codecs.exact.encode.encoder import encode
+from tsvq_codec.codecs.exact.train import network
+from tsvq_codec.codecs.exact.train.trainer import train
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError

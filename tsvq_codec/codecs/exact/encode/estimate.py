@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tsvq_codec.codecs.exact.levels import Integers, level_pitches
-from tsvq_codec.codecs.exact.weights import spread
+from tsvq_codec.codecs.exact.encode.fitting import spread
+from tsvq_codec.codecs.exact.encode.levels import Integers, level_pitches
 from tsvq_codec.codecs.group_input import GroupInput
 
 _RUN = 16

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from tsvq_codec.codecs.exact.encode.levels import Indices, Integers, cover, levels_pay
 from tsvq_codec.codecs.exact.level_kernel import count_values
-from tsvq_codec.codecs.exact.levels import Indices, Integers, cover, levels_pay
 from tsvq_codec.codecs.exact.scheme import MAX_TILE_COLUMNS, Scheme
 from tsvq_codec.codecs.exact.tile_kernel import MAX_TILE_ROWS
 from tsvq_codec.codecs.group_input import Canvas, GroupInput, Shape

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codecs.exact.coding import REACH
 from tsvq_codec.codecs.exact.context_kernel import GRID
-from tsvq_codec.codecs.exact.network import distribution
+from tsvq_codec.codecs.exact.train.network import distribution
 from tsvq_codec.entropy.frequencies import quantize_counts
 from tsvq_codec.tree.grow import grow
 

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.exact import weights
 from tsvq_codec.codecs.exact.coding import Coding
 from tsvq_codec.codecs.exact.decoder import put_values
-from tsvq_codec.codecs.exact.estimate import estimate_bytes
+from tsvq_codec.codecs.exact.encode import fitting
+from tsvq_codec.codecs.exact.encode.estimate import estimate_bytes
+from tsvq_codec.codecs.exact.encode.levels import Indices
+from tsvq_codec.codecs.exact.encode.planning import less_lowest, plan
 from tsvq_codec.codecs.exact.level_kernel import look_up
-from tsvq_codec.codecs.exact.levels import Indices
-from tsvq_codec.codecs.exact.planning import less_lowest, plan
 from tsvq_codec.codecs.exact.scheme import Scheme, Tile, hidden_planes
 from tsvq_codec.codecs.exact.taps import weight_set
 from tsvq_codec.codecs.exact.tile_kernel import TileCoder
@@ -51,7 +52,7 @@ class TileSource:
                 background_kernel.paint(plane.reshape(-1), mask.ravel().view(np.uint8), scheme.fill)
         sets = [weight_set(number, channels) for number in range(len(planes))]
         members = [[n for n, own in enumerate(sets) if own == s] for s in range(max(sets) + 1)]
-        fitted = [weights.fit(planes, hidden, each, channels, scheme.bound) for each in members]
+        fitted = [fitting.fit(planes, hidden, each, channels, scheme.bound) for each in members]
         return cls(planes, hidden, channels, fitted)
 
     def arguments(self) -> Iterator[tuple[int, Indices, Mask | None, NDArray[np.float32]]]:

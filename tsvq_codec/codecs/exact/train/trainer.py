@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.exact.classes import SYMBOLS, grow_classes
 from tsvq_codec.codecs.exact.coding import REACH, Coding
 from tsvq_codec.codecs.exact.context_kernel import FEATURE_COUNT, GRID
-from tsvq_codec.codecs.exact.encoder import TileSource
-from tsvq_codec.codecs.exact.network import Floats, train_network
-from tsvq_codec.codecs.exact.planning import plan
+from tsvq_codec.codecs.exact.encode.encoder import TileSource
+from tsvq_codec.codecs.exact.encode.planning import plan
 from tsvq_codec.codecs.exact.scheme import Scheme
 from tsvq_codec.codecs.exact.tile_kernel import TileCoder
+from tsvq_codec.codecs.exact.train.classes import SYMBOLS, grow_classes
+from tsvq_codec.codecs.exact.train.network import Floats, train_network
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError

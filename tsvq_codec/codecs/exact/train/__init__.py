@@ -1,0 +1,1 @@
+"""Trains the exact models. Unlike a decoder, it may change without changing the format."""
