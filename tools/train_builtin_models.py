@@ -6,9 +6,9 @@ To ship one, move it to tsvq_codec/models/. Released models stay there for ever,
 """
 
 import sys
-from importlib import import_module
 from pathlib import Path
 
+from tsvq_codec.codecs.method import codec_of
 from tsvq_codec.codecs.training_set import Training
 from tsvq_codec.formats.reading import find_series, training_groups
 from tsvq_codec.models.builtin import FOLDER
@@ -18,8 +18,7 @@ from tsvq_codec.threads import thread_count
 def main(folder: str, *kinds: str) -> None:
     groups = [group for series in find_series([folder])[0] for group in training_groups(series)]
     for kind in kinds or ("exact", "transform"):
-        package = "exact.train" if kind == "exact" else kind
-        trainer = import_module(f"tsvq_codec.codecs.{package}.trainer")
+        trainer = codec_of(kind).trainer()
         model = trainer.train(groups, Training(rate=1.0, threads=thread_count(None)))
         generation = len(list(FOLDER.glob(f"{kind}-*.model"))) + 1
         path = Path("build", f"{kind}-{generation}-{model.id}.model")

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 from tsvq_codec.archive.arrays import PaddingLike, padding_range, split_stack
 from tsvq_codec.archive.axes import Axes
 from tsvq_codec.archive.model_store import ModelLike, as_model
+from tsvq_codec.codecs.method import codec_of
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError, UsageError, describe_error
 from tsvq_codec.formats.reading import find_series, training_groups
@@ -167,8 +167,7 @@ def _train_on_readable(
     groups: list[TrainingGroup], training: Training, notify: Callable[[str], None]
 ) -> Model:
     """Trainers read their sample first, so starting again without a bad group costs little."""
-    method = "transform" if training.vectors == "transform" else "blocks.train"
-    trainer = import_module(f"tsvq_codec.codecs.{method}.trainer")
+    trainer = codec_of(training.vectors).trainer()
 
     def load(group: TrainingGroup) -> Pixels:
         try:

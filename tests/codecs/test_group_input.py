@@ -4,7 +4,8 @@ import pytest
 from tests.pictures import mutations, outside_circle, random_group, scan
 from tests.reference.background import read_canvas
 from tests.reference.rans import Fields
-from tsvq_codec.codecs.group_input import Canvas, GroupInput
+from tsvq_codec.codecs.canvas import Canvas
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.errors import FormatError
 from tsvq_codec.wire import Reader, Writer
 

@@ -22,6 +22,7 @@ from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
 from tsvq_codec.codecs.group_decoder import decode_group, describe_group, preview_group
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
 from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.method import has_preview
 from tsvq_codec.codecs.series import allowed_bytes, group_lengths, plan_series
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.errors import FormatError, InputError, UsageError
@@ -211,11 +212,3 @@ def preview_start(intact: Bytes, chunked: bool, models: ModelStore) -> Pixels:
     if not intact:
         raise FormatError("too little of the file is intact for a preview")
     return preview_group(intact, models)
-
-
-def has_preview(settings: Settings) -> bool:
-    """Whether the first bytes of a lossy group give a picture, so that chunks are worth a check."""
-    kind = settings.model.kind if settings.model else "transform"
-    return settings.quantized and (
-        kind == "transform" or (kind == "pixels" and settings.paths == "raw")
-    )

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsvq_codec.archive.arrays import has_preview
 from tsvq_codec.archive.container import FOLDER, HEADER_BYTES, framing_bytes
 from tsvq_codec.archive.pieces import Name, Piece, digest_of, piece_bytes, write_body, write_table
 from tsvq_codec.archive.portions import NO_LOSS_NEEDED, Portion, labelled_envelope, why_stored
 from tsvq_codec.archive.spool import Spool
 from tsvq_codec.archive.treatment import EncodeOptions, stored_notice
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
+from tsvq_codec.codecs.method import has_preview
 from tsvq_codec.codecs.series import allowed_bytes, plan_series
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.formats.identify import envelope
@@ -20,10 +20,11 @@ from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.samples import SampleLayout, is_ambiguous, join_samples, split_samples
 from tsvq_codec.formats.series import Run, load_group
 from tsvq_codec.limits import MAX_FILES
+from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.storage.source import Source
+from tsvq_codec.threads import Workers
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes
-from tsvq_codec.workers import Workers
 
 _BEYOND_BITS = "kept exact: some values lie beyond BitsStored"
 
@@ -114,7 +115,7 @@ class SeriesPacker:
             if not self._in_pieces and (reason := why_stored(run.image, [portion], self._options)):
                 packed.leave(source, reason)
                 continue
-            notices = coded.notices
+            notices: tuple[str, ...] = coded.notices
             if not (notices or max_error or self._in_pieces or self._settings.lossless):
                 notices = (NO_LOSS_NEEDED,)
             packed.notices += ((source, notice) for notice in notices)
@@ -145,7 +146,9 @@ class SeriesPacker:
             spare_data = exactly(samples.spare, threads=threads).data
             if samples.ambiguous and not self._settings.lossless:
                 coded = exactly(samples.values, threads=threads)
-                return replace(coded, notices=(_BEYOND_BITS,)), spare_data
+                return replace(
+                    coded, notices=(Notice(NoticeKind.REMARK, _BEYOND_BITS),)
+                ), spare_data
             if goal.max_bytes is not None:
                 ratio = self._settings.ratio if image.layout.alpha else None
                 earned = int(samples.spare.nbytes / max(ratio, 1)) if ratio else 0

@@ -20,9 +20,8 @@ from tsvq_codec.limits import MAX_FRAMES, MAX_PIECES
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model
 from tsvq_codec.storage.source import Source
-from tsvq_codec.threads import thread_count
+from tsvq_codec.threads import Progress, Workers, local_workers, thread_count, threads_within
 from tsvq_codec.wire import Bytes
-from tsvq_codec.workers import Progress, Workers, local_workers, threads_within
 
 _STORED_BYTES = 1 << 23  # a record's worth of stored files
 _SPARE_MODEL = 20  # an archive this many times its model's size holds a second copy, against damage

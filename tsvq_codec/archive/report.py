@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.codecs.method import Method
 from tsvq_codec.codecs.quality import Quality, pooled_psnr
 
 _MODES = ("stored", "lossless", "bounded", "lossy")  # a file's is the last that any piece has
@@ -99,7 +98,7 @@ class Tally:
         self.slices += slices
         self.qualities += header.slice_qualities
         self.first_group = self.first_group or header
-        if header.model_id and (self.model is None or header.method != Method.EXACT):
+        if header.model_id and (self.model is None or header.quantized):
             self.model = header.model_id
 
     def add_piece(self, name: str, header: GroupHeader | None, frames: slice) -> None:

@@ -6,7 +6,7 @@ import weakref
 from tsvq_codec.formats.identify import envelope, read_frames
 from tsvq_codec.formats.image import Image, Unmodelled
 from tsvq_codec.formats.series import Run, Series, read_run
-from tsvq_codec.workers import Workers
+from tsvq_codec.threads import Workers
 
 
 class Spool:

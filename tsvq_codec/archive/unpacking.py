@@ -16,8 +16,8 @@ from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.errors import DamageError, FormatError, LimitError, ModelError, TsvqError
 from tsvq_codec.formats.png import png_data
 from tsvq_codec.formats.samples import join_samples
+from tsvq_codec.threads import Progress, local_workers, no_progress, threads_within
 from tsvq_codec.wire import Bytes
-from tsvq_codec.workers import Progress, local_workers, no_progress, threads_within
 
 # Takes a piece's bytes. A file's pieces come in order; files of one piece come in any thread.
 Sink = Callable[[Piece, list[Bytes]], None]

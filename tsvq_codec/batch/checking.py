@@ -11,8 +11,7 @@ from tsvq_codec.archive.unpacking import check_array, raise_if_damaged, unpack_f
 from tsvq_codec.models.model import MAGIC as MODEL_MAGIC
 from tsvq_codec.models.model import Model
 from tsvq_codec.storage.source import StrPath
-from tsvq_codec.threads import thread_count
-from tsvq_codec.workers import Progress, no_progress
+from tsvq_codec.threads import Progress, no_progress, thread_count
 
 
 def check(

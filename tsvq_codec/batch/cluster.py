@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from tsvq_codec.errors import InputError, UsageError
-from tsvq_codec.workers import Workers
+from tsvq_codec.threads import Workers
 
 
 class _Job:

@@ -15,7 +15,7 @@ from tsvq_codec.batch.inputs import Input, check_destination, expand
 from tsvq_codec.batch.running import Outcome, Task, run_batch
 from tsvq_codec.errors import UsageError
 from tsvq_codec.storage.source import StrPath, StrPaths, Tree, path_names
-from tsvq_codec.workers import Progress, no_progress
+from tsvq_codec.threads import Progress, no_progress
 
 
 def decode_files(

@@ -22,9 +22,8 @@ from tsvq_codec.storage.safe_write import (
 )
 from tsvq_codec.storage.source import StrPath, Tree
 from tsvq_codec.storage.temporary import temporary
-from tsvq_codec.threads import thread_count
+from tsvq_codec.threads import Progress, no_progress, thread_count
 from tsvq_codec.wire import Bytes
-from tsvq_codec.workers import Progress, no_progress
 
 
 def restored_path(path: StrPath, options: DecodeOptions) -> Path:

@@ -17,7 +17,7 @@ from tsvq_codec.batch.running import Outcome, run_batch
 from tsvq_codec.errors import UsageError
 from tsvq_codec.formats.dicom.references import references_above, references_near, references_of
 from tsvq_codec.storage.source import Source, StrPath, StrPaths, Tree, path_names
-from tsvq_codec.workers import Progress, no_progress
+from tsvq_codec.threads import Progress, no_progress
 
 _OWN_FILE = re.compile(r".*\.tsvq(-part)?|tsvq-[0-9a-f]{16}\.model", re.DOTALL)
 

@@ -28,7 +28,7 @@ from tsvq_codec.storage.safe_write import (
 )
 from tsvq_codec.storage.source import Source, StrPath, Tree, walk
 from tsvq_codec.storage.standard_input import as_source
-from tsvq_codec.workers import Progress, no_progress
+from tsvq_codec.threads import Progress, no_progress
 
 SUFFIX = ".tsvq"
 

@@ -11,8 +11,7 @@ from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.errors import InputError, UsageError, describe_error
 from tsvq_codec.storage.safe_write import STANDARD_STREAM, is_stream, make_folders
 from tsvq_codec.storage.source import Tree
-from tsvq_codec.threads import thread_count
-from tsvq_codec.workers import Progress, local_workers, no_progress
+from tsvq_codec.threads import Progress, local_workers, no_progress, thread_count
 
 Outcome = Report | Failure
 # Takes the input, the output, a number of threads and a `Progress`. Also returns what it read.

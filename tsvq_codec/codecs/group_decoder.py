@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.codecs.group_input import Canvas
-from tsvq_codec.codecs.method import Method, decoder
+from tsvq_codec.codecs.method import CODECS, Codec, LossyCodec
 from tsvq_codec.errors import FormatError, InputError, ModelError
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model
@@ -32,28 +32,30 @@ def decode_group(data: Bytes, find_model: ModelFinder, threads: int = 1) -> Pixe
         reader.end()
         pixels: Pixels = np.frombuffer(stored, header.dtype.newbyteorder("<"))
         return pixels.astype(header.dtype).reshape(header.shape)
-    model = _model(header.model_id, header.method, find_model)
+    codec = CODECS[header.method]
+    model = _model(header.model_id, codec, find_model)
     canvas = Canvas.read(reader, header.shape, header.dtype)
-    return decoder(header.method).decode(reader.rest(), canvas, model, threads)
+    return codec.decoder().decode(reader.rest(), canvas, model, threads)
 
 
 def preview_group(prefix: Bytes, find_model: ModelFinder) -> Pixels:
     """A coarser picture from the first bytes of a group."""
     reader = Reader(prefix)
     header = GroupHeader.read(reader)
-    if header.model_id is None or header.method == Method.EXACT:
+    codec = CODECS.get(header.method)
+    if header.model_id is None or not isinstance(codec, LossyCodec):
         raise InputError("a preview needs transform vectors, or pixel vectors with raw paths")
-    model = _model(header.model_id, header.method, find_model)
+    model = _model(header.model_id, codec, find_model)
     canvas = Canvas.read(reader, header.shape, header.dtype)
-    return decoder(header.method).preview(reader.rest(), canvas, model)
+    return codec.decoder().preview(reader.rest(), canvas, model)
 
 
-def _model(model_id: str, method: Method, find_model: ModelFinder) -> Model:
+def _model(model_id: str, codec: Codec, find_model: ModelFinder) -> Model:
     model = builtin_model(model_id) or find_model(model_id)
     if model is None:
         raise ModelError(f"model {model_id} is needed and was not found")
     if model.id != model_id:
         raise ModelError(f"wrong model: {model_id} is needed, and {model.id} was given")
-    if Method.of(model) != method:
+    if model.kind not in codec.model_kinds:
         raise FormatError("damaged: the model is not of the kind that the data needs")
     return model

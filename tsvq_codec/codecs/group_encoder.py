@@ -8,8 +8,9 @@ import numpy as np
 from tsvq_codec.codecs.exact.encode import encoder as exact
 from tsvq_codec.codecs.group_header import GroupHeader, check_shape
 from tsvq_codec.codecs.group_input import Coded, GroupInput
-from tsvq_codec.codecs.method import Method, encoder
+from tsvq_codec.codecs.method import Method, codec_of, lossy_codec
 from tsvq_codec.codecs.settings import Goal, Settings
+from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.models.builtin import default_model
 from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Padding, Pixels
@@ -24,7 +25,7 @@ class CodedGroup:
     data: bytes
     header: GroupHeader
     pixels: Pixels  # what `data` decodes to
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
 
 def encode_group(
@@ -73,7 +74,7 @@ def overhead_bytes(group_input: GroupInput, model: Model, peak: int, canvas: Byt
     )
     worst = (size * span**2, size if group_input.background is None else 0, span)
     header = GroupHeader(
-        Method.of(model),
+        codec_of(model.kind).method,
         group_input.canvas.shape,
         group_input.canvas.dtype,
         model.id,
@@ -101,14 +102,14 @@ def _peak(group_input: GroupInput, series_peak: int | None) -> int:
 
 
 def _kept_exact(group: CodedGroup, reason: str) -> CodedGroup:
-    return replace(group, notices=(f"kept exact: {reason}",))
+    return replace(group, notices=(Notice(NoticeKind.KEPT_EXACT, reason),))
 
 
 def _assemble(
     group_input: GroupInput, canvas: Bytes, model: Model, coded: Coded, peak: int
 ) -> CodedGroup:
     header = GroupHeader(
-        Method.of(model), group_input.canvas.shape, group_input.canvas.dtype, model.id
+        codec_of(model.kind).method, group_input.canvas.shape, group_input.canvas.dtype, model.id
     )
     if (errors := coded.errors) and errors.largest.any():
         columns = errors.squared.tolist(), errors.samples.tolist(), errors.largest.tolist()
@@ -154,7 +155,8 @@ def _encode_lossy(
         goal = Goal(max_bytes=goal.max_bytes - overhead_bytes(group_input, model, peak, canvas))
     coded = None
     if goal.max_bytes is None or goal.max_bytes > 0:
-        coded = encoder(Method.of(model)).encode(group_input, model, goal, settings.paths, threads)
+        encoder = lossy_codec(settings).encoder()
+        coded = encoder.encode(group_input, model, goal, settings.paths, threads)
     if coded is None:
         reason = (
             "the model cannot reach that PSNR"

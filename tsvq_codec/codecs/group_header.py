@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tsvq_codec import limits
-from tsvq_codec.codecs.group_input import Shape
-from tsvq_codec.codecs.method import Method
+from tsvq_codec.codecs.canvas import Shape
+from tsvq_codec.codecs.method import CODECS, LossyCodec, Method
 from tsvq_codec.codecs.quality import Quality
-from tsvq_codec.errors import FormatError, LimitError
+from tsvq_codec.errors import LimitError, NewerFormatError
 from tsvq_codec.models.model import ID_BYTES
 from tsvq_codec.wire import Reader, Writer
 
@@ -41,10 +41,15 @@ class GroupHeader:
     peak: int = 0
 
     @property
+    def quantized(self) -> bool:
+        """Whether a lossy codec coded the group, so that `model_id` names a lossy model."""
+        return isinstance(CODECS.get(self.method), LossyCodec)
+
+    @property
     def mode(self) -> str:
         if not self.errors:
             return "lossless"
-        return "bounded" if self.method == Method.EXACT else "lossy"
+        return "lossy" if self.quantized else "bounded"
 
     @property
     def slice_qualities(self) -> list[Quality]:
@@ -65,7 +70,7 @@ class GroupHeader:
     def read(cls, reader: Reader) -> "GroupHeader":
         kind, counts = reader.unsigned(63), reader.unsigned(63)
         if kind & 7 > max(Method):
-            raise FormatError("damaged, or from a newer tsvq: unknown coding method")
+            raise NewerFormatError(f"coding method {kind & 7} needs a newer tsvq")
         method = Method(kind & 7)
         shape = (
             counts % 16 + 1,
@@ -74,7 +79,7 @@ class GroupHeader:
             reader.unsigned(least=1),
         )
         check_shape(shape)
-        model_id = None if method == Method.STORED else reader.raw(ID_BYTES).hex()
+        model_id = reader.raw(ID_BYTES).hex() if method in CODECS else None
         peak, errors, size = 0, [], math.prod(shape[1:])
         if kind & 32:
             peak = reader.unsigned(65535)

@@ -1,14 +1,12 @@
-"""What every method shares: the background that is kept exact, the range, and the error."""
+"""What an encoder is given and gives back. Here it is chosen which pixels the canvas hides."""
 
-import zlib
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.entropy.masks import read_masks, write_masks
-from tsvq_codec.errors import FormatError
+from tsvq_codec.codecs.canvas import Canvas, Range
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors import background_kernel
 from tsvq_codec.vectors.background import (
@@ -19,114 +17,13 @@ from tsvq_codec.vectors.background import (
     find_background,
     find_flat_area,
 )
-from tsvq_codec.wire import Reader, Writer
 
-Shape = tuple[int, int, int, int]  # slices, channels, rows, columns
-Range = tuple[int, int]
 Mode = Literal["lossy", "bounded", "lossless"]
-
-_PADDED, _RANGED = 4, 8  # flags beside the form of the hidden values:
-_NO_MASK, _ONE_VALUE, _VALUE_A_PLANE, _VALUE_A_PIXEL = range(4)
 
 # A transform codes a constant almost for nothing, so there a mask pays only by sparing it a step
 # of this share of the range.
 _LOSSY_STEP = 1 / 16
 _THREAD_WORTHY = 1 << 17  # samples in a slice
-
-
-@dataclass(frozen=True)
-class Canvas:
-    """What a decoder knows of a group before its method's bytes."""
-
-    shape: Shape
-    dtype: np.dtype[Any]
-    low: int  # the range of the pixels that are not hidden
-    high: int
-    padding: Padding  # given only where it lies inside that range
-    hidden: Mask | None  # pixels that are stored here, so that a method need not code them
-    hidden_values: tuple[int, ...] | Pixels  # a constant for each plane, or every hidden pixel
-    slice_ranges: tuple[Range, ...] = ()  # where slices do not all reach `low` and `high`
-
-    def finish(self, pixels: Pixels) -> None:
-        """Make a method's output final, in place: in range, off the padding, background exact."""
-        if not pixels.flags.c_contiguous:
-            raise ValueError("pixels must be contiguous")
-        ranges = self.slice_ranges or ((self.low, self.high),)
-        for part, ends in zip(pixels.reshape(len(ranges), -1), ranges, strict=True):
-            background_kernel.finish(part, *ends, *self.padding or (1, 0))
-        if self.hidden is None:
-            return
-        if not isinstance(self.hidden_values, tuple):
-            pixels[self.hidden] = self.hidden_values
-            return
-        planes = pixels.reshape(len(self.hidden_values), -1)
-        masks = self.hidden.reshape(planes.shape).view(np.uint8)
-        for plane, mask, value in zip(planes, masks, self.hidden_values, strict=True):
-            background_kernel.paint(plane, mask, value)
-
-    def write(self, writer: Writer) -> None:
-        values = self.hidden_values
-        if self.hidden is None:
-            form = _NO_MASK
-        elif isinstance(values, tuple):
-            form = _ONE_VALUE if len(set(values)) == 1 else _VALUE_A_PLANE
-        else:
-            form = _VALUE_A_PIXEL
-        writer.signed(self.low, self.high)
-        writer.unsigned(form + _PADDED * bool(self.padding) + _RANGED * bool(self.slice_ranges))
-        writer.signed(*self.padding or ())
-        for low, high in self.slice_ranges:
-            writer.unsigned(low - self.low, self.high - high)
-        if self.hidden is None:
-            return
-        write_masks(writer, self.hidden.reshape(-1, *self.shape[2:]))
-        if isinstance(values, tuple):
-            writer.signed(*values[: 1 if form == _ONE_VALUE else None])
-        else:
-            # Low bytes, then high bytes: within a padding range the latter hardly change.
-            by_byte = values.astype(self.dtype.newbyteorder("<")).view(np.uint8)
-            packer = zlib.compressobj(strategy=zlib.Z_RLE)
-            data = packer.compress(by_byte.reshape(len(values), -1).T.tobytes())
-            writer.counted(data + packer.flush())
-
-    @classmethod
-    def read(cls, reader: Reader, shape: Shape, dtype: np.dtype[Any]) -> "Canvas":
-        limits = np.iinfo(dtype)
-        low = reader.signed(limits.min, limits.max)
-        high = reader.signed(low, limits.max)
-        flags = reader.unsigned(2 * _RANGED - 1)
-        form, padding = flags % _PADDED, None
-        if flags & _PADDED:
-            first = reader.signed(low + 1, high - 1)
-            padding = first, reader.signed(first, high - 1)
-        ranges = []
-        for _ in range(shape[0] if flags & _RANGED else 0):
-            least = low + reader.unsigned(high - low)
-            ranges.append((least, high - reader.unsigned(high - least)))
-        if form == _NO_MASK:
-            return cls(shape, dtype, low, high, padding, None, (), tuple(ranges))
-        planes = shape[0] * shape[1]
-        hidden = read_masks(reader, planes, *shape[2:]).reshape(shape)
-        values: tuple[int, ...] | Pixels
-        if form == _ONE_VALUE:
-            values = (reader.signed(limits.min, limits.max),) * planes
-        elif form == _VALUE_A_PLANE:
-            values = tuple(reader.signed(limits.min, limits.max) for _ in range(planes))
-        else:
-            values = _inflate(reader.counted(), int(np.count_nonzero(hidden)), dtype)
-        return cls(shape, dtype, low, high, padding, hidden, values, tuple(ranges))
-
-
-def _inflate(data: memoryview, count: int, dtype: np.dtype[Any]) -> Pixels:
-    unpacker = zlib.decompressobj()
-    try:
-        raw = unpacker.decompress(data, count * dtype.itemsize + 1)
-    except zlib.error:
-        raw = b""
-    if len(raw) != count * dtype.itemsize or not unpacker.eof or unpacker.unused_data:
-        raise FormatError("damaged: the padding values do not fit their mask")
-    by_pixel = np.frombuffer(raw, np.uint8).reshape(dtype.itemsize, count).T.tobytes()
-    return np.frombuffer(by_pixel, dtype.newbyteorder("<"))
 
 
 @dataclass(frozen=True)
@@ -159,19 +56,19 @@ class GroupInput:
         padding = None if mode == "lossless" else padding
         slices = [pixels[index : index + 1] for index in range(len(pixels))]
         threads = threads if pixels[0].size >= _THREAD_WORTHY else 1
-        surveys = thread_map(lambda one: _Survey.of(one, padding, mode), slices, threads)
-        hidden = background = _stack([each.background for each in surveys])
-        if any(each.hidden is not each.background for each in surveys):
-            hidden = _stack([each.hidden for each in surveys])
-        low, high = _union([each.shown_range for each in surveys]) or (0, 0)
-        ranges = tuple(each.shown_range or (low, high) for each in surveys)
+        areas = thread_map(lambda one: _SliceAreas.of(one, padding, mode), slices, threads)
+        hidden = background = _stack([each.background for each in areas])
+        if any(each.hidden is not each.background for each in areas):
+            hidden = _stack([each.hidden for each in areas])
+        low, high = _union([each.shown_range for each in areas]) or (0, 0)
+        ranges = tuple(each.shown_range or (low, high) for each in areas)
         if mode == "lossless" or set(ranges) == {(low, high)}:
             ranges = ()
         inner = padding if padding and low < padding[0] <= padding[1] < high else None
-        hidden_ranges = [ends for each in surveys for ends in each.hidden_ranges]
+        hidden_ranges = [ends for each in areas for ends in each.hidden_ranges]
         values = () if hidden is None else _hidden_values(pixels, hidden, hidden_ranges)
         canvas = Canvas(pixels.shape, pixels.dtype, low, high, inner, hidden, values, ranges)
-        return cls(pixels, canvas, background, _union([each.value_range for each in surveys]))
+        return cls(pixels, canvas, background, _union([each.value_range for each in areas]))
 
     def errors(self, decoded: Pixels) -> SliceErrors:
         """The error of finished pixels."""
@@ -186,8 +83,8 @@ class GroupInput:
 
 
 @dataclass(frozen=True)
-class _Survey:
-    """One slice's part of a group."""
+class _SliceAreas:
+    """The areas of one slice that are kept exact, and the ranges inside and outside them."""
 
     background: Mask | None
     hidden: Mask | None  # the background or, where there is none, a flat area
@@ -196,7 +93,7 @@ class _Survey:
     hidden_ranges: list[Range | None]  # of each channel
 
     @classmethod
-    def of(cls, one: Pixels, padding: Padding, mode: Mode) -> "_Survey":
+    def of(cls, one: Pixels, padding: Padding, mode: Mode) -> "_SliceAreas":
         hidden = background = None if mode == "lossless" else find_background(one, padding)
         shown_range = value_range = extent(one, background)
         if background is None and value_range:

@@ -1,38 +1,45 @@
-"""The ways in which a group's pixels can be coded, and what each one's module provides."""
+"""The table of codecs: each way to code a group, its number in the format, and its modules.
 
+A codec's modules are imported on first use, so that a command loads only the kernels that it runs.
+mypy checks each module against the protocol that its loader returns.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
-from importlib import import_module
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol
 
-from tsvq_codec.codecs.group_input import Canvas, Coded, GroupInput
-from tsvq_codec.codecs.settings import Goal
+from tsvq_codec.codecs.canvas import Canvas
+from tsvq_codec.codecs.group_input import Coded, GroupInput
+from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes
 
+if TYPE_CHECKING:
+    from tsvq_codec.codecs.training_set import Training, TrainingGroup
+
 
 class Method(IntEnum):
-    """The numbers are part of the file format."""
+    """How a group's pixels are coded. The numbers are part of the file format."""
 
     STORED = 0
     EXACT = 1
     TRANSFORM = 2
     BLOCKS = 3
 
-    @classmethod
-    def of(cls, model: Model) -> "Method":
-        return {"exact": cls.EXACT, "transform": cls.TRANSFORM}.get(model.kind, cls.BLOCKS)
 
-
-class Decoding(Protocol):
+class Decoder(Protocol):
     def decode(self, data: Bytes, canvas: Canvas, model: Model, threads: int) -> Pixels:
         """The finished pixels; FormatError if the data or the model is not valid."""
 
+
+class LossyDecoder(Decoder, Protocol):
     def preview(self, prefix: Bytes, canvas: Canvas, model: Model) -> Pixels:
-        """A coarse picture from the start of the data; InputError if the method has none."""
+        """A coarse picture from the start of the data; InputError if it gives none."""
 
 
-class Encoding(Protocol):
+class LossyEncoder(Protocol):
     def encode(
         self, group_input: GroupInput, model: Model, goal: Goal, paths: str, threads: int
     ) -> Coded | None:
@@ -44,10 +51,112 @@ class Encoding(Protocol):
         """Estimated (mean squared error, bytes) pairs, over all the rates that the model has."""
 
 
-def decoder(method: Method) -> Decoding:
-    return cast(Decoding, import_module(f"tsvq_codec.codecs.{method.name.lower()}.decoder"))
+class Trainer(Protocol):
+    def train(self, groups: "Sequence[TrainingGroup]", training: "Training") -> Model: ...
 
 
-def encoder(method: Method) -> Encoding:
-    package = "blocks.encode" if method == Method.BLOCKS else method.name.lower()
-    return cast(Encoding, import_module(f"tsvq_codec.codecs.{package}.encoder"))
+@dataclass(frozen=True)
+class Codec:
+    """A method that codes with a model."""
+
+    method: Method
+    model_kinds: tuple[str, ...]
+    decoder: Callable[[], Decoder]
+    trainer: Callable[[], Trainer]
+
+
+@dataclass(frozen=True)
+class LossyCodec(Codec):
+    """A codec that meets a rate or a PSNR."""
+
+    decoder: Callable[[], LossyDecoder]
+    encoder: Callable[[], LossyEncoder]
+    previews: Callable[[str, str], bool]  # for this kind of model and this coding of paths
+
+
+def _exact_decoder() -> Decoder:
+    from tsvq_codec.codecs.exact import decoder
+
+    return decoder
+
+
+def _exact_trainer() -> Trainer:
+    from tsvq_codec.codecs.exact.train import trainer
+
+    return trainer
+
+
+def _transform_decoder() -> LossyDecoder:
+    from tsvq_codec.codecs.transform import decoder
+
+    return decoder
+
+
+def _transform_encoder() -> LossyEncoder:
+    from tsvq_codec.codecs.transform import encoder
+
+    return encoder
+
+
+def _transform_trainer() -> Trainer:
+    from tsvq_codec.codecs.transform import trainer
+
+    return trainer
+
+
+def _blocks_decoder() -> LossyDecoder:
+    from tsvq_codec.codecs.blocks import decoder
+
+    return decoder
+
+
+def _blocks_encoder() -> LossyEncoder:
+    from tsvq_codec.codecs.blocks.encode import encoder
+
+    return encoder
+
+
+def _blocks_trainer() -> Trainer:
+    from tsvq_codec.codecs.blocks.train import trainer
+
+    return trainer
+
+
+EXACT = Codec(Method.EXACT, ("exact",), _exact_decoder, _exact_trainer)
+TRANSFORM = LossyCodec(
+    Method.TRANSFORM,
+    ("transform",),
+    _transform_decoder,
+    _transform_trainer,
+    _transform_encoder,
+    previews=lambda kind, paths: True,
+)
+BLOCKS = LossyCodec(
+    Method.BLOCKS,
+    ("pixels", "residuals"),
+    _blocks_decoder,
+    _blocks_trainer,
+    _blocks_encoder,
+    previews=lambda kind, paths: kind == "pixels" and paths == "raw",
+)
+
+# The methods that are not here hold the samples themselves, and need no model.
+CODECS = {codec.method: codec for codec in (EXACT, TRANSFORM, BLOCKS)}
+
+
+def codec_of(model_kind: str) -> Codec:
+    """The codec that trains and uses models of this `Model.kind`."""
+    return next(codec for codec in CODECS.values() if model_kind in codec.model_kinds)
+
+
+def lossy_codec(settings: Settings) -> LossyCodec:
+    """The codec that meets these settings' rate or PSNR."""
+    codec = codec_of(settings.model.kind) if settings.model else TRANSFORM
+    assert isinstance(codec, LossyCodec), "Settings takes only lossy models"
+    return codec
+
+
+def has_preview(settings: Settings) -> bool:
+    """Whether the first bytes of a group that is coded with these settings give a picture."""
+    kind = settings.model.kind if settings.model else "transform"
+    return settings.quantized and lossy_codec(settings).previews(kind, settings.paths)

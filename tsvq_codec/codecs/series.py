@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs import group_encoder
+from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.codecs.exact.encode.encoder import estimate_bytes
-from tsvq_codec.codecs.group_input import GroupInput, Shape
-from tsvq_codec.codecs.method import Method, encoder
+from tsvq_codec.codecs.group_input import GroupInput
+from tsvq_codec.codecs.method import lossy_codec
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.limits import MAX_GROUP_SLICES
 from tsvq_codec.vectors.background import Padding, Pixels
@@ -110,7 +111,7 @@ def _survey_sizes(group_input: GroupInput, settings: Settings) -> _Survey:
         size = _lossless_bytes(group_input.pixels, settings)
         return _Survey(group_input.value_range, size, np.full(len(_SLOPES), float(size)))
     model = group_encoder.lossy_model(settings)
-    curve = encoder(Method.of(model)).size_curve(group_input, model, settings.paths)
+    curve = lossy_codec(settings).encoder().size_curve(group_input, model, settings.paths)
     errors, sizes = np.array(sorted(curve, key=lambda point: point[1])).T
     gains = -np.diff(errors) * group_input.pixels.size / np.maximum(np.diff(sizes), 1e-9)
     slopes = np.maximum.accumulate(np.log2(np.maximum(gains, 1e-9))[::-1])[::-1]

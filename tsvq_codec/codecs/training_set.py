@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tsvq_codec.codecs.group_input import Shape
+from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.vectors.background import Padding, Pixels
 
 

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import Protocol, cast
 
+from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.group_decoder import ModelFinder
 from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.codecs.group_input import Canvas
-from tsvq_codec.codecs.method import Method
+from tsvq_codec.codecs.method import Method, codec_of
 from tsvq_codec.errors import UsageError
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model
@@ -29,7 +29,7 @@ class Inspecting(Protocol):
 
 
 def inspector(model: Model) -> Inspecting:
-    if (method := Method.of(model)) == Method.EXACT:
+    if (method := codec_of(model.kind).method) == Method.EXACT:
         raise UsageError("this needs a model with transform, residuals or pixels vectors")
     return cast(Inspecting, import_module(f"tsvq_codec.codecs.{method.name.lower()}.inspection"))
 
@@ -38,7 +38,7 @@ def group_bits(group: Bytes, find_model: ModelFinder) -> Reals | None:
     """Bits a pixel, as slices x rows x columns; None for a lossless or bounded group."""
     reader = Reader(group)
     header = GroupHeader.read(reader)
-    if header.model_id is None or header.method == Method.EXACT:
+    if header.model_id is None or not header.quantized:
         return None
     model = builtin_model(header.model_id) or find_model(header.model_id)
     assert model, "the group has been decoded"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tsvq_codec.codecs.group_input import Shape
+from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.evaluation.sample import Sample
 from tsvq_codec.evaluation.trials import Trial
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tsvq_codec.codecs.group_input import Shape
+from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.storage.source import Source

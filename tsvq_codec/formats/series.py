@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsvq_codec.codecs.group_input import Shape
+from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.formats.identify import read_frames
 from tsvq_codec.formats.image import Image, Place, Unmodelled

@@ -9,7 +9,7 @@ from pathlib import Path
 from tsvq_codec.errors import InputError
 from tsvq_codec.storage.safe_write import Attributes, already_exists, publish, sync, sync_folder
 from tsvq_codec.storage.temporary import temporary
-from tsvq_codec.workers import local_workers
+from tsvq_codec.threads import local_workers
 
 _SYNCS_AT_ONCE = 16  # they only wait, and the file system serves many with one flush
 

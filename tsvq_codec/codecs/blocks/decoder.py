@@ -5,7 +5,7 @@ import numpy as np
 from tsvq_codec.codecs.blocks.codebook import Codebook, Integers
 from tsvq_codec.codecs.blocks.planes import Grid, reconstruct
 from tsvq_codec.codecs.blocks.stream import Stream, read_ancestors
-from tsvq_codec.codecs.group_input import Canvas
+from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.tree.tree import Nodes

@@ -7,7 +7,8 @@ from tsvq_codec.codecs.blocks.planes import Grid
 from tsvq_codec.codecs.blocks.stream import Stream
 from tsvq_codec.codecs.blocks.train.tiles import cut_tiles
 from tsvq_codec.codecs.blocks.train.trainer import code_tiles
-from tsvq_codec.codecs.group_input import Canvas, GroupInput
+from tsvq_codec.codecs.canvas import Canvas
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.models.model import Model
 from tsvq_codec.tree.tree import Reals, Tree, Vectors
 from tsvq_codec.vectors.background import Padding, Pixels

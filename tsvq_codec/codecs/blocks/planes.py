@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codecs.blocks.codebook import Codebook, Integers
 from tsvq_codec.codecs.blocks.loop_kernel import Loop, count_hidden
-from tsvq_codec.codecs.group_input import Canvas
+from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.tree.tree import Nodes
 from tsvq_codec.vectors.background import Mask, Pixels
 

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.exact import weights
 from tsvq_codec.codecs.exact.coding import Coding
 from tsvq_codec.codecs.exact.level_kernel import look_up
 from tsvq_codec.codecs.exact.scheme import Scheme, Tile, hidden_planes
 from tsvq_codec.codecs.exact.taps import references, weight_set
 from tsvq_codec.codecs.exact.tile_kernel import TileCoder
-from tsvq_codec.codecs.group_input import Canvas
 from tsvq_codec.entropy.rans_kernel import Decoder
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map

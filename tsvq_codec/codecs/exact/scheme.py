@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.exact.tile_kernel import MAX_TILE_ROWS
-from tsvq_codec.codecs.group_input import Canvas
 from tsvq_codec.entropy.masks import read_masks, write_masks
 from tsvq_codec.errors import FormatError
 from tsvq_codec.threads import even_ranges

@@ -1,6 +1,6 @@
 """Decodes a group that was coded with transform vectors, whole or from its first bytes."""
 
-from tsvq_codec.codecs.group_input import Canvas
+from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.transform import reader_kernel
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
 from tsvq_codec.codecs.transform.codebook import Codebook

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tsvq_codec.codecs.group_input import Coded, GroupInput
+from tsvq_codec.codecs.rate_search import search_rate
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.transform.basis import read_bases
 from tsvq_codec.codecs.transform.estimate import Curve
@@ -13,11 +14,11 @@ from tsvq_codec.codecs.transform.layout import STEP_CODES, Grid, Layout
 from tsvq_codec.codecs.transform.planes import mix, synthesize
 from tsvq_codec.codecs.transform.planning import Aim, Plan, plan, stripe_count
 from tsvq_codec.codecs.transform.quantization import STREAM_BYTES, quantize
-from tsvq_codec.codecs.transform.step_search import search_step
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Writer
 
+_LOG2_STEPS = np.arange(STEP_CODES) / 256
 _ENOUGH_ERROR = 0.965  # 0.15 dB
 _NEAR_MISS = 0.02
 _STRIP_ROWS = 32
@@ -144,8 +145,8 @@ class _Trials:
             return len(data) / budget, (layout, data)
 
         power = self.plan.curve.powers(first.plane_steps[0])[0]
-        found = search_step(trial, first.step_codes[0], power, enough)
-        return found and self.finish(*found)
+        found = search_rate(trial, _LOG2_STEPS, first.step_codes[0], power, enough)
+        return self.finish(*found.result) if found else None
 
     def within_error(self, limit: float) -> Coded | None:
         first = self.plan.layout
@@ -168,4 +169,5 @@ class _Trials:
             wanted = -256 / power * np.log2([shares[run].max() for run in first.runs])
             offsets[:] = np.minimum(wanted - wanted.min(), _WIDEST_SPREAD)
             code = int(np.clip(code + wanted.min() - 3, 0, STEP_CODES - 1))
-        return search_step(trial, code, power, _ENOUGH_ERROR)
+        found = search_rate(trial, _LOG2_STEPS, code, power, _ENOUGH_ERROR)
+        return found.result if found else None

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.group_input import Canvas, GroupInput
+from tsvq_codec.codecs.canvas import Canvas
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import SCALAR_CLASSES, Codebook
 from tsvq_codec.codecs.transform.coder_kernel import LEVELS_A_VECTOR_CLASS

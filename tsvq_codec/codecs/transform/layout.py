@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tsvq_codec.codecs.group_input import Shape
+from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.codecs.transform.basis import SIZES, Floats
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.limits import MAX_GROUP_SAMPLES

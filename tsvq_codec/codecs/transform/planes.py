@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tsvq_codec.codecs.group_input import Canvas, GroupInput
+from tsvq_codec.codecs.canvas import Canvas
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases, read_mixers
 from tsvq_codec.codecs.transform.layout import Grid, Layout
 from tsvq_codec.models.model import Model

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.group_input import Canvas
+from tsvq_codec.codecs.canvas import Canvas
 
 Integers = NDArray[np.int64]
 Indices = NDArray[np.uint16]

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from tsvq_codec.codecs.canvas import Canvas, Shape
 from tsvq_codec.codecs.exact.encode.levels import Indices, Integers, cover, levels_pay
 from tsvq_codec.codecs.exact.level_kernel import count_values
 from tsvq_codec.codecs.exact.scheme import MAX_TILE_COLUMNS, Scheme
 from tsvq_codec.codecs.exact.tile_kernel import MAX_TILE_ROWS
-from tsvq_codec.codecs.group_input import Canvas, GroupInput, Shape
+from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors.background import Pixels
 

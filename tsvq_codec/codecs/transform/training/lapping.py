@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tsvq_codec.codecs.transform.training.descent import Numbers, descend
+from tsvq_codec.codecs.adam import Adam, Numbers
 from tsvq_codec.vectors.lapped import Reals, lapped_bases, plain_lapping
 
+_LEARNING_RATE = 0.02
 _BATCH_SAMPLES = 1 << 16
 
 
@@ -34,4 +35,8 @@ def fit_lapping(
         changes = lapped_bases(lapping + nudges)[0] - analysis
         return np.asarray(1e6 * np.tensordot(changes, by_function)).reshape(start.shape)
 
-    return descend(start, gradient, steps, 0.02).astype(np.float64)
+    lapping = start.copy()
+    adam = Adam([lapping], _LEARNING_RATE, steps)
+    for _ in range(steps):
+        adam.step([gradient(lapping)])
+    return lapping

@@ -6,15 +6,16 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from tsvq_codec.codecs.adam import Adam, Numbers
 from tsvq_codec.codecs.transform.basis import BAND_WEIGHTS, Floats
 from tsvq_codec.codecs.transform.network_kernel import BAND_LAYERS, UNIT_LAYER, UNIT_SIGNS
-from tsvq_codec.codecs.transform.training.descent import Numbers, descend
 
 Network = tuple[Floats, NDArray[np.int16]]  # the band's weights, and the coefficient's
 
 _UNITS, _FEATURES = UNIT_LAYER
 _SHAPES = (*BAND_LAYERS, UNIT_LAYER)
 _WEIGHTS = sum(map(math.prod, _SHAPES))
+_LEARNING_RATE = 0.015
 _BATCH = 1024
 _QUANTUM = 1.8  # about the smallest magnitude above zero, in steps
 _LEVELS_A_NEPER = 3 / math.log(2)
@@ -88,7 +89,11 @@ def fit_network(
         slopes[2][:] = by_bias[:, :_UNITS].T @ own
         return slope
 
-    gradient(descend(point / paces, gradient, steps, 0.015))
+    scaled = point / paces
+    adam = Adam([scaled], _LEARNING_RATE, steps)
+    for _ in range(steps):
+        adam.step([gradient(scaled)])
+    gradient(scaled)  # leaves the final weights in `point`
     first[:-1] *= band_scale[:, None]
     first[-1] -= band_centre @ first[:-1]
     second[-1, :_UNITS] -= hidden @ centre

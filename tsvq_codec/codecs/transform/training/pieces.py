@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from tsvq_codec.codecs.group_input import GroupInput
+from tsvq_codec.codecs.sampling import random_window, sample_groups
 from tsvq_codec.codecs.training_set import TrainingGroup
 from tsvq_codec.codecs.transform.planes import filled_planes
 from tsvq_codec.errors import InputError
-from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors.background import Pixels
 
 _MOST_PIECES = 360
@@ -34,14 +34,10 @@ def cut_pieces(
     groups: Sequence[TrainingGroup], rate: float, rng: np.random.Generator, threads: int
 ) -> list[Piece]:
     """Large groups give more pieces, but less than in proportion, so that none rules the model."""
-    sizes = np.array([math.prod(group.shape) for group in groups])
-    count = int(np.clip(sizes.sum() // _PIECE_SAMPLES, 8, _MOST_PIECES))
-    ends = np.cumsum(np.sqrt(sizes))
-    owners = np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
-    chosen, counts = np.unique(owners, return_counts=True)
+    samples = sum(math.prod(group.shape) for group in groups)
+    count = min(max(samples // _PIECE_SAMPLES, 8), _MOST_PIECES)
 
-    def cut(job: tuple[int, int, np.random.Generator]) -> list[Piece]:
-        group, wanted, own_rng = groups[job[0]], *job[1:]
+    def cut(group: TrainingGroup, wanted: int, own_rng: np.random.Generator) -> list[Piece]:
         group_input = GroupInput.of(np.ascontiguousarray(group.load()), group.padding)
         pixels = filled_planes(group_input, 1).reshape(group_input.pixels.shape)
         crops = (_crop(pixels, own_rng) for _ in range(wanted))
@@ -52,8 +48,7 @@ def cut_pieces(
             if crop.min() < crop.max()
         ]
 
-    jobs = list(zip(chosen, counts, rng.spawn(len(chosen)), strict=True))
-    pieces = [piece for some in thread_map(cut, jobs, min(threads, 4)) for piece in some]
+    pieces = sample_groups(groups, count, cut, rng, threads)
     if not pieces:
         raise InputError("the training images are constant: there is nothing to learn")
     # Some again at very high rates, or the networks would not know what to make of them.
@@ -70,7 +65,4 @@ def _crop(pixels: Pixels, rng: np.random.Generator) -> Pixels:
         wanted = (slices, channels, _SERIES_SIDE, _SERIES_SIDE)
     else:
         wanted = (1, channels, _SIDE, _SIDE)
-    starts = [
-        rng.integers(max(has - want, 0) + 1) for has, want in zip(pixels.shape, wanted, strict=True)
-    ]
-    return pixels[tuple(slice(a, a + n) for a, n in zip(starts, wanted, strict=True))].copy()
+    return pixels[random_window(pixels.shape, wanted, rng)].copy()
