@@ -7,6 +7,7 @@ import numpy as np
 
 from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
 from tsvq_codec.codecs.method import CODECS, Codec, LossyCodec
 from tsvq_codec.errors import FormatError, InputError, ModelError
 from tsvq_codec.models.builtin import builtin_model
@@ -35,6 +36,7 @@ def decode_group(data: Bytes, find_model: ModelFinder, threads: int = 1) -> Pixe
     codec = CODECS[header.method]
     model = _model(header.model_id, codec, find_model)
     canvas = Canvas.read(reader, header.shape, header.dtype)
+    threads = min(threads, MOST_THREADS_A_GROUP)
     return codec.decoder().decode(reader.rest(), canvas, model, threads)
 
 

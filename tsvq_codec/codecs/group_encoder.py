@@ -8,6 +8,7 @@ import numpy as np
 from tsvq_codec.codecs.exact.encode import encoder as exact
 from tsvq_codec.codecs.group_header import GroupHeader, check_shape
 from tsvq_codec.codecs.group_input import Coded, GroupInput
+from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
 from tsvq_codec.codecs.method import Method, codec_of, lossy_codec
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.messages import Notice, NoticeKind
@@ -33,6 +34,7 @@ def encode_group(
 ) -> CodedGroup:
     """Code slices x channels x rows x columns of 8 or 16 bits; `goal` is from `plan_series`."""
     check_shape(pixels.shape)
+    threads = min(threads, MOST_THREADS_A_GROUP)
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
     if settings.lossless:
         return encode_lossless(pixels, settings.effort, threads)

@@ -1,0 +1,31 @@
+"""How much memory it takes to code one group, by which callers limit the groups in flight."""
+
+import math
+
+from tsvq_codec.codecs.canvas import Shape
+from tsvq_codec.codecs.settings import Settings
+
+# Each thread has scratch space for one tile or stripe, of up to about a million samples. More
+# threads than this would gain little on one group, and would make its memory grow.
+MOST_THREADS_A_GROUP = 8
+_MOST_SCRATCH_SAMPLES = MOST_THREADS_A_GROUP << 20
+
+# Bytes a sample: for the whole group, with its pixels, and for the threads' scratch space. They
+# are a little above the peaks that were measured on 16-bit groups with a background.
+_DECODING = 9, 3
+_EXACT_ENCODING = 8, 12
+_LOSSY_ENCODING = 19, 15
+_FIXED_BYTES = 1 << 20
+
+
+def working_bytes(shape: Shape, settings: Settings | None = None) -> int:
+    """The most memory that encoding one group takes, or with no settings, that decoding it does.
+
+    This counts the pixels and the coded bytes, and holds for any number of threads.
+    """
+    if settings is None:
+        whole, scratch = _DECODING
+    else:
+        whole, scratch = _LOSSY_ENCODING if settings.quantized else _EXACT_ENCODING
+    samples = math.prod(shape)
+    return _FIXED_BYTES + whole * samples + scratch * min(samples, _MOST_SCRATCH_SAMPLES)
