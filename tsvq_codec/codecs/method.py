@@ -93,13 +93,13 @@ def _transform_decoder() -> LossyDecoder:
 
 
 def _transform_encoder() -> LossyEncoder:
-    from tsvq_codec.codecs.transform import encoder
+    from tsvq_codec.codecs.transform.encode import encoder
 
     return encoder
 
 
 def _transform_trainer() -> Trainer:
-    from tsvq_codec.codecs.transform import trainer
+    from tsvq_codec.codecs.transform.train import trainer
 
     return trainer
 

@@ -12,7 +12,8 @@ from tsvq_codec.codecs.group_encoder import encode_group
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.method import Method
 from tsvq_codec.codecs.settings import Goal, Settings
-from tsvq_codec.codecs.transform import decoder, encoder, planning
+from tsvq_codec.codecs.transform import decoder
+from tsvq_codec.codecs.transform.encode import encoder, planning
 from tsvq_codec.codecs.transform.layout import STEP_CODES, code_of, step_of
 from tsvq_codec.errors import TsvqError
 from tsvq_codec.models.builtin import default_model

@@ -5,7 +5,8 @@ import tsvq_codec
 from tests.pictures import scan
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.settings import Goal
-from tsvq_codec.codecs.transform import encoder, inspection
+from tsvq_codec.codecs.transform import inspection
+from tsvq_codec.codecs.transform.encode import encoder
 from tsvq_codec.errors import InputError, UsageError
 from tsvq_codec.models.builtin import FOLDER, default_model
 

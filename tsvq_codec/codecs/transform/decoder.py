@@ -4,7 +4,7 @@ from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.transform import reader_kernel
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
 from tsvq_codec.codecs.transform.codebook import Codebook
-from tsvq_codec.codecs.transform.layout import Layout
+from tsvq_codec.codecs.transform.layout import CoefficientLayout
 from tsvq_codec.codecs.transform.planes import mix, synthesize
 from tsvq_codec.codecs.transform.stripes import Trace, code_means, code_stripe
 from tsvq_codec.entropy.rans_kernel import Decoder
@@ -37,9 +37,9 @@ def preview(prefix: Bytes, canvas: Canvas, model: Model) -> Pixels:
 
 def read_streams(
     data: Bytes, canvas: Canvas, model: Model, whole: bool = True
-) -> tuple[Layout, list[Decoder]]:
+) -> tuple[CoefficientLayout, list[Decoder]]:
     reader = Reader(data)
-    layout = Layout.read(reader, canvas.shape, model.parsed(read_bases))
+    layout = CoefficientLayout.read(reader, canvas.shape, model.parsed(read_bases))
     lengths = [reader.unsigned() for _ in range(layout.stripe_count - 1)]
     parts: list[Bytes] = [reader.raw(n if whole else min(n, reader.remaining)) for n in lengths]
     parts.append(reader.rest())
@@ -49,7 +49,7 @@ def read_streams(
 
 
 def read_coefficients(
-    layout: Layout,
+    layout: CoefficientLayout,
     streams: list[Decoder],
     model: Model,
     coefficients: Floats,

@@ -9,9 +9,9 @@ from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import SCALAR_CLASSES, Codebook
 from tsvq_codec.codecs.transform.coder_kernel import LEVELS_A_VECTOR_CLASS
 from tsvq_codec.codecs.transform.decoder import read_coefficients, read_streams
-from tsvq_codec.codecs.transform.encoder import aim_at_bits
-from tsvq_codec.codecs.transform.planning import plan
-from tsvq_codec.codecs.transform.quantization import quantize
+from tsvq_codec.codecs.transform.encode.encoder import aim_at_bits
+from tsvq_codec.codecs.transform.encode.planning import plan
+from tsvq_codec.codecs.transform.encode.quantization import quantize
 from tsvq_codec.codecs.transform.stripes import UNUSED, Trace
 from tsvq_codec.codecs.transform.trees import SCALAR_REACH, VECTOR_REACH, read_trees
 from tsvq_codec.models.model import Model

@@ -29,7 +29,7 @@ def code_of(step: float) -> int:
 
 
 @dataclass(frozen=True)
-class Grid:
+class BandGrid:
     """The blocks of a group."""
 
     shape: Shape
@@ -66,8 +66,8 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Layout:
-    grid: Grid
+class CoefficientLayout:
+    grid: BandGrid
     mixes_channels: bool
     stripe_count: int
     step_codes: tuple[int, ...]  # one for each run of slices that are transformed together
@@ -109,9 +109,9 @@ class Layout:
         writer.signed(*(b - a for a, b in pairwise(self.step_codes)))
 
     @classmethod
-    def read(cls, reader: Reader, shape: Shape, sizes: Collection[int]) -> "Layout":
+    def read(cls, reader: Reader, shape: Shape, sizes: Collection[int]) -> "CoefficientLayout":
         choices = reader.unsigned(8 * shape[0] - 1)
-        grid = Grid(shape, SIZES[choices & 3])
+        grid = BandGrid(shape, SIZES[choices & 3])
         if grid.size not in sizes:
             raise FormatError("damaged: the model has no transform of this size")
         if not grid.fits:

@@ -1,65 +1,28 @@
-"""Pixels to coefficients, and coefficients back to pixels."""
+"""Takes coefficients back to pixels: across the planes, and then within each."""
 
 import numpy as np
 
 from tsvq_codec.codecs.canvas import Canvas
-from tsvq_codec.codecs.group_input import GroupInput
-from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases, read_mixers
-from tsvq_codec.codecs.transform.layout import Grid, Layout
+from tsvq_codec.codecs.transform.basis import Floats, read_bases, read_mixers
+from tsvq_codec.codecs.transform.layout import BandGrid, CoefficientLayout
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import even_ranges, thread_map
-from tsvq_codec.vectors import holes, lapped_kernel, rows_kernel
+from tsvq_codec.vectors import lapped_kernel, rows_kernel
 from tsvq_codec.vectors.background import Pixels
 
 _JOB_SAMPLES = 1 << 19  # a thread's piece of a plane
 
 
-def filled_planes(group_input: GroupInput, threads: int) -> Pixels:
-    """Planes x rows x columns, smooth where pixels are hidden."""
-    planes = group_input.pixels.reshape(-1, *group_input.pixels.shape[2:])
-    if group_input.canvas.hidden is None:
-        return planes
-    filled, masks = (
-        np.empty_like(planes),
-        group_input.canvas.hidden.reshape(planes.shape).view(np.uint8),
-    )
-
-    def fill(plane: int) -> None:
-        spare = max(threads // len(planes), 1)
-        holes.fill(planes[plane], masks[plane], group_input.canvas.low, filled[plane], spare)
-
-    thread_map(fill, range(len(planes)), threads)
-    return filled
-
-
-def _jobs(grid: Grid) -> list[tuple[int, range]]:
-    """Planes, and rows of blocks within them."""
+def row_jobs(grid: BandGrid) -> list[tuple[int, range]]:
+    """The work of a lapped transform, cut up for threads: a plane, and rows of blocks in it."""
     parts = min(grid.down // 8, grid.blocks * grid.size**2 // _JOB_SAMPLES)
     pieces = even_ranges(grid.down, max(parts & ~1, 1))  # even, for two threads to share
     return [(plane, rows) for plane in range(grid.planes) for rows in pieces]
 
 
-def analyze(planes: Pixels, low: int, grid: Grid, basis: Basis, threads: int) -> Floats:
-    """The lapped transform of each plane."""
-    coefficients = grid.allocate()
-
-    def run(job: tuple[int, range]) -> None:
-        plane, rows = job
-        lapped_kernel.analyze(
-            planes[plane],
-            low,
-            basis.analysis,
-            coefficients[plane],
-            rows.start,
-            rows.stop,
-            rows.start * grid.across,
-        )
-
-    thread_map(run, _jobs(grid), threads)
-    return coefficients
-
-
-def mix(coefficients: Floats, layout: Layout, model: Model, inverse: bool, threads: int) -> None:
+def mix(
+    coefficients: Floats, layout: CoefficientLayout, model: Model, inverse: bool, threads: int
+) -> None:
     """Transform across each run of slices, and across the channels, in place."""
     slices, channels = layout.grid.shape[:2]
     planes = coefficients.reshape(slices, channels, -1)
@@ -85,7 +48,7 @@ def mix(coefficients: Floats, layout: Layout, model: Model, inverse: bool, threa
 
 
 def synthesize(
-    coefficients: Floats, layout: Layout, canvas: Canvas, model: Model, threads: int
+    coefficients: Floats, layout: CoefficientLayout, canvas: Canvas, model: Model, threads: int
 ) -> Pixels:
     """The finished pixels, from codewords that `mix` has taken back to single planes."""
     grid, steps = layout.grid, layout.plane_steps
@@ -100,7 +63,7 @@ def synthesize(
             coefficients[plane], basis.synthesis, *scale, pixels[plane], *seams
         )
 
-    thread_map(run, _jobs(grid), threads)
+    thread_map(run, row_jobs(grid), threads)
     pixels = pixels.reshape(grid.shape)
     canvas.finish(pixels)
     return pixels

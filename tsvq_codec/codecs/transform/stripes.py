@@ -9,7 +9,7 @@ from tsvq_codec.codecs.transform.basis import Basis, Floats
 from tsvq_codec.codecs.transform.codebook import Codebook, code_lengths
 from tsvq_codec.codecs.transform.coder_kernel import Coder
 from tsvq_codec.codecs.transform.context_kernel import Context
-from tsvq_codec.codecs.transform.layout import Layout
+from tsvq_codec.codecs.transform.layout import CoefficientLayout
 from tsvq_codec.codecs.transform.network_kernel import BAND_LAYERS, UNIT_LAYER
 from tsvq_codec.codecs.transform.walk_kernel import Walk, walk_means
 
@@ -47,7 +47,9 @@ class Trace:
         return bits
 
 
-def code_means(layout: Layout, coder: Coder, coefficients: Floats, trace: Trace | None) -> Floats:
+def code_means(
+    layout: CoefficientLayout, coder: Coder, coefficients: Floats, trace: Trace | None
+) -> Floats:
     """The first stripe's coder takes the means before anything else. Gives their residuals."""
     grid = layout.grid
     residuals = np.zeros((grid.planes, grid.blocks), np.float32)
@@ -56,7 +58,7 @@ def code_means(layout: Layout, coder: Coder, coefficients: Floats, trace: Trace 
 
 
 def code_stripe(
-    layout: Layout,
+    layout: CoefficientLayout,
     basis: Basis,
     blocks: range,
     coder: Coder,

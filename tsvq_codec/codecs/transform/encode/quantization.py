@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tsvq_codec.codecs.transform import writer_kernel
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
-from tsvq_codec.codecs.transform.estimate import pass_bits
-from tsvq_codec.codecs.transform.layout import Layout
-from tsvq_codec.codecs.transform.search import Search
+from tsvq_codec.codecs.transform.encode import writer_kernel
+from tsvq_codec.codecs.transform.encode.estimate import pass_bits
+from tsvq_codec.codecs.transform.encode.search_tables import SearchTables
+from tsvq_codec.codecs.transform.encode.throttle_kernel import Throttle
+from tsvq_codec.codecs.transform.layout import CoefficientLayout
 from tsvq_codec.codecs.transform.stripes import Trace, code_means, code_stripe
-from tsvq_codec.codecs.transform.throttle_kernel import Throttle
 from tsvq_codec.codecs.transform.walk_kernel import best_predictors
 from tsvq_codec.entropy import rans_kernel
 from tsvq_codec.models.model import Model
@@ -19,7 +19,7 @@ STREAM_BYTES = 20  # beyond its symbols' bits: the states, and its part of the h
 
 def quantize(
     source: Floats,
-    layout: Layout,
+    layout: CoefficientLayout,
     model: Model,
     codewords: Floats,
     threads: int,
@@ -31,7 +31,7 @@ def quantize(
     `codewords` takes what they decode to, in steps.
     """
     grid, stripes = layout.grid, layout.stripes
-    basis, search = model.parsed(read_bases)[grid.size], model.parsed(Search.of)
+    basis, search = model.parsed(read_bases)[grid.size], model.parsed(SearchTables.of)
     scales = 1 / np.array(layout.plane_steps, np.float32)
     planes = source, scales, best_predictors(source, scales, grid.down, grid.across)
 

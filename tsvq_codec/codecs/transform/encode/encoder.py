@@ -9,11 +9,11 @@ from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.rate_search import search_rate
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.transform.basis import read_bases
-from tsvq_codec.codecs.transform.estimate import Curve
-from tsvq_codec.codecs.transform.layout import STEP_CODES, Grid, Layout
+from tsvq_codec.codecs.transform.encode.estimate import Curve
+from tsvq_codec.codecs.transform.encode.planning import Aim, Plan, plan, stripe_count
+from tsvq_codec.codecs.transform.encode.quantization import STREAM_BYTES, quantize
+from tsvq_codec.codecs.transform.layout import STEP_CODES, BandGrid, CoefficientLayout
 from tsvq_codec.codecs.transform.planes import mix, synthesize
-from tsvq_codec.codecs.transform.planning import Aim, Plan, plan, stripe_count
-from tsvq_codec.codecs.transform.quantization import STREAM_BYTES, quantize
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Writer
@@ -53,7 +53,7 @@ def size_curve(group_input: GroupInput, model: Model, paths: str) -> list[tuple[
     curve = plan(part, model, aim_at_bits(_trained_bits(part, model)), 1).curve
     share = part.pixels.size / group_input.pixels.size
     # However large the step, each stripe has its stream, and each block's mean takes about a bit.
-    finest = Grid(group_input.canvas.shape, min(model.parsed(read_bases)))
+    finest = BandGrid(group_input.canvas.shape, min(model.parsed(read_bases)))
     least = 2 * STREAM_BYTES * stripe_count(finest) + finest.planes * (finest.blocks / 8 + 4)
     return [(error, max(size / share, least)) for error, size in curve.trade_off(part.pixels.size)]
 
@@ -85,7 +85,7 @@ def _enough_of(budget: int) -> float:
 
 
 def _fits(group_input: GroupInput, model: Model) -> bool:
-    return Grid(group_input.canvas.shape, max(model.parsed(read_bases))).fits
+    return BandGrid(group_input.canvas.shape, max(model.parsed(read_bases))).fits
 
 
 def _trained_bits(group_input: GroupInput, model: Model) -> float:
@@ -102,9 +102,9 @@ class _Trials:
         self._group, self._model, self._threads = group_input, model, threads
         self.plan: Plan = plan(group_input, model, aim, threads)
         self._codewords = self.plan.layout.grid.allocate()
-        self._coded: Layout | None = None  # the layout to which the codewords belong
+        self._coded: CoefficientLayout | None = None  # the layout to which the codewords belong
 
-    def code(self, layout: Layout, target_bytes: float | None = None) -> bytes:
+    def code(self, layout: CoefficientLayout, target_bytes: float | None = None) -> bytes:
         streams = quantize(
             self.plan.coefficients,
             layout,
@@ -119,7 +119,7 @@ class _Trials:
         writer.unsigned(*map(len, streams[:-1]))
         return b"".join([writer.data, *streams])
 
-    def finish(self, layout: Layout, data: bytes) -> Coded:
+    def finish(self, layout: CoefficientLayout, data: bytes) -> Coded:
         if layout is not self._coded:
             self.code(layout)
         self._coded = None
@@ -139,7 +139,7 @@ class _Trials:
                 break
             target *= middle / len(steered)
 
-        def trial(code: int) -> tuple[float, tuple[Layout, bytes]]:
+        def trial(code: int) -> tuple[float, tuple[CoefficientLayout, bytes]]:
             layout = replace(first, step_codes=(code,) * len(first.step_codes))
             data = self.code(layout)
             return len(data) / budget, (layout, data)

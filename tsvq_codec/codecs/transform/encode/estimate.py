@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.transform import estimate_kernel
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
-from tsvq_codec.codecs.transform.estimate_kernel import BINS, KINDS
-from tsvq_codec.codecs.transform.layout import Layout, step_of
-from tsvq_codec.codecs.transform.search import SLOPE
+from tsvq_codec.codecs.transform.encode import estimate_kernel
+from tsvq_codec.codecs.transform.encode.estimate_kernel import BINS, KINDS
+from tsvq_codec.codecs.transform.encode.search_tables import SLOPE
+from tsvq_codec.codecs.transform.layout import CoefficientLayout, step_of
 from tsvq_codec.models.model import Model
 
 Reals = NDArray[np.float64]
@@ -92,7 +92,9 @@ def curve_of(coefficients: Floats, size: int, blocks: int, model: Model) -> Curv
     return Curve(np.minimum.accumulate(bits), np.maximum.accumulate(errors))
 
 
-def pass_bits(coefficients: Floats, layout: Layout, blocks: range, model: Model) -> Floats:
+def pass_bits(
+    coefficients: Floats, layout: CoefficientLayout, blocks: range, model: Model
+) -> Floats:
     """The bits of each pass of a stripe, at the first run's step and at 1.41 times that."""
     size, order = layout.grid.size, [plane for plane, _ in layout.plane_order]
     weights = model.parsed(_weights)[size][int(len(order) > 1), 0].ravel()

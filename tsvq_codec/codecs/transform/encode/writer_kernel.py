@@ -7,8 +7,8 @@ from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uin
 from cython.cimports.libc.string import memcpy
 from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
 from cython.cimports.tsvq_codec.codecs.transform.constants import LANES, STRETCH_FLAG
-from cython.cimports.tsvq_codec.codecs.transform.throttle_kernel import Throttle
-from cython.cimports.tsvq_codec.codecs.transform.trellis_kernel import best_subsets
+from cython.cimports.tsvq_codec.codecs.transform.encode.throttle_kernel import Throttle
+from cython.cimports.tsvq_codec.codecs.transform.encode.trellis_kernel import best_subsets
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.transform.codebook import WIDEST_ESCAPE, Codebook, code_lengths
-from tsvq_codec.codecs.transform.trellis_kernel import MOST_COST
+from tsvq_codec.codecs.transform.encode.trellis_kernel import MOST_COST
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
 
@@ -18,7 +18,7 @@ _FLAT_LEVEL = 38
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class SearchTables:
     codebook: Codebook
     leaves: NDArray[np.float32]  # class x 5 x leaf: 256 (cost - |x|²) as an affine function of x
     reaches: NDArray[np.float32]  # class x (|x|² below which zero wins, the escape's cost)
@@ -28,7 +28,7 @@ class Search:
     picks: NDArray[np.uint16]  # its symbol for either sign; 0 where the writer must work it out
 
     @classmethod
-    def of(cls, model: Model) -> "Search":
+    def of(cls, model: Model) -> "SearchTables":
         codebook = model.parsed(Codebook.of)
         leaves, reaches = _vector_search(codebook)
         direct = _direct_ranks(codebook)

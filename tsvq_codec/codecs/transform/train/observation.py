@@ -1,4 +1,4 @@
-"""Codes a piece with the model as it stands, and samples what each part of training needs."""
+"""Codes a crop with the model as it stands, and samples what each part of training needs."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import Codebook
 from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
-from tsvq_codec.codecs.transform.encoder import aim_at_bits
-from tsvq_codec.codecs.transform.estimate import Reals, histograms
-from tsvq_codec.codecs.transform.planning import Plan, plan
-from tsvq_codec.codecs.transform.quantization import STREAM_BYTES, quantize
+from tsvq_codec.codecs.transform.encode.encoder import aim_at_bits
+from tsvq_codec.codecs.transform.encode.estimate import Reals, histograms
+from tsvq_codec.codecs.transform.encode.planning import Plan, plan
+from tsvq_codec.codecs.transform.encode.quantization import STREAM_BYTES, quantize
 from tsvq_codec.codecs.transform.stripes import UNUSED, Trace
-from tsvq_codec.codecs.transform.training.pieces import Piece
+from tsvq_codec.codecs.transform.train.crops import Crop
 from tsvq_codec.models.model import Model
 
-_SAMPLES_A_BIT = 2500  # coefficients sampled from a piece in which each takes one bit
+_SAMPLES_A_BIT = 2500  # coefficients sampled from a crop in which each takes one bit
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +34,12 @@ class Observation:
     squared_error: float
 
 
-def plan_piece(piece: Piece, model: Model, size: int) -> Plan:
-    return plan(piece.group_input, model, aim_at_bits(piece.rate * piece.pixels.size), 1, size)
+def plan_crop(crop: Crop, model: Model, size: int) -> Plan:
+    return plan(crop.group_input, model, aim_at_bits(crop.rate * crop.pixels.size), 1, size)
 
 
-def observe(piece: Piece, model: Model, size: int, rng: np.random.Generator) -> Observation:
-    planned = plan_piece(piece, model, size)
+def observe(crop: Crop, model: Model, size: int, rng: np.random.Generator) -> Observation:
+    planned = plan_crop(crop, model, size)
     layout, grid, step = planned.layout, planned.layout.grid, planned.layout.plane_steps[0]
     codewords = grid.allocate()
     trace = Trace.like(codewords, features=True)
@@ -49,7 +49,7 @@ def observe(piece: Piece, model: Model, size: int, rng: np.random.Generator) -> 
 
     used = trace.levels[..., layout.stripes[-1].start] != UNUSED
     flags = (2 * trace.flag_contexts + used)[:, 1:].ravel()
-    # A bit counts for more where a piece has few, so each is sampled by its coefficients a bit.
+    # A bit counts for more where a crop has few, so each is sampled by its coefficients a bit.
     planes, bands = np.nonzero(used)
     coded = len(planes) * grid.blocks
     count = int(

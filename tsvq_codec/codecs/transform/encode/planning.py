@@ -8,10 +8,11 @@ import numpy as np
 
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases
-from tsvq_codec.codecs.transform.estimate import Curve, curve_of
-from tsvq_codec.codecs.transform.estimate_kernel import spread
-from tsvq_codec.codecs.transform.layout import MOST_STRIPES, Grid, Layout, code_of
-from tsvq_codec.codecs.transform.planes import analyze, filled_planes, mix
+from tsvq_codec.codecs.transform.encode.analysis import analyze, filled_planes
+from tsvq_codec.codecs.transform.encode.estimate import Curve, curve_of
+from tsvq_codec.codecs.transform.encode.estimate_kernel import spread
+from tsvq_codec.codecs.transform.layout import MOST_STRIPES, BandGrid, CoefficientLayout, code_of
+from tsvq_codec.codecs.transform.planes import mix
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors import lapped_kernel
@@ -30,7 +31,7 @@ _ONE_STRIPE_SAMPLES = 1 << 19
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    layout: Layout  # with the steps that the estimate suggests
+    layout: CoefficientLayout  # with the steps that the estimate suggests
     coefficients: Floats
     curve: Curve
 
@@ -45,9 +46,9 @@ def plan(
         group_input.canvas.low,
     )
     size = size or _choose_size(planes, low, model, aim, threads)
-    grid = Grid(shape, size)
+    grid = BandGrid(shape, size)
     coefficients = analyze(planes, low, grid, model.parsed(read_bases)[size], threads)
-    layout = Layout(grid, False, stripe_count(grid), (0,) * shape[0])
+    layout = CoefficientLayout(grid, False, stripe_count(grid), (0,) * shape[0])
     if grid.planes > 1:
         layout = _choose_mixing(coefficients, layout, model, aim, threads)
         mix(coefficients, layout, model, False, threads)
@@ -67,9 +68,9 @@ def _choose_size(planes: Pixels, low: int, model: Model, aim: Aim, threads: int)
     strips = min(max(round(planes.size**0.5 / 128), 3), 8, count * down)
     places = [(count * k // strips, int((k * _GOLDEN + 0.5) % 1 * down)) for k in range(strips)]
 
-    def trial(basis: Basis) -> tuple[Floats, Grid]:
+    def trial(basis: Basis) -> tuple[Floats, BandGrid]:
         high = min(height // basis.size, -(-rows // basis.size))
-        grid = Grid((1, 1, strips * high * basis.size, columns), basis.size)
+        grid = BandGrid((1, 1, strips * high * basis.size, columns), basis.size)
         sample = grid.allocate()
         for k, (plane, row) in enumerate(places):
             part = row * high, (row + 1) * high, k * high * grid.across
@@ -83,8 +84,8 @@ def _choose_size(planes: Pixels, low: int, model: Model, aim: Aim, threads: int)
 
 
 def _choose_mixing(
-    coefficients: Floats, layout: Layout, model: Model, aim: Aim, threads: int
-) -> Layout:
+    coefficients: Floats, layout: CoefficientLayout, model: Model, aim: Aim, threads: int
+) -> CoefficientLayout:
     """Whether the channels are transformed together, and in how many runs the slices are."""
     grid, (slices, channels) = layout.grid, layout.grid.shape[:2]
     runs = max(1, min(grid.blocks // 128, _MIXING_SAMPLE // (16 * grid.planes * grid.size**2)))
@@ -92,12 +93,12 @@ def _choose_mixing(
     sample, count = coefficients.take((starts[:, None] + np.arange(4)).ravel(), axis=2), 16 * runs
     step = aim(curve_of(sample, grid.size, count, model), count / grid.blocks)
 
-    def cost(choice: Layout) -> int:
+    def cost(choice: CoefficientLayout) -> int:
         mixed = sample.copy()
         mix(mixed, choice, model, False, 1)
         return int(spread(mixed, count, step))
 
-    def best(choices: list[Layout]) -> Layout:
+    def best(choices: list[CoefficientLayout]) -> CoefficientLayout:
         return choices[int(np.argmin(thread_map(cost, choices, threads)))]
 
     if channels > 1:
@@ -108,7 +109,7 @@ def _choose_mixing(
     return layout
 
 
-def stripe_count(grid: Grid) -> int:
+def stripe_count(grid: BandGrid) -> int:
     """Even, so that two threads share the work equally."""
     pixels = grid.blocks * grid.size**2
     if grid.planes * pixels <= _ONE_STRIPE_SAMPLES:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import TABLE_BITS, WIDEST_ESCAPE
-from tsvq_codec.codecs.transform.search import SEARCHED_RANKS
+from tsvq_codec.codecs.transform.encode.search_tables import SEARCHED_RANKS
 from tsvq_codec.entropy.frequencies import quantize_counts
 from tsvq_codec.tree.tree import Reals, Tree
 

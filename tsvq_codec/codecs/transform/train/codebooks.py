@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.training_set import Training
-from tsvq_codec.codecs.transform import writer_kernel
 from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import SCALAR_CLASSES, TABLE_BITS, Arrays
 from tsvq_codec.codecs.transform.coder_kernel import LEVEL_COUNT, LEVELS_A_VECTOR_CLASS
-from tsvq_codec.codecs.transform.search import SLOPE, Search
-from tsvq_codec.codecs.transform.training import scalar_trees, vector_trees
-from tsvq_codec.codecs.transform.training.scalar_trees import ScalarClass
-from tsvq_codec.codecs.transform.training.vector_trees import VectorClass
+from tsvq_codec.codecs.transform.encode import writer_kernel
+from tsvq_codec.codecs.transform.encode.search_tables import SLOPE, SearchTables
+from tsvq_codec.codecs.transform.train import scalar_trees, vector_trees
+from tsvq_codec.codecs.transform.train.scalar_trees import ScalarClass
+from tsvq_codec.codecs.transform.train.vector_trees import VectorClass
 from tsvq_codec.codecs.transform.trees import SCALAR_REACH, VECTOR_REACH, tree_arrays
 from tsvq_codec.entropy.frequencies import quantize_counts
 from tsvq_codec.models.model import Model
@@ -76,7 +76,7 @@ def fit_codebooks(
         return {"flag frequencies": flags, **scalar, **_joined(each.table() for each in quiets)}
 
     for _ in range(rounds):
-        search = Search.of(Model.build("transform", tables(), {}))
+        search = SearchTables.of(Model.build("transform", tables(), {}))
         book = search.codebook
         codewords, symbols = _quantize(search, vectors, levels, training.threads)
         for number, members in enumerate(quiet):
@@ -124,7 +124,7 @@ def _joined(tables: Iterable[Arrays]) -> dict[str, NDArray[Any]]:
 
 
 def _quantize(
-    search: Search, vectors: Floats, levels: Levels, threads: int
+    search: SearchTables, vectors: Floats, levels: Levels, threads: int
 ) -> tuple[Floats, NDArray[np.int32]]:
     def run(start: int) -> tuple[Floats, NDArray[np.int32]]:
         values = vectors[start : start + 4096].ravel()

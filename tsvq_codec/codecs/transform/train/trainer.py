@@ -12,15 +12,15 @@ from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.codecs.transform.basis import SIZES, Floats
 from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
-from tsvq_codec.codecs.transform.encoder import encode
+from tsvq_codec.codecs.transform.encode.encoder import encode
+from tsvq_codec.codecs.transform.encode.planning import LARGE_PLANE
 from tsvq_codec.codecs.transform.network_kernel import UNIT_LAYER
-from tsvq_codec.codecs.transform.planning import LARGE_PLANE
-from tsvq_codec.codecs.transform.training.codebooks import fit_codebooks
-from tsvq_codec.codecs.transform.training.estimates import fit_estimates, plain_estimates
-from tsvq_codec.codecs.transform.training.lapping import fit_lapping
-from tsvq_codec.codecs.transform.training.networks import Network, fit_network, plain_network
-from tsvq_codec.codecs.transform.training.observation import Observation, observe, plan_piece
-from tsvq_codec.codecs.transform.training.pieces import Piece, cut_pieces
+from tsvq_codec.codecs.transform.train.codebooks import fit_codebooks
+from tsvq_codec.codecs.transform.train.crops import Crop, cut_crops
+from tsvq_codec.codecs.transform.train.estimates import fit_estimates, plain_estimates
+from tsvq_codec.codecs.transform.train.lapping import fit_lapping
+from tsvq_codec.codecs.transform.train.networks import Network, fit_network, plain_network
+from tsvq_codec.codecs.transform.train.observation import Observation, observe, plan_crop
 from tsvq_codec.codecs.transform.trees import read_trees
 from tsvq_codec.errors import UsageError
 from tsvq_codec.limits import MAX_GROUP_SLICES
@@ -28,7 +28,7 @@ from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors.lapped import Reals, cosines, folded, lapped_bases, plain_lapping
 
-_PATCH_SAMPLES = 1 << 15  # from each piece
+_PATCH_SAMPLES = 1 << 15  # from each crop
 _FEWEST_CONTEXTS = 2000
 
 
@@ -58,7 +58,7 @@ class _Trainer:
     ) -> None:
         self._training, self._sizes, self._rate = training, sizes, training.rate or 1.0
         self._rng = np.random.default_rng(training.seed % 2**64)
-        self._pieces = cut_pieces(groups, self._rate, self._rng, training.threads)
+        self._crops = cut_crops(groups, self._rate, self._rng, training.threads)
         self._seen: dict[int, list[Observation]] = {}
         nothing = (
             np.empty((0, 4), np.float32),
@@ -92,13 +92,11 @@ class _Trainer:
         return thread_map(lambda job: function(*job), jobs, self._training.threads)
 
     def observe(self, effort: float = 1) -> None:
-        """Code this share of the pieces at every size, and bring the estimates up to date."""
+        """Code this share of the crops at every size, and bring the estimates up to date."""
         model = self._model()
-        pieces = self._pieces[:: max(1, min(round(1 / effort), len(self._pieces) // 40))]
+        crops = self._crops[:: max(1, min(round(1 / effort), len(self._crops) // 40))]
         for size in self._sizes:
-            seen = self._each(
-                lambda piece, rng, size=size: observe(piece, model, size, rng), pieces
-            )
+            seen = self._each(lambda crop, rng, size=size: observe(crop, model, size, rng), crops)
             self._seen[size] = seen
             kinds = [[o for o in seen if o.several_planes == several] for several in (False, True)]
             self._arrays[f"{size} estimates"] = np.array([fit_estimates(each) for each in kinds])
@@ -106,17 +104,17 @@ class _Trainer:
     def fit_lappings(self) -> None:
         model = self._model()
         steps = self._each(
-            lambda piece, _: plan_piece(piece, model, self._sizes[0]).layout.plane_steps[0],
-            self._pieces,
+            lambda crop, _: plan_crop(crop, model, self._sizes[0]).layout.plane_steps[0],
+            self._crops,
         )
 
         def fit(size: int, rng: np.random.Generator) -> Reals:
             large = [
                 pair
-                for pair in zip(self._pieces, steps, strict=True)
+                for pair in zip(self._crops, steps, strict=True)
                 if min(pair[0].pixels.shape[2:]) >= 2 * size
             ]
-            patches = [_patches(piece, 2 * size, rng) / np.float32(step) for piece, step in large]
+            patches = [_patches(crop, 2 * size, rng) / np.float32(step) for crop, step in large]
             return fit_lapping(patches, size, min(len(patches), 300) + 20, rng)
 
         for size, lapping in zip(self._sizes, self._each(fit, self._sizes), strict=True):
@@ -149,7 +147,7 @@ class _Trainer:
             np.vstack([o.vectors[::skip] for o in seen]),
             np.vstack([o.levels[::skip] for o in seen]),
             np.sum([o.flag_counts for o in seen], axis=0),
-            int(effort * np.clip(len(self._pieces) // 8, 8, 16)),
+            int(effort * np.clip(len(self._crops) // 8, 8, 16)),
             self._training,
         )
 
@@ -165,8 +163,8 @@ class _Trainer:
         )
 
     def _measured(self, model: Model) -> dict[str, float]:
-        """The mean rate and PSNR of some of the pieces, coded as the model does with no target."""
-        group_inputs = [piece.group_input for piece in self._pieces[:: len(self._pieces) // 24 + 1]]
+        """The mean rate and PSNR of some of the crops, coded as the model does with no target."""
+        group_inputs = [crop.group_input for crop in self._crops[:: len(self._crops) // 24 + 1]]
         rates, psnrs = [], []
         for group_input in group_inputs:
             coded = encode(group_input, model, Goal(), "entropy", 1)
@@ -180,8 +178,8 @@ class _Trainer:
         return {"bits_per_pixel": round(fmean(rates), 4), "psnr": round(fmean(psnrs), 2)}
 
 
-def _patches(piece: Piece, side: int, rng: np.random.Generator) -> Floats:
-    planes = piece.pixels.reshape(-1, *piece.pixels.shape[2:])
+def _patches(crop: Crop, side: int, rng: np.random.Generator) -> Floats:
+    planes = crop.pixels.reshape(-1, *crop.pixels.shape[2:])
     windows = np.lib.stride_tricks.sliding_window_view(planes, (side, side), axis=(1, 2))
     corners = rng.integers(windows.shape[:3], size=(_PATCH_SAMPLES // side**2, 3))
     patches: Floats = windows[tuple(corners.T)].astype(np.float32)

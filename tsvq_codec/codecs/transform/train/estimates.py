@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.transform.basis import Floats
-from tsvq_codec.codecs.transform.estimate import Reals
-from tsvq_codec.codecs.transform.estimate_kernel import BINS
-from tsvq_codec.codecs.transform.training.observation import Observation
+from tsvq_codec.codecs.transform.encode.estimate import Reals
+from tsvq_codec.codecs.transform.encode.estimate_kernel import BINS
+from tsvq_codec.codecs.transform.train.observation import Observation
 from tsvq_codec.vectors.wiener import fit_weights
 
 _SQUARES = 2.0 ** (np.arange(BINS) - 63.5)  # in the middle of each bin
@@ -45,7 +45,7 @@ def _onwards(values: NDArray[Any]) -> Reals:
 
 
 def _fit(plain: Floats, counts: Reals, totals: Reals, scales: Reals) -> Reals:
-    """For the least error in proportion to `scales`, with little heed to the odd piece."""
+    """For the least error in proportion to `scales`, with little heed to the odd crop."""
     tents = np.array([np.interp(np.arange(BINS), _KNOTS, row) for row in np.eye(len(_KNOTS))])
     shapes = tents * plain[2]
     prior = 0.04 * np.eye(len(plain) * len(shapes))

@@ -1,0 +1,49 @@
+"""Takes pixels to coefficients."""
+
+import numpy as np
+
+from tsvq_codec.codecs.group_input import GroupInput
+from tsvq_codec.codecs.transform.basis import Basis, Floats
+from tsvq_codec.codecs.transform.layout import BandGrid
+from tsvq_codec.codecs.transform.planes import row_jobs
+from tsvq_codec.threads import thread_map
+from tsvq_codec.vectors import holes, lapped_kernel
+from tsvq_codec.vectors.background import Pixels
+
+
+def filled_planes(group_input: GroupInput, threads: int) -> Pixels:
+    """Planes x rows x columns, smooth where pixels are hidden."""
+    planes = group_input.pixels.reshape(-1, *group_input.pixels.shape[2:])
+    if group_input.canvas.hidden is None:
+        return planes
+    filled, masks = (
+        np.empty_like(planes),
+        group_input.canvas.hidden.reshape(planes.shape).view(np.uint8),
+    )
+
+    def fill(plane: int) -> None:
+        spare = max(threads // len(planes), 1)
+        holes.fill(planes[plane], masks[plane], group_input.canvas.low, filled[plane], spare)
+
+    thread_map(fill, range(len(planes)), threads)
+    return filled
+
+
+def analyze(planes: Pixels, low: int, grid: BandGrid, basis: Basis, threads: int) -> Floats:
+    """The lapped transform of each plane."""
+    coefficients = grid.allocate()
+
+    def run(job: tuple[int, range]) -> None:
+        plane, rows = job
+        lapped_kernel.analyze(
+            planes[plane],
+            low,
+            basis.analysis,
+            coefficients[plane],
+            rows.start,
+            rows.stop,
+            rows.start * grid.across,
+        )
+
+    thread_map(run, row_jobs(grid), threads)
+    return coefficients

@@ -1,1 +1,0 @@
-"""Learns each part of a transform model."""
