@@ -15,3 +15,5 @@ MAX_HEADER_BYTES = 1 << 26  # what one image file holds besides its pixels
 MAX_PACKED_BYTES = 1 << 27  # what one zstd frame of an archive unpacks to
 MAX_RECORD_BYTES = 3 << 29
 MAX_BLOCK_SIDE = 8  # of a pixels or residuals model
+MAX_FRAGMENTS = 1 << 20  # of one rebuilt frame
+MAX_PATCH_COPIES = 1 << 20  # in one frame's recipe

@@ -7,7 +7,7 @@ import numpy as np
 from tsvq_codec.codecs.group_header import check_shape
 from tsvq_codec.errors import LimitError
 from tsvq_codec.formats.dicom import tags
-from tsvq_codec.formats.dicom.encapsulated import SYNTAXES, lossy_method
+from tsvq_codec.formats.dicom.encapsulated import SYNTAXES, is_rebuildable, lossy_method
 from tsvq_codec.formats.dicom.header import (
     BIG_ENDIAN,
     DEFLATED,
@@ -92,6 +92,7 @@ def describe_dicom(source: Source, header: Header) -> Image:
         mammogram=header.text(tags.MODALITY) == "MG" or class_uid(header) in _MAMMOGRAMS,
         already_lossy=flagged or lossy_method(source, header) is not None,
         compressed=header.syntax in SYNTAXES or header.syntax == DEFLATED,
+        rebuildable=is_rebuildable(source, header),
     )
 
 

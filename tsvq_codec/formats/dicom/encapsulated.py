@@ -1,12 +1,15 @@
 """What can be told of compressed DICOM pixels without decoding them."""
 
 import struct
+from collections.abc import Iterator
 
-from tsvq_codec.formats.dicom.header import ITEM, PIXEL_DATA, Header
+from tsvq_codec.formats.dicom.header import PIXEL_DATA, Header
 from tsvq_codec.formats.image import Unmodelled
+from tsvq_codec.limits import MAX_FRAGMENTS, MAX_FRAMES
 from tsvq_codec.storage.source import Source
 
 _JPEG, _JPEG_LS, _JPEG_2000, _HTJ2K = "ISO_10918_1", "ISO_14495_1", "ISO_15444_1", "ISO_15444_15"
+RLE = "1.2.840.10008.1.2.5"
 # For each syntax that can be decoded: its method's defined term, and whether it may be lossy.
 SYNTAXES = {
     "1.2.840.10008.1.2.4.50": (_JPEG, True),
@@ -20,9 +23,13 @@ SYNTAXES = {
     "1.2.840.10008.1.2.4.201": (_HTJ2K, False),
     "1.2.840.10008.1.2.4.202": (_HTJ2K, False),
     "1.2.840.10008.1.2.4.203": (_HTJ2K, True),
-    "1.2.840.10008.1.2.5": ("", False),
+    RLE: ("", False),
 }
-_SEQUENCE_END = 0xFFFEE0DD
+_ITEM_TAG, _DELIMITER_TAG = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+# JPEG or JPEG-LS, JPEG 2000, and JPEG 2000 in a JP2 file.
+_CODESTREAM_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")
+_PEEK_BYTES = 16  # an item's tag and length, and enough to tell the start of a codestream
+_WINDOW_BYTES = 1 << 16  # read at once where fragments are short
 _CODESTREAM_HEADER_BYTES = 1 << 16
 
 
@@ -33,7 +40,7 @@ def lossy_method(source: Source, header: Header) -> str | None:
     method, lossy = SYNTAXES[header.syntax]
     if method and not lossy:
         table_start = header.elements[PIXEL_DATA][1]
-        fragment_start = table_start + 8 + _item(source, table_start)[1] + 8
+        fragment_start = table_start + 8 + _item_length(source.read(table_start, 8)) + 8
         stream = source.read(fragment_start, _CODESTREAM_HEADER_BYTES)
         try:
             lossy = _lossy_jpeg(stream) if stream[:2] == b"\xff\xd8" else _lossy_jpeg_2000(stream)
@@ -42,21 +49,74 @@ def lossy_method(source: Source, header: Header) -> str | None:
     return method if lossy else None
 
 
+def is_rebuildable(source: Source, header: Header) -> bool:
+    """Whether the first frame's codestream is of a kind that can be made again from its pixels."""
+    return header.syntax in SYNTAXES and SYNTAXES[header.syntax] == (_JPEG, False)
+
+
+def find_frames(source: Source, header: Header, frames: int) -> list[int]:
+    """Where each frame's first fragment starts in the file, and where the last fragment ends.
+
+    Offset tables are often empty, and sometimes wrong, so the fragments themselves are asked first.
+    """
+    table_start = header.elements[PIXEL_DATA][1]
+    items = list(_items(source, table_start))
+    if len(items) <= frames + 2:  # the offset table, a fragment for each frame, and the delimiter
+        bounds = [at for at, _ in items[1:]]
+    else:
+        first, end = items[1][0], items[-1][0]
+        opening = [at for at, start in items[2:-1] if start.startswith(_CODESTREAM_STARTS)]
+        bounds = [first, *opening, end]
+        if len(bounds) != frames + 1 and first - table_start == 8 + 4 * frames > 12:
+            offsets = struct.unpack(f"<{frames}I", source.read(table_start + 8, 4 * frames))
+            listed = [first + offset for offset in offsets]
+            if listed == sorted({first, *listed} & {at for at, _ in items[:-1]}):
+                bounds = [*listed, end]
+    if len(bounds) != frames + 1:
+        which = "more" if len(bounds) > frames else "fewer"
+        raise Unmodelled(
+            f"its pixels cannot be decoded (there are {which} frames than the header says)"
+        )
+    return bounds
+
+
+def fragments_of(stored: bytes) -> list[memoryview]:
+    """The contents of the items that `stored` consists of."""
+    view, fragments, at = memoryview(stored), [], 0
+    while at < len(stored):
+        end = at + 8 + _item_length(stored[at : at + 8])
+        fragments.append(view[at + 8 : end])
+        at = end
+    return fragments
+
+
+def _item_length(start: bytes) -> int:
+    if len(start) < 8 or not start.startswith(_ITEM_TAG):
+        raise Unmodelled("a damaged DICOM file: its compressed pixels are cut short")
+    return int.from_bytes(start[4:8], "little")
+
+
+def _items(source: Source, at: int) -> Iterator[tuple[int, bytes]]:
+    """Where each item starts, with its first few bytes. The sequence's delimiter comes last."""
+    window, window_start, length = b"", at, 0
+    for _ in range(MAX_FRAGMENTS + MAX_FRAMES):
+        if at + _PEEK_BYTES > window_start + len(window):
+            count = _WINDOW_BYTES if 0 < length < _WINDOW_BYTES // 8 else _PEEK_BYTES
+            window, window_start = source.read(at, count), at
+        start = window[at - window_start : at - window_start + _PEEK_BYTES]
+        if start.startswith(_DELIMITER_TAG) or (at == source.size and length):
+            yield at, b""
+            return
+        length = _item_length(start)
+        yield at, start[8 : 8 + length]
+        at += 8 + length
+    raise Unmodelled("its compressed pixels have too many fragments")
+
+
 def pixels_end(source: Source, header: Header) -> int:
     """Where the sequence of fragments ends in the file."""
-    at = header.elements[PIXEL_DATA][1]
-    while True:
-        tag, length = _item(source, at)
-        if tag == _SEQUENCE_END:
-            return at + 8
-        at += 8 + length
-
-
-def _item(source: Source, at: int) -> tuple[int, int]:
-    group, number, length = struct.unpack("<HHI", source.read(at, 8).ljust(8, b"\0"))
-    if group << 16 | number not in (ITEM, _SEQUENCE_END):
-        raise Unmodelled("a damaged DICOM file: its compressed pixels are cut short")
-    return group << 16 | number, length
+    *_, (delimiter, _) = _items(source, header.elements[PIXEL_DATA][1])
+    return min(delimiter + 8, source.size)
 
 
 def _segments(stream: bytes, at: int, last: int) -> dict[int, bytes]:

@@ -1,0 +1,79 @@
+"""JPEG Lossless (ITU-T T.81, process 14); see docs/format/jpeg-lossless.md."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codestreams.jpeg_lossless_kernel import encode_scan
+from tsvq_codec.codestreams.scans import read_channels, scan_values
+from tsvq_codec.errors import FormatError
+from tsvq_codec.wire import Bytes, Reader, Writer
+
+CATEGORIES = 17  # a difference has from 0 to 16 bits
+LONGEST_CODE = 16
+
+
+class Scan(NamedTuple):
+    channels: tuple[int, ...]
+    precision: int
+    point_transform: int
+    predictor: int
+    restart_rows: int  # 0 where there are no restart markers
+    padding_bit: int  # the standard asks for 1
+    tables: tuple[bytes, ...]  # for each channel, as a DHT segment holds it
+
+    def write(self, writer: Writer) -> None:
+        writer.counted(bytes(self.channels))
+        writer.unsigned(self.precision, self.point_transform, self.predictor)
+        writer.unsigned(self.restart_rows, self.padding_bit)
+        writer.raw(b"".join(self.tables))
+
+    @classmethod
+    def read(cls, reader: Reader, uncoded: set[int]) -> "Scan":
+        channels = read_channels(reader, uncoded)
+        precision = reader.unsigned(16, least=1)
+        point_transform, predictor = reader.unsigned(precision - 1), reader.unsigned(7, least=1)
+        restart_rows, padding_bit = reader.unsigned(0xFFFF), reader.unsigned(1)
+        tables = tuple(read_table(reader) for _ in channels)
+        return cls(
+            channels, precision, point_transform, predictor, restart_rows, padding_bit, tables
+        )
+
+    @property
+    def first_prediction(self) -> int:
+        return 1 << (self.precision - self.point_transform - 1)
+
+
+def read_table(reader: Reader) -> bytes:
+    """How many codes there are of each length, and then their symbols."""
+    counts = bytes(reader.raw(LONGEST_CODE))
+    return counts + reader.raw(sum(counts))
+
+
+@lru_cache(maxsize=64)
+def huffman_codes(tables: tuple[bytes, ...]) -> NDArray[np.uint32]:
+    """For each table and category, the code and its length. Both are 0 if it has no code."""
+    codes = np.zeros((len(tables), CATEGORIES, 2), np.uint32)
+    for table, table_codes in zip(tables, codes, strict=True):
+        symbols, code = iter(table[LONGEST_CODE:]), 0
+        found: dict[int, tuple[int, int]] = {}
+        for length, count in enumerate(table[:LONGEST_CODE], start=1):
+            if code + count > 1 << length:
+                raise FormatError("damaged: a Huffman table has too many codes")
+            for offset in range(count):
+                found.setdefault(next(symbols), (code + offset, length))
+            code = 2 * (code + count)
+        table_codes[:] = [found.get(category, (0, 0)) for category in range(CATEGORIES)]
+    return codes
+
+
+def encode(parameters: Reader, values: NDArray[np.uint16], threads: int) -> Bytes:
+    """The entropy-coded data of each scan, with its restart markers."""
+    uncoded, parts = set(range(values.shape[2])), []
+    while uncoded:
+        scan = Scan.read(parameters, uncoded)
+        part = scan_values(values, scan.channels, scan.point_transform)
+        parts.append(encode_scan(part, huffman_codes(scan.tables), scan))
+    return b"".join(parts)

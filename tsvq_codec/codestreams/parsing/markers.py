@@ -1,0 +1,77 @@
+"""Walks the marker segments of JPEG and JPEG-LS codestreams."""
+
+import re
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codestreams.parsing.parsed import FrameShape, Unsupported
+from tsvq_codec.errors import FormatError
+
+START_OF_IMAGE = b"\xff\xd8"
+START_OF_SCAN = 0xDA
+RESTART_INTERVAL = 0xDD
+LOSSLESS_FRAME = 0xC3
+JPEG_LS_FRAME = 0xF7
+FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC} | {JPEG_LS_FRAME}
+
+_MOST_SEGMENTS = 1 << 12
+# A marker that has a segment. The search passes over fill bytes and any stray ones.
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
+
+
+def segments_to_scan(stream: bytes, at: int) -> tuple[list[tuple[int, bytes]], int]:
+    """Each segment's marker and content, the next scan's header last, and where its data starts."""
+    segments: list[tuple[int, bytes]] = []
+    while len(segments) < _MOST_SEGMENTS and (marker := _MARKER.search(stream, at)):
+        code, start = marker[0][1], marker.end()
+        at = start + max(2, int.from_bytes(stream[start : start + 2]))
+        segments.append((code, stream[start + 2 : at]))
+        if code == START_OF_SCAN and at < len(stream):
+            return segments, at
+    raise FormatError("a scan is missing")
+
+
+class Frame:
+    """A frame header, and the values of the scans that have been decoded so far."""
+
+    def __init__(self, segments: list[tuple[int, bytes]], shape: FrameShape) -> None:
+        header = next((content for code, content in segments if code in FRAME_MARKERS), b"")
+        if len(header) < 6 + 3 * shape[2]:
+            raise FormatError("a frame does not match the header")
+        self.precision, rows, columns, channels = struct.unpack_from(">BHHB", header)
+        if (rows or shape[0], columns, channels) != shape:  # with 0, a later marker gives the rows
+            raise FormatError("a frame does not match the header")
+        if not 2 <= self.precision <= 16:
+            raise FormatError("the precision is out of range")
+        if channels > 1 and set(header[7::3][:channels]) != {0x11}:
+            raise Unsupported("subsampled colour")
+        self.values = np.empty(shape, np.uint16)
+        self.uncoded = dict(enumerate(header[6::3][:channels]))  # each channel's identifier
+
+    def start_scan(self, header: bytes) -> tuple[tuple[int, ...], bytes, bytes]:
+        """From a scan's header: its channels, their table selectors, and its last three bytes."""
+        count = header[0] if header else 0
+        if not 0 < count <= len(self.uncoded) or len(header) < 4 + 2 * count:
+            raise FormatError("a scan's header is not valid")
+        channels = []
+        for identifier in header[1::2][:count]:
+            # Some encoders number the channels wrongly, so the next in order may have to do.
+            named = (channel for channel, known in self.uncoded.items() if known == identifier)
+            channels.append(next(named, min(self.uncoded)))
+            del self.uncoded[channels[-1]]
+        return tuple(channels), header[2::2][:count], header[1 + 2 * count :][:3]
+
+    def empty_scan(self, channels: tuple[int, ...]) -> NDArray[np.uint16]:
+        return np.empty((*self.values.shape[:2], len(channels)), np.uint16)
+
+    def finish_scan(
+        self, channels: tuple[int, ...], values: NDArray[np.uint16], point_transform: int
+    ) -> None:
+        if point_transform:
+            values <<= point_transform
+        if channels == tuple(range(self.values.shape[2])):
+            self.values = values
+        else:
+            self.values[:, :, channels] = values
