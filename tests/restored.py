@@ -22,6 +22,7 @@ _LABELS = {
     "SharedFunctionalGroupsSequence",
     "SmallestImagePixelValue",
     "SOPInstanceUID",
+    "SourceImageEvidenceSequence",
     "SourceImageSequence",
 }
 _ENCODING = {"PhotometricInterpretation", "PixelData", "PlanarConfiguration"}
@@ -104,6 +105,16 @@ def _judge_dicom(old, new):
     return np.abs(before - after).max()
 
 
+def predecessors(data):
+    """The last source that an image names: in its functional groups if it is enhanced."""
+    groups = [
+        *data.get("SharedFunctionalGroupsSequence", []),
+        *data.get("PerFrameFunctionalGroupsSequence", []),
+    ]
+    holders = [g.DerivationImageSequence[-1] for g in groups if "DerivationImageSequence" in g]
+    return {each.SourceImageSequence[-1].ReferencedSOPInstanceUID for each in holders or [data]}
+
+
 def _judge_labels(old, new, pixels):
     assert new.LossyImageCompression == "01"
     *ratios, ratio = values_of(new, "LossyImageCompressionRatio")
@@ -116,7 +127,7 @@ def _judge_labels(old, new, pixels):
     assert all(e.value[0] == "DERIVED" for e in new.iterall() if e.keyword == "FrameType")
     assert "tsvq" in new.DerivationDescription
     old_uid = old.SOPInstanceUID or old.file_meta.MediaStorageSOPInstanceUID
-    assert new.SourceImageSequence[-1].ReferencedSOPInstanceUID == old_uid
+    assert predecessors(new) == {old_uid}
     assert new.SOPInstanceUID != old_uid and new.SOPInstanceUID.is_valid
     assert new.file_meta.MediaStorageSOPInstanceUID == new.SOPInstanceUID
     assert new.get("SmallestImagePixelValue", pixels.min()) == pixels.min()

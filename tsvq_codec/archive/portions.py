@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from tsvq_codec.archive.treatment import EncodeOptions, needs_dicom_decoder
-from tsvq_codec.formats.dicom.labels import Approximation, label_lossy
-from tsvq_codec.formats.identify import envelope
+from tsvq_codec.formats.identify import Approximation, envelope, label_lossy
 from tsvq_codec.formats.image import Image
 
 NO_LOSS_NEEDED = "kept exact: the target is met without loss"
@@ -39,7 +38,7 @@ def labelled_envelope(
 ) -> tuple[bytes, bytes]:
     head, tail = envelope(image)
     max_error = max(portion.max_error for portion in portions)
-    if image.layout.png or not max_error:
+    if not max_error:
         return head, tail
     result = Approximation(
         image.shape[0] * image.frame_bytes / sum(portion.coded_bytes for portion in portions),
@@ -48,4 +47,4 @@ def labelled_envelope(
         max(portion.high for portion in portions),
         b"".join(portion.digest for portion in portions),
     )
-    return label_lossy(head, result, options.keep_uids), tail
+    return label_lossy(image, head, tail, result, options.keep_uids)

@@ -7,8 +7,9 @@ from typing import Any
 
 from tsvq_codec.archive.model_store import as_model
 from tsvq_codec.codecs.settings import Settings
-from tsvq_codec.formats.identify import FileInfo
+from tsvq_codec.formats.identify import FileInfo, why_exact
 from tsvq_codec.formats.image import Image
+from tsvq_codec.messages import for_command
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def stored_notice(reason: object) -> str:
 
 
 def needs_dicom_decoder(image: Image) -> bool:
-    return image.pixel_start is None and not image.layout.png
+    return image.recoded
 
 
 def decide(
@@ -87,14 +88,9 @@ def decide(
 
 
 def _why_exact(image: Image, options: EncodeOptions, referenced: Set[bytes]) -> str | None:
-    if image.never_lossy:
-        return f"{image.never_lossy}, never approximated"
-    if image.layout.shift:  # some take the lowest bits whatever it says, and would see large errors
-        return "an unusual HighBit, on which readers disagree"
-    if image.mammogram and not options.lossy_mammograms:
-        return "a mammogram (--lossy-mammograms allows loss)"
-    if image.already_lossy and not options.recompress:
-        return "already lossy (--recompress allows more loss)"
+    allowed = {"recompress": options.recompress, "lossy_mammograms": options.lossy_mammograms}
+    if reason := why_exact(image, **allowed):
+        return for_command(reason)
     if image.uid in referenced and not options.keep_uids:
         return "another object refers to its UID (--keep-uids allows loss)"
     return None

@@ -5,8 +5,9 @@ from io import BytesIO
 import numpy as np
 from PIL import Image as Pillow
 
-from tsvq_codec.evaluation.sample import Sample, may_show_text
+from tsvq_codec.evaluation.sample import Sample
 from tsvq_codec.evaluation.windows import choose_window, shown
+from tsvq_codec.formats.reading import may_show_text
 from tsvq_codec.vectors.background import Pixels
 
 SIDE = 128

@@ -6,15 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsvq_codec.formats.dicom.describe import class_uid
-from tsvq_codec.formats.dicom.header import read_header
 from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.reading import Display, read_display
 from tsvq_codec.formats.series import Run, Series
-
-_BURNED_IN_ANNOTATION = 0x00280301
-_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
-_WITHOUT_TEXT = ("CT", "MR", "PT", "NM", "CR", "DX", "MG")  # modalities, in an image's middle
 
 
 @dataclass(frozen=True)
@@ -30,11 +24,8 @@ class Sample:
     @property
     def kind(self) -> str:
         """The modality, as a code that can hold nothing else."""
-        if self.image.layout.png:
-            return "PNG"
-        return (
-            self.display.modality if re.fullmatch("[A-Z]{2,3}", self.display.modality) else "DICOM"
-        )
+        modality = self.display.modality
+        return modality if re.fullmatch("[A-Z]{2,3}", modality) else self.image.format
 
 
 def pixel_bytes(runs: Sequence[Run]) -> int:
@@ -55,16 +46,3 @@ def choose_samples(all_series: Sequence[Series], count: int, seed: int) -> list[
         Sample(groups[index], float(weights[index]), read_display(groups[index][0].image))
         for index in np.flatnonzero(weights)
     ]
-
-
-def may_show_text(image: Image) -> bool:
-    """Whether the header gives reason to expect writing, perhaps a name, among the pixels."""
-    if image.layout.png:
-        return False
-    header = read_header(image.source)
-    return (
-        read_display(image).modality not in _WITHOUT_TEXT
-        or header.text(_BURNED_IN_ANNOTATION).upper() == "YES"
-        or class_uid(header).startswith(_SECONDARY_CAPTURE + ".")
-        or class_uid(header) == _SECONDARY_CAPTURE
-    )

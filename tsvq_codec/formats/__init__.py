@@ -1,1 +1,1 @@
-"""DICOM, PNG and series: files to arrays and back."""
+"""Image files to arrays and back: DICOM, PNG, NIfTI and NumPy. `identify` is the way in."""

@@ -1,66 +1,131 @@
-"""Tells what a file is by its content, reading only its header."""
+"""Tells what a file is by its content, and hands every question about it to its format."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from tsvq_codec.formats.dicom.describe import describe_dicom
-from tsvq_codec.formats.dicom.header import is_dicom, read_header
-from tsvq_codec.formats.dicom.labels import uncompressed_envelope
-from tsvq_codec.formats.dicom.references import references_in
+from numpy.typing import NDArray
+
+from tsvq_codec.errors import InputError
+from tsvq_codec.formats.dicom.format import Dicom
 from tsvq_codec.formats.identifiers import Identifiers
-from tsvq_codec.formats.image import Image, Unmodelled
-from tsvq_codec.formats.png import SIGNATURE, describe_png, png_envelope, read_png_samples
+from tsvq_codec.formats.image import Approximation as Approximation
+from tsvq_codec.formats.image import FileInfo as FileInfo
+from tsvq_codec.formats.image import Image
+from tsvq_codec.formats.image_format import ImageFormat
+from tsvq_codec.formats.png import Png
+from tsvq_codec.formats.samples import SampleLayout
+from tsvq_codec.messages import Message, option
 from tsvq_codec.storage.source import Source
+from tsvq_codec.wire import Bytes
 
+# DICOM comes last, since without its preamble it has no signature and is told by likeness.
+FORMATS: dict[str, ImageFormat] = {each.name: each for each in (Png(), Dicom())}
 NOT_AN_IMAGE_FILE = "neither DICOM nor PNG"
 
-
-@dataclass(frozen=True, slots=True)
-class FileInfo:
-    source: Source
-    image: Image | None = None
-    reason: str = ""  # why there is no image
-    references: frozenset[bytes] = frozenset()  # the UIDs of other objects that it points to
-    identifiers: Identifiers = field(default_factory=Identifiers)
-    cut_short: bool = False  # whether the file ends before its header says that it should
+_START_BYTES = 1 << 15  # holds the whole header of most files
 
 
 def identify(source: Source, with_references: bool = False) -> FileInfo:
-    start, header, image, reason = source.read(0, 512), None, None, ""
-    try:
-        if is_dicom(start) and not (start.startswith(SIGNATURE) and start[128:132] != b"DICM"):
-            header = read_header(source)
-            image = describe_dicom(source, header)
-        elif start.startswith(SIGNATURE):
-            image = describe_png(source)
-        else:
-            return FileInfo(source, reason=NOT_AN_IMAGE_FILE)
-    except Unmodelled as error:
-        reason = str(error)
-    if with_references and (header or not start.startswith(SIGNATURE)):
-        return FileInfo(source, image, reason, references_in(source, header))
-    return FileInfo(source, image, reason)
+    """What a file is. Of DICOM and PNG only the header is read."""
+    start = source.read(0, _START_BYTES)
+    if found := _format_of(start):
+        return found.identify(source, start, with_references)
+    return FileInfo(source, reason=NOT_AN_IMAGE_FILE)
 
 
 def read_frames(image: Image, first: int, count: int) -> Iterator[bytes]:
     """Stored samples, in pieces of whole frames. Raises `Unmodelled` if a decoder fails."""
-    if image.pixel_start is not None:
-        size = image.frame_bytes
-        yield image.source.read(image.pixel_start + first * size, count * size)
-    elif image.layout.png:
-        yield read_png_samples(image)
-    else:
-        from tsvq_codec.formats.dicom.plugins import decode_frames
-
-        yield from decode_frames(image, first, count)
+    return FORMATS[image.format].read_frames(image, first, count)
 
 
 def envelope(image: Image) -> tuple[bytes, bytes]:
     """The bytes that go before and after the samples of `read_frames` to make a file."""
-    source = image.source
-    if image.layout.png:
-        return png_envelope(source)
-    if image.pixel_start is None:
-        return uncompressed_envelope(image, read_header(source))
-    end = image.pixel_start + image.shape[0] * image.frame_bytes
-    return source.read(0, image.pixel_start), source.read(end, source.size)
+    return FORMATS[image.format].envelope(image)
+
+
+def label_lossy(
+    image: Image, head: bytes, tail: bytes, approximation: Approximation, keep_uid: bool
+) -> tuple[bytes, bytes]:
+    """An `envelope` with the format's marks of lossy compression, if it has any."""
+    return FORMATS[image.format].label_lossy(head, approximation, keep_uid), tail
+
+
+def why_exact(image: Image, *, recompress: bool, lossy_mammograms: bool) -> str | None:
+    """Why a lossy target must not apply to this image, if it must not."""
+    if image.never_lossy:
+        return f"{image.never_lossy}, never approximated"
+    if image.layout.shift:
+        # Some readers take the lowest bits whatever HighBit says, and would see large errors.
+        return "an unusual HighBit, on which readers disagree"
+    if image.mammogram and not lossy_mammograms:
+        allow = option("lossy_mammograms=True", "--lossy-mammograms")
+        return Message("a mammogram (", allow, " allows loss)")
+    if image.already_lossy and not recompress:
+        allow = option("recompress=True", "--recompress")
+        return Message("already lossy (", allow, " allows more loss)")
+    return None
+
+
+def identifiers_in(head: bytes) -> Identifiers:
+    """What the first bytes of any file say of its patient, study and series."""
+    found = _format_of(head)
+    return found.identifiers_in(head) if found else Identifiers()
+
+
+def predecessors_in(head: bytes) -> set[str]:
+    """The SOPInstanceUIDs of the images from which tsvq made this one with loss."""
+    found = _format_of(head)
+    return found.predecessors_in(head) if found else set()
+
+
+def array_in(data: Bytes) -> NDArray[Any]:
+    """A whole file's stored values, shaped as pydicom, Pillow, nibabel or NumPy gives them."""
+    source = Source.of_bytes(data)
+    return _known_format_of(source.read(0, _START_BYTES)).array_in(source)
+
+
+def shape_frames(head: bytes, frames: NDArray[Any], layout: SampleLayout) -> NDArray[Any] | None:
+    """What `array_in` would give, from a file's head and the values that `split_samples` gave.
+
+    The result may be a view of `frames`. It is None unless they are all of the file's values.
+    """
+    found = _format_of(head)
+    return found.shape_frames(head, frames, layout) if found else None
+
+
+def frame_count(head: bytes) -> int:
+    """The number of frames that an image file with this head has."""
+    return _known_format_of(head).frame_count(head)
+
+
+def with_blank_frames(
+    head: bytes, frames: Mapping[int, Bytes], tail: bytes | None, layout: SampleLayout
+) -> tuple[Iterator[Bytes], list[int]]:
+    """The parts of a valid, uncompressed file, and the numbers of the frames that are blank in it.
+
+    `frames` has the samples of the intact frames, counted from 0, and each is fetched once, in
+    order. `tail` is None if it is lost.
+    """
+    outline = _known_format_of(head).outline(head, tail, layout)
+    intact = set(frames)
+
+    def parts() -> Iterator[Bytes]:
+        yield outline.head
+        blank = bytes(outline.frame_bytes)
+        for number in range(outline.frames):
+            yield frames[number] if number in intact else blank
+        yield outline.tail
+
+    return parts(), [number for number in range(outline.frames) if number not in intact]
+
+
+def _format_of(start: bytes) -> ImageFormat | None:
+    if start[128:132] == b"DICM":  # the preamble before it may look like any other format
+        return FORMATS[Dicom.name]
+    return next((each for each in FORMATS.values() if each.recognises(start)), None)
+
+
+def _known_format_of(start: bytes) -> ImageFormat:
+    if found := _format_of(start):
+        return found
+    raise InputError(f"it has no pixels: it is {NOT_AN_IMAGE_FILE}")

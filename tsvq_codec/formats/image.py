@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tsvq_codec.codecs.canvas import Shape
-from tsvq_codec.errors import InputError
+from tsvq_codec.codecs.group_header import check_shape
+from tsvq_codec.errors import InputError, LimitError
+from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.samples import SampleLayout
+from tsvq_codec.limits import MAX_FRAMES
 from tsvq_codec.storage.source import Source
 from tsvq_codec.vectors.background import Padding
 
@@ -17,8 +20,11 @@ class Unmodelled(InputError):
     """A file's pixels cannot be split from it and put back exactly. It can still be stored."""
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class CutShort(Unmodelled):
+    """A file ends before its header says that it should."""
+
+
+class Place(NamedTuple):
     """Where a slice lies among those that share its `series`."""
 
     series: tuple[object, ...]
@@ -30,17 +36,21 @@ class Place:
 class Image:
     source: Source
     shape: Shape  # frames, channels (without alpha), rows, columns
-    dtype: np.dtype[Any]
+    dtype: np.dtype[Any]  # of the values; the samples may be wider
     layout: SampleLayout
+    format: str  # a key of `identify.FORMATS`
     padding: Padding = None
     pixel_start: int | None = None  # in the file; None where the pixels need a decoder
     place: Place | None = None
     uid: bytes = b""
     never_lossy: str | None = None  # the reason
+    continuous_tone: bool = True  # false for labels and indices, which are no use for training
     mammogram: bool = False
     already_lossy: bool = False
+    recoded: bool = False  # whether head, samples and tail make another kind of file than it was
     compressed: bool = False  # a DICOM file's pixels
     rebuildable: bool = False  # whether its compressed frames can be made again from their pixels
+    cycles: tuple[int, ...] = ()  # numbers of frames after which the same place may come again
 
     @property
     def sample_bytes(self) -> int:
@@ -50,3 +60,46 @@ class Image:
     def frame_bytes(self) -> int:
         _, channels, rows, columns = self.shape
         return math.prod((channels + self.layout.alpha, rows, columns, self.sample_bytes))
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    """What `identify` found."""
+
+    source: Source
+    image: Image | None = None
+    reason: str = ""  # why there is no image
+    references: frozenset[bytes] = frozenset()  # the UIDs of other objects that it points to
+    identifiers: Identifiers = Identifiers()  # noqa: RUF009
+    cut_short: bool = False  # whether the file ends before its header says that it should
+    readable: Image | None = None  # pixels that can be read, though the file can only be stored
+
+
+class Approximation(NamedTuple):
+    """What became of one file's pixels."""
+
+    ratio: float
+    max_error: int
+    low: int
+    high: int
+    pixels_digest: bytes
+
+
+@dataclass(frozen=True)
+class Display:
+    """How stored values are meant to be shown. Nothing in it identifies a patient."""
+
+    modality: str = ""  # empty unless the file is DICOM
+    photometric: str = "MONOCHROME2"
+    rescale: tuple[float, float] = (1.0, 0.0)  # slope and intercept; to Hounsfield units for CT
+    window: tuple[float, float] | None = None  # centre and width, in rescaled units
+
+
+def check_limits(shape: Shape) -> None:
+    """Raise `Unmodelled` if an image is too large to be coded."""
+    if shape[0] > MAX_FRAMES:
+        raise Unmodelled(f"more frames than the limit of {MAX_FRAMES}")
+    try:
+        check_shape((1, *shape[1:]))
+    except LimitError as error:
+        raise Unmodelled(str(error)) from None

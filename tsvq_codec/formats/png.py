@@ -4,12 +4,14 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tsvq_codec.codecs.group_header import check_shape
-from tsvq_codec.errors import LimitError
-from tsvq_codec.formats.image import Image, Unmodelled
+from tsvq_codec.errors import InputError
+from tsvq_codec.formats.image import CutShort, FileInfo, Image, Unmodelled, check_limits
+from tsvq_codec.formats.image_format import ImageFormat, Outline
 from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.limits import MAX_HEADER_BYTES
 from tsvq_codec.storage.source import Source
@@ -31,6 +33,63 @@ _ADAM7 = (
     (0, 1, 1, 2),
 )
 _DAMAGED = "a damaged PNG file"
+# A capital last letter marks a chunk that may depend on the image data, and that an editor must
+# not copy unless it knows it. These are known, and hold however the samples are deflated.
+_KNOWN_CHUNKS = frozenset(
+    b"IHDR PLTE IDAT IEND tRNS cHRM gAMA iCCP sBIT sRGB cICP mDCV cLLI bKGD hIST sPLT tIME"
+    b" pCAL sCAL sTER".split()
+)
+
+
+class Png(ImageFormat):
+    name = "PNG"
+
+    def recognises(self, start: bytes) -> bool:
+        return start.startswith(SIGNATURE)
+
+    def describe(self, source: Source, start: bytes) -> Image:
+        return _describe(source)
+
+    def identify(self, source: Source, start: bytes, with_references: bool) -> FileInfo:
+        found = super().identify(source, start, with_references)
+        if found.image:
+            for kind, _, _ in _chunks(source):
+                if kind not in _KNOWN_CHUNKS and (kind[:1].isupper() or kind[3:].isupper()):
+                    reason = f"its {kind.decode()} chunk may depend on the compressed data"
+                    return FileInfo(source, reason=reason, readable=found.image)
+        return found
+
+    def read_frames(self, image: Image, first: int, count: int) -> Iterator[bytes]:
+        yield _read_samples(image)
+
+    def envelope(self, image: Image) -> tuple[bytes, bytes]:
+        return _envelope(image.source)
+
+    def array_in(self, source: Source) -> NDArray[Any]:
+        from PIL.PngImagePlugin import PngImageFile
+
+        try:
+            with PngImageFile(io.BytesIO(source.read(0, source.size))) as picture:
+                check_limits((1, len(picture.getbands()), picture.height, picture.width))
+                return np.array(picture)
+        except (OSError, SyntaxError, ValueError, zlib.error) as error:
+            raise InputError(f"its pixels cannot be read: {error}") from None
+
+    def shape_frames(
+        self, head: bytes, frames: NDArray[Any], layout: SampleLayout
+    ) -> NDArray[Any] | None:
+        if len(head) < _IHDR_END:
+            return None
+        columns, rows, _, colour, *_ = _IHDR.unpack_from(head, 16)
+        if frames.shape != (1, _SAMPLES.get(colour), rows, columns):
+            return None
+        return frames[0, 0] if colour == 0 else np.ascontiguousarray(frames[0].transpose(1, 2, 0))
+
+    def outline(self, head: bytes, tail: bytes | None, layout: SampleLayout) -> Outline:
+        raise InputError("a PNG file has one frame, so nothing of it can be salvaged")
+
+    def frame_count(self, head: bytes) -> int:
+        return 1
 
 
 def _chunk(kind: bytes, data: Bytes) -> bytes:
@@ -46,14 +105,15 @@ def _chunks(source: Source) -> Iterator[tuple[bytes, int, int]]:
             window, window_start = source.read(at, 1 << 16), at
         start = window[at - window_start :][:8]
         kind, end = start[4:], at + 12 + int.from_bytes(start[:4])
-        if end > source.size or not kind.isalpha():
+        if len(start) == 8 and not kind.isalpha():
             raise Unmodelled(_DAMAGED)
+        if end > source.size:
+            raise CutShort(f"{_DAMAGED}: it is cut short")
         yield kind, at, end
         at = end
 
 
-def describe_png(source: Source) -> Image:
-    """Raises `Unmodelled` with the reason why the file can only be stored."""
+def _describe(source: Source) -> Image:
     chunks = {kind: (start, end) for kind, start, end in _chunks(source)}
     if chunks.get(b"IHDR") != (8, _IHDR_END) or b"IDAT" not in chunks:
         raise Unmodelled(_DAMAGED)
@@ -67,10 +127,7 @@ def describe_png(source: Source) -> Image:
     if b"acTL" in chunks:
         raise Unmodelled("an animated PNG")
     alpha = bool(colour & 4)
-    try:
-        check_shape((1, _SAMPLES[colour], rows, columns))
-    except LimitError as error:
-        raise Unmodelled(str(error)) from None
+    check_limits((1, _SAMPLES[colour], rows, columns))
     padding = never_lossy = None
     if b"tRNS" in chunks and colour:
         never_lossy = "a transparent colour"
@@ -80,7 +137,7 @@ def describe_png(source: Source) -> Image:
     shape = (1, _SAMPLES[colour] - alpha, rows, columns)
     layout = SampleLayout(png=True, big_endian=True, alpha=alpha)
     dtype = np.dtype(f"u{depth // 8}")
-    return Image(source, shape, dtype, layout, padding, never_lossy=never_lossy)
+    return Image(source, shape, dtype, layout, Png.name, padding, never_lossy=never_lossy)
 
 
 def _data_chunks(source: Source) -> list[tuple[int, int]]:
@@ -93,7 +150,7 @@ def _data_chunks(source: Source) -> list[tuple[int, int]]:
     return spans
 
 
-def png_envelope(source: Source) -> tuple[bytes, bytes]:
+def _envelope(source: Source) -> tuple[bytes, bytes]:
     """The bytes before and after the IDAT chunks, for samples that are not interlaced."""
     spans = _data_chunks(source)
     head = source.read(0, spans[0][0])
@@ -103,7 +160,7 @@ def png_envelope(source: Source) -> tuple[bytes, bytes]:
     return start + head[_IHDR_END:], source.read(spans[-1][1], source.size)
 
 
-def read_png_samples(image: Image) -> bytes:
+def _read_samples(image: Image) -> bytes:
     """Big-endian and interleaved, as PNG has them before filtering."""
     from PIL.PngImagePlugin import PngImageFile
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tsvq_codec.vectors.background import Padding, Pixels
 from tsvq_codec.wire import Bytes
@@ -42,6 +43,8 @@ def split_samples(
         words = words.reshape(-1, channels, rows, columns)
     else:
         words = words.reshape(-1, rows, columns, channels + layout.alpha).transpose(0, 3, 1, 2)
+    if layout.wide:
+        return _narrowed(words, dtype, layout.offset), None, layout
     if layout.alpha:
         return words[:, :-1], words[:, -1:], layout
     if not layout.bits:
@@ -49,12 +52,26 @@ def split_samples(
     if not layout.shift and _fit(words, layout.bits, padding):
         return words, None, layout._replace(bits=0)
     unused = 8 * dtype.itemsize - layout.bits
-    values = words << unused - layout.shift >> unused  # the right shift extends the sign
+    values = (words << (unused - layout.shift)) >> unused  # the right shift extends the sign
     return values, words & ~_field(dtype, layout), layout
 
 
+def _narrowed(samples: NDArray[Any], dtype: np.dtype[Any], offset: int) -> Pixels:
+    return (samples.astype(np.int64) - np.int64(offset) if offset else samples).astype(dtype)
+
+
+def widened(values: Pixels, layout: SampleLayout) -> NDArray[Any]:
+    """The samples that these values stand for, where the layout is wide; else the values."""
+    if not layout.wide:
+        return values
+    # Only a damaged file overflows, and then the sum wraps round and a float becomes infinite.
+    with np.errstate(over="ignore"):
+        whole = values.astype(np.int64) + np.int64(layout.offset) if layout.offset else values
+        return whole.astype(layout.wide)
+
+
 def _fit(words: Pixels, bits: int, padding: Padding) -> bool:
-    least = -(1 << bits - 1) if words.dtype.kind == "i" else 0
+    least = -(1 << (bits - 1)) if words.dtype.kind == "i" else 0
     most = least + (1 << bits) - 1
     if words.min() >= least and words.max() <= most:
         return True
@@ -65,10 +82,10 @@ def _fit(words: Pixels, bits: int, padding: Padding) -> bool:
 def is_ambiguous(
     values: Pixels, spare: Pixels | None, layout: SampleLayout, padding: Padding
 ) -> bool:
-    """Whether readers that mask the spare bits, and readers that do not, could not both be served.
+    """Whether an approximation would be wrong for some readers, since not all mask the spare bits.
 
     That is so where those bits mostly extend the sign, which an approximation may change, and
-    where padding is declared with some of them set.
+    where the declared padding value has some of them set.
     """
     if spare is None or not layout.bits or layout.shift:
         return False
@@ -83,17 +100,18 @@ def join_samples(values: Pixels, spare: Pixels | None, layout: SampleLayout) -> 
     if layout.alpha and spare is not None:
         values = np.concatenate([values, spare], axis=1)
     elif layout.bits:
-        values = values << layout.shift & _field(values.dtype, layout)
+        values = (values << layout.shift) & _field(values.dtype, layout)
         if spare is not None:
             values |= spare
+    values = widened(values, layout)
     words = values if layout.planar else values.transpose(0, 2, 3, 1)
     stored = np.ascontiguousarray(words, _stored_type(values.dtype, layout))
     return stored.reshape(-1).view(np.uint8).data
 
 
 def _field(dtype: np.dtype[Any], layout: SampleLayout) -> Any:
-    return np.array((1 << layout.bits) - 1 << layout.shift).astype(dtype)
+    return np.array(((1 << layout.bits) - 1) << layout.shift).astype(dtype)
 
 
 def _stored_type(dtype: np.dtype[Any], layout: SampleLayout) -> np.dtype[Any]:
-    return dtype.newbyteorder(">" if layout.big_endian else "<")
+    return np.dtype(layout.wide or dtype).newbyteorder(">" if layout.big_endian else "<")

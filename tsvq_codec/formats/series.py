@@ -39,6 +39,7 @@ class Series:
     """One multi-frame file, or single frames in the order of their positions."""
 
     images: tuple[Image, ...]
+    group_slices: int | None = None  # the most in a group, if fewer than would fit
 
     @property
     def shape(self) -> Shape:
@@ -48,7 +49,7 @@ class Series:
     @cached_property
     def groups(self) -> list[list[Run]]:
         groups, first = [], 0
-        for length in group_lengths(self.shape):
+        for length in group_lengths(self.shape, self.group_slices):
             if len(self.images) == 1:
                 groups.append([Run(self.images[0], first, length)])
             else:
@@ -69,7 +70,9 @@ def load_group(runs: list[Run], read: Callable[[Run], bytes] = read_run) -> Pixe
     return pixels
 
 
-def form_series(images: Iterable[Image]) -> list[Series]:
+def form_series(
+    images: Iterable[Image], *, group_slices: int | None = None, reorder: bool = False
+) -> list[Series]:
     alike: dict[object, list[tuple[Place, Image]]] = defaultdict(list)
     alone = []
     for image in images:
@@ -79,7 +82,8 @@ def form_series(images: Iterable[Image]) -> list[Series]:
         else:
             key = (image.place.series, image.shape, image.dtype, image.layout.bits, image.padding)
             alike[key].append((image.place, image))
-    return [series for placed in alike.values() for series in _stacks(placed)] + alone
+    found = [series for placed in alike.values() for series in _stacks(placed)] + alone
+    return [Series(series.images, group_slices) for series in found]
 
 
 def _stacks(placed: list[tuple[Place, Image]]) -> list[Series]:

@@ -1,13 +1,13 @@
 """Works out from a DICOM header whether, and how, its pixels can be coded."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from tsvq_codec.codecs.group_header import check_shape
-from tsvq_codec.errors import LimitError
-from tsvq_codec.formats.dicom import tags
-from tsvq_codec.formats.dicom.encapsulated import SYNTAXES, is_rebuildable, lossy_method
+from tsvq_codec.codecs.canvas import Shape
+from tsvq_codec.formats.dicom import exactness, tags
+from tsvq_codec.formats.dicom.encapsulated import SYNTAXES, is_rebuildable, lossy_method, pixels_end
 from tsvq_codec.formats.dicom.header import (
     BIG_ENDIAN,
     DEFLATED,
@@ -16,64 +16,41 @@ from tsvq_codec.formats.dicom.header import (
     PIXEL_DATA,
     UNDEFINED,
     Header,
+    Inflation,
 )
-from tsvq_codec.formats.image import Image, Place, Unmodelled
+from tsvq_codec.formats.dicom.identity import instance_uid, place_of
+from tsvq_codec.formats.image import CutShort, Image, Unmodelled, check_limits
 from tsvq_codec.formats.samples import SampleLayout
-from tsvq_codec.limits import MAX_FRAMES, MAX_HEADER_BYTES
+from tsvq_codec.limits import MAX_HEADER_BYTES
 from tsvq_codec.storage.source import Source
 from tsvq_codec.vectors.background import Padding
 
-_STORAGE = "1.2.840.10008.5.1.4.1.1."
-_SEGMENTATIONS = {f"{_STORAGE}66.{n}" for n in (4, 7, 8)}
-_MAMMOGRAMS = {_STORAGE + end for end in ("1.2", "1.2.1", "13.1.3", "13.1.4", "13.1.5")}
-_GREY = ("MONOCHROME1", "MONOCHROME2")
-_COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_RCT", "YBR_ICT")
-_ORDER = (
-    tags.ECHO_TIME,
-    tags.TEMPORAL_POSITION,
-    tags.TRIGGER_TIME,
-    tags.ACQUISITION_NUMBER,
-    tags.INSTANCE_NUMBER,
-)
+FORMAT_NAME = "DICOM"
+SEQUENCE_DELIMITER = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
-
-def class_uid(header: Header) -> str:
-    return header.text(tags.CLASS_UID) or header.text(tags.MEDIA_CLASS_UID)
-
-
-def instance_uid(header: Header) -> bytes:
-    return (header.value(tags.INSTANCE_UID) or header.value(tags.MEDIA_INSTANCE_UID)).strip(b" \0")
+_ITEM_DELIMITER = b"\xfe\xff\x0d\xe0"
+_CUT_SHORT = "a damaged DICOM file: its pixels are cut short"
+_TAIL_SEARCH_BYTES = 1 << 16
 
 
 def describe_dicom(source: Source, header: Header) -> Image:
     """Raises `Unmodelled` with the reason why the file can only be stored."""
-    if header.pixel_tag != PIXEL_DATA:
-        raise Unmodelled("float pixels" if header.pixel_tag else "not an image")
-    rows, columns = header.word(tags.ROWS), header.word(tags.COLUMNS)
-    allocated, channels = header.word(tags.BITS_ALLOCATED), header.word(tags.SAMPLES_PER_PIXEL) or 1
-    if not (rows and columns and allocated):
-        raise Unmodelled("not an image")
-    never_lossy = _never_lossy(header)
-    if allocated not in (8, 16) or channels not in (1, 3):
-        what = f"{allocated}-bit pixels" if channels in (1, 3) else f"{channels} samples a pixel"
-        raise Unmodelled(f"{never_lossy}, {what}" if never_lossy else what)
-    frames = (header.numbers(tags.NUMBER_OF_FRAMES) or [1])[0] or 1
+    tail = _tail(source, header)
+    shape, dtype = pixel_form(header)
+    allocated = 8 * dtype.itemsize
+    not_tones = exactness.why_not_continuous_tone(header)
+    never_lossy = not_tones or exactness.why_loss_falsifies(header, tail)
     bits = header.word(tags.BITS_STORED) or allocated
     high_bit = header.word(tags.HIGH_BIT)
     shift = 0 if high_bit is None else high_bit + 1 - bits
-    if frames < 1 or frames % 1:
-        raise Unmodelled("a damaged DICOM file: its number of frames is not valid")
     if not 0 <= shift <= allocated - bits:
-        never_lossy, bits, shift = "BitsStored and HighBit do not fit together", allocated, 0
-    shape = (int(frames), channels, rows, columns)
-    _check_limits(shape)
-    signed = bool(header.word(tags.PIXEL_REPRESENTATION))
-    dtype = np.dtype(f"{'i' if signed else 'u'}{allocated // 8}")
+        never_lossy = not_tones = "BitsStored and HighBit do not fit together"
+        bits, shift = allocated, 0
     plain = _is_plain(source, header, math.prod(shape) * dtype.itemsize)
     if shift and not plain:
         raise Unmodelled("compressed pixels with an unusual HighBit")
     layout = SampleLayout(
-        planar=plain and channels > 1 and header.word(tags.PLANAR_CONFIGURATION) == 1,
+        planar=plain and shape[1] > 1 and header.word(tags.PLANAR_CONFIGURATION) == 1,
         big_endian=header.order == ">",
         bits=bits if bits < allocated else 0,
         shift=shift,
@@ -84,25 +61,79 @@ def describe_dicom(source: Source, header: Header) -> Image:
         shape,
         dtype,
         layout,
-        padding=_padding(header, allocated, bits, signed) if channels == 1 else None,
+        FORMAT_NAME,
+        padding=_padding(header, allocated, bits, dtype.kind == "i") if shape[1] == 1 else None,
         pixel_start=header.elements[PIXEL_DATA][1] if plain else None,
-        place=_place(header),
+        place=place_of(header),
         uid=instance_uid(header),
         never_lossy=never_lossy,
-        mammogram=header.text(tags.MODALITY) == "MG" or class_uid(header) in _MAMMOGRAMS,
+        continuous_tone=not not_tones,
+        mammogram=exactness.is_mammogram(header),
         already_lossy=flagged or lossy_method(source, header) is not None,
+        recoded=not plain,
         compressed=header.syntax in SYNTAXES or header.syntax == DEFLATED,
         rebuildable=is_rebuildable(source, header),
     )
 
 
-def _check_limits(shape: tuple[int, int, int, int]) -> None:
-    if shape[0] > MAX_FRAMES:
-        raise Unmodelled(f"more frames than the limit of {MAX_FRAMES}")
-    try:
-        check_shape((1, *shape[1:]))
-    except LimitError as error:
-        raise Unmodelled(str(error)) from None
+def pixel_form(header: Header) -> tuple[Shape, np.dtype[Any]]:
+    """The shape and type of the pixels. Raises `Unmodelled` if tsvq codes no such pixels."""
+    if header.pixel_tag != PIXEL_DATA:
+        raise Unmodelled("float pixels" if header.pixel_tag else "not an image")
+    rows, columns = header.word(tags.ROWS), header.word(tags.COLUMNS)
+    allocated, channels = header.word(tags.BITS_ALLOCATED), header.word(tags.SAMPLES_PER_PIXEL) or 1
+    if not (rows and columns and allocated):
+        raise Unmodelled("not an image")
+    if allocated not in (8, 16) or channels not in (1, 3):
+        what = f"{allocated}-bit pixels" if channels in (1, 3) else f"{channels} samples a pixel"
+        kind = exactness.why_not_continuous_tone(header)
+        raise Unmodelled(f"{kind}, {what}" if kind else what)
+    frames = header.number(tags.NUMBER_OF_FRAMES) or 1
+    if frames < 1 or frames % 1:
+        raise Unmodelled("a damaged DICOM file: its number of frames is not valid")
+    frame_bytes = channels * rows * columns * allocated // 8
+    if header.pixel_length != UNDEFINED and header.pixel_length > frames * frame_bytes + 1:
+        frames = header.pixel_length // frame_bytes  # some writers leave frames uncounted
+    shape = (int(frames), channels, rows, columns)
+    check_limits(shape)
+    kind = "i" if header.word(tags.PIXEL_REPRESENTATION) else "u"
+    return shape, np.dtype(f"{kind}{allocated // 8}")
+
+
+def _tail(source: Source, header: Header) -> bytes:
+    """The start of what follows the pixels. Raises `CutShort` if the file ends within them."""
+    if not header.pixel_tag:
+        return b""
+    if header.inflation is Inflation.PAST_LIMIT:
+        raise Unmodelled(f"a deflated DICOM file of more than {MAX_HEADER_BYTES} bytes")
+    size = len(header.data) if header.syntax == DEFLATED else source.size
+    if header.pixel_length != UNDEFINED:
+        end = header.elements[header.pixel_tag][1] + header.pixel_length
+    elif header.syntax == DEFLATED or header.pixel_tag != PIXEL_DATA:
+        return b""
+    elif _ends_with_fragments(_read(source, header, size - 16, 16)):
+        return b""  # the usual case, which needs no walk over the fragments
+    else:
+        try:
+            end = pixels_end(source, header)
+        except Unmodelled:
+            raise CutShort(_CUT_SHORT) from None
+        if not _read(source, header, end - 8, 8).startswith(SEQUENCE_DELIMITER[:4]):
+            raise CutShort(_CUT_SHORT)
+    if end > size:
+        raise CutShort(_CUT_SHORT)
+    return _read(source, header, end, min(size - end, _TAIL_SEARCH_BYTES))
+
+
+def _ends_with_fragments(last_bytes: bytes) -> bool:
+    """A sequence after the pixels could end in the same delimiter, but its items would end too."""
+    return last_bytes.endswith(SEQUENCE_DELIMITER) and not last_bytes.startswith(_ITEM_DELIMITER)
+
+
+def _read(source: Source, header: Header, start: int, count: int) -> bytes:
+    if start + count <= len(header.data):
+        return header.data[start : start + count]
+    return source.read(start, count)
 
 
 def _is_plain(source: Source, header: Header, pixel_bytes: int) -> bool:
@@ -118,8 +149,8 @@ def _is_plain(source: Source, header: Header, pixel_bytes: int) -> bool:
     subsampled = photometric.endswith("_422") and length < pixel_bytes
     needed = pixel_bytes * 2 // 3 if subsampled else pixel_bytes
     size = len(header.data) if header.syntax == DEFLATED else source.size
-    if length < needed or start + length > size:
-        raise Unmodelled("a damaged DICOM file: its pixels are cut short")
+    if length < needed:
+        raise CutShort(_CUT_SHORT)
     if size - needed > MAX_HEADER_BYTES:
         raise Unmodelled(f"more than {MAX_HEADER_BYTES} bytes besides its pixels")
     in_words = header.data[start - 8 : start - 6] == b"OW"
@@ -130,48 +161,18 @@ def _is_plain(source: Source, header: Header, pixel_bytes: int) -> bool:
     return plain
 
 
-def _never_lossy(header: Header) -> str | None:
-    modality, photometric = header.text(tags.MODALITY), header.text(tags.PHOTOMETRIC)
-    if modality == "SEG" or class_uid(header) in _SEGMENTATIONS:
-        return "a segmentation"
-    if modality == "RTDOSE" or class_uid(header) == f"{_STORAGE}481.2":
-        return "a dose grid"
-    if photometric == "PALETTE COLOR" or tags.RED_PALETTE_DESCRIPTOR in header.elements:
-        return "palette indices"
-    if photometric not in (_COLOUR if header.word(tags.SAMPLES_PER_PIXEL) == 3 else _GREY):
-        return "an unknown photometric interpretation"
-    return None
-
-
 def _padding(header: Header, allocated: int, bits: int, signed: bool) -> Padding:
-    """Read by PixelRepresentation whatever the VR, since scanners write -2000 as US 63536."""
+    """The range of values that are declared to be padding.
+
+    PixelRepresentation decides the sign whatever the VR, since scanners write -2000 as US 63536.
+    """
     words = [header.word(tags.PADDING_VALUE), header.word(tags.PADDING_RANGE_LIMIT)]
     if words[0] is None:
         return None
     values = []
     for word in (word for word in words if word is not None):
         width = bits if word >> bits == 0 else 16  # the sign may not have been extended
-        values.append(word - (word >> width - 1 << width) if signed else word)
-    least = -(1 << allocated - 1) if signed else 0
+        values.append(word - (1 << width) if signed and word >> (width - 1) else word)
+    least = -(1 << (allocated - 1)) if signed else 0
     low, high = max(min(values), least), min(max(values), least + (1 << allocated) - 1)
     return (low, high) if low <= high else None
-
-
-def _place(header: Header) -> Place | None:
-    series = header.value(tags.SERIES_UID)
-    if not series:
-        return None
-    orientation, position = header.numbers(tags.ORIENTATION), header.numbers(tags.POSITION)
-    along: float | None = None
-    if len(orientation) == 6 and len(position) == 3:
-        ax, ay, az, bx, by, bz = orientation
-        normal = (ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx)
-        along = sum(n * p for n, p in zip(normal, position, strict=True))
-    elif location := header.numbers(tags.SLICE_LOCATION):
-        along = location[0]
-    geometry = tuple(round(x, 2) for x in (*orientation, *header.numbers(tags.PIXEL_SPACING)))
-    return Place(
-        (series, header.text(tags.PHOTOMETRIC), geometry),
-        None if along is None else round(along, 2),
-        tuple((header.numbers(tag) or [0.0])[0] for tag in _ORDER),
-    )

@@ -1,8 +1,13 @@
 """Changes a few elements of a DICOM header, and leaves every other byte where it was."""
 
 import struct
+from collections.abc import Sequence
 
-from tsvq_codec.formats.dicom.header import ITEM, LONG_VRS, UNDEFINED, Header
+from tsvq_codec.formats.dicom.header import ITEM, UNDEFINED, Header, parse_item
+from tsvq_codec.formats.dicom.walk_kernel import LONG_VRS, span_at
+
+_PREAMBLE_BYTES = 128
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def encode_element(tag: int, vr: bytes, value: bytes, order: str, implicit: bool) -> bytes:
@@ -17,8 +22,28 @@ def element_start(tag: int, vr: bytes, length: int, order: str, implicit: bool) 
     return start + vr + struct.pack(f"{order}{'2xI' if vr in LONG_VRS else 'H'}", length)
 
 
+def item_encoding(header: Header, tag: int) -> tuple[str, bool]:
+    """Byte order and implicitness within a sequence, which differ if its VR is UN."""
+    span = header.elements.get(tag)
+    if span and not header.implicit and header.data[span[0] + 4 : span[0] + 6] == b"UN":
+        return "<", True
+    return header.order, header.implicit
+
+
+def items_of(header: Header, tag: int) -> list[Header]:
+    """A sequence's items. Raises EOFError or ValueError if it is malformed."""
+    value, (order, implicit) = header.value(tag), item_encoding(header, tag)
+    items, at = [], 0
+    while at < len(value):
+        found, start, at = span_at(value, at, order == ">", implicit)
+        if found == ITEM:
+            delimited = value[start - 4 : start] == UNDEFINED.to_bytes(4)
+            items.append(parse_item(value[start : at - 8 if delimited else at], order, implicit))
+    return items
+
+
 class Editor:
-    """Collects changes to top-level elements; `result` is the header up to the pixel value."""
+    """Collects changes to the elements of a header, or of an item of a sequence."""
 
     def __init__(self, header: Header) -> None:
         self.header = header
@@ -48,40 +73,51 @@ class Editor:
         self._changes[tag] = element_start(tag, vr, length, *self._encoding(tag))
         self._pixel_growth = length - earlier_length
 
-    def item_encoding(self, tag: int) -> tuple[str, bool]:
-        """Byte order and implicitness within a sequence, which differ if its VR is UN."""
-        at = self.header.elements.get(tag, (0,))[0]
-        unknown = tag in self.header.elements and self.header.data[at + 4 : at + 6] == b"UN"
-        return ("<", True) if unknown else self._encoding(tag)
+    def new_item(self, tag: int) -> "Editor":
+        """An empty item for this sequence, to be filled and then given to `append_item`."""
+        return Editor(parse_item(b"", *item_encoding(self.header, tag)))
 
-    def append_item(self, tag: int, item: bytes) -> None:
+    def append_item(self, tag: int, item: "Editor") -> None:
+        self._write_sequence(tag, [item], keep_earlier=True)
+
+    def put_items(self, tag: int, items: Sequence["Editor"]) -> None:
+        self._write_sequence(tag, items, keep_earlier=False)
+
+    def _write_sequence(self, tag: int, items: Sequence["Editor"], keep_earlier: bool) -> None:
+        encoding = item_encoding(self.header, tag)
+        added = b"".join(encode_element(ITEM, b"", item.result(), *encoding) for item in items)
         if tag not in self.header.elements:
-            self.put(tag, b"SQ", item)
+            self.put(tag, b"SQ", added)
             return
         data, (at, start, end) = self.header.data, self.header.elements[tag]
-        if data[start - 4 : start] == UNDEFINED.to_bytes(4):
-            self._changes[tag] = data[at : end - 8] + item + data[end - 8 : end]
-        else:
-            length = struct.pack(f"{self.header.order}I", end - start + len(item))
-            self._changes[tag] = data[at : start - 4] + length + data[start:end] + item
+        delimited = data[start - 4 : start] == UNDEFINED.to_bytes(4)
+        items_end = end - 8 if delimited else end
+        value = (data[start:items_end] if keep_earlier else b"") + added
+        length = struct.pack(f"{self.header.order}I", UNDEFINED if delimited else len(value))
+        self._changes[tag] = data[at : start - 4] + length + value + data[items_end:end]
 
     def result(self) -> bytes:
+        """The changed item, or the changed header up to the value of its pixels."""
         self._update_group_lengths()
         data, elements = self.header.data, self.header.elements
+        stop = elements[self.header.pixel_tag][1] if self.header.pixel_tag else len(data)
+        if data.startswith(_TIFF_SIGNATURES) and data[_PREAMBLE_BYTES:][:4] == b"DICM":
+            # The file doubles as TIFF, but the offsets in its preamble would now be wrong.
+            data = bytes(_PREAMBLE_BYTES) + data[_PREAMBLE_BYTES:]
         splices = []
         for tag, encoded in self._changes.items():
             if tag in elements:
                 start, _, end = elements[tag]
             else:
-                start = end = min(span[0] for later, span in elements.items() if later > tag)
+                following = (span[0] for later, span in elements.items() if later > tag)
+                start = end = min(following, default=stop)
             splices.append((start, end, tag, encoded))
         parts: list[bytes] = []
         done = 0
         for start, end, _, encoded in sorted(splices):
             parts += data[done:start], encoded
             done = end
-        assert self.header.pixel_tag
-        return b"".join([*parts, data[done : elements[self.header.pixel_tag][1]]])
+        return b"".join([*parts, data[done:stop]])
 
     def _encoding(self, tag: int) -> tuple[str, bool]:
         if tag >> 16 != 2:
@@ -100,4 +136,4 @@ class Editor:
                     start, _, end = elements.get(tag, (0, 0, 0))
                     growth += len(encoded) - (end - start)
             number = struct.Struct(f"{self._encoding(group << 16)[0]}I")
-            self.overwrite(group << 16, number.pack(number.unpack(value)[0] + growth & UNDEFINED))
+            self.overwrite(group << 16, number.pack((number.unpack(value)[0] + growth) % 2**32))

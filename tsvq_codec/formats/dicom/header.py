@@ -8,9 +8,12 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
-from tsvq_codec.formats.image import Unmodelled
+from tsvq_codec.formats.dicom.walk_kernel import LONG_VRS, SHORT_VRS, walk
+from tsvq_codec.formats.image import CutShort, Unmodelled
 from tsvq_codec.limits import MAX_HEADER_BYTES
 from tsvq_codec.storage.source import Source
 
@@ -22,11 +25,9 @@ TRANSFER_SYNTAX = 0x00020010
 PIXEL_DATA = 0x7FE00010
 UNDEFINED = 0xFFFFFFFF
 ITEM = 0xFFFEE000
-LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
+SEQUENCE_END = 0xFFFEE0DD
 
-_SHORT_VRS = frozenset(b"AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US".split())
-_ANY_PIXEL_DATA = (0x7FE00008, 0x7FE00009, PIXEL_DATA)
-_DELIMITERS = (0xFFFEE00D, 0xFFFEE0DD)
+_VRS = SHORT_VRS | LONG_VRS
 _FIRST_READ_BYTES = 1 << 15
 _START = {order: struct.Struct(f"{order}HH2sH").unpack_from for order in "<>"}
 _LENGTH = {order: struct.Struct(f"{order}I").unpack_from for order in "<>"}
@@ -45,6 +46,14 @@ def is_dicom(start: bytes) -> bool:
     return start[128:132] == b"DICM" or start[:4] == b"DICM" or bool(_BARE.search(start[:512]))
 
 
+class Inflation(Enum):
+    """How much of a deflated file is in `Header.data`."""
+
+    WHOLE = auto()
+    INPUT_ENDED = auto()
+    PAST_LIMIT = auto()
+
+
 @dataclass
 class Header:
     data: bytes  # the file, inflated if need be, as far as the pixels at least
@@ -54,10 +63,12 @@ class Header:
     implicit: bool = False
     pixel_tag: int | None = None
     pixel_length: int = 0
+    deflated_at: int = 0  # where the deflated part of the file starts, if it has one
+    inflation: Inflation = Inflation.WHOLE
 
     def value(self, tag: int) -> bytes:
-        _, start, end = self.elements.get(tag, (0, 0, 0))
-        return self.data[start:end]
+        span = self.elements.get(tag)
+        return self.data[span[1] : span[2]] if span else b""
 
     def text(self, tag: int) -> str:
         return self.value(tag).strip(b" \0").decode("latin-1")
@@ -70,9 +81,17 @@ class Header:
     def numbers(self, tag: int) -> list[float]:
         return parse_numbers(self.value(tag))
 
+    def number(self, tag: int) -> float:
+        """The first DS or IS value, or 0 if there is none."""
+        numbers = self.numbers(tag) if tag in self.elements else None
+        return numbers[0] if numbers else 0.0
+
     def nested(self, tag: int) -> Iterator[tuple[int, int]]:
         """Where a short text element's value lies, at any depth, even in private sequences."""
         return find_values(self.data, tag, self.order, self.end)
+
+    def nested_values(self, tag: int) -> list[bytes]:
+        return [self.data[start:end].strip(b" \0") for start, end in self.nested(tag)]
 
     @property
     def end(self) -> int:
@@ -82,10 +101,10 @@ class Header:
 def parse_numbers(value: bytes) -> list[float]:
     """DS or IS values; none if any is not a finite number."""
     try:
-        numbers = [float(part) for part in value.strip(b" \0").split(b"\\")]
+        numbers = list(map(float, value.strip(b" \0").split(b"\\")))
     except ValueError:
         return []
-    return numbers if all(abs(number) < 1e30 for number in numbers) else []
+    return numbers if sum(map(abs, numbers)) < 1e30 else []
 
 
 def find_values(data: bytes, tag: int, order: str, stop: int) -> Iterator[tuple[int, int]]:
@@ -94,93 +113,80 @@ def find_values(data: bytes, tag: int, order: str, stop: int) -> Iterator[tuple[
     while 0 <= (at := data.find(needle, at + 1, stop)) <= stop - 12:
         _, _, vr, length = _START[order](data, at)
         start = at + 12 if vr == b"UN" else at + 8
-        if vr not in _SHORT_VRS:
+        if vr not in SHORT_VRS:
             length = _LENGTH[order](data, start - 4)[0]
         if length <= 256 and start + length <= stop:
             yield start, start + length
 
 
-def read_header(source: Source) -> Header:
-    """Read no more of the file than its header needs."""
-    count = _FIRST_READ_BYTES
-    while True:
-        data = source.read(0, count)
-        header = parse_header(data, whole=len(data) == source.size)
-        if header:
-            return header
-        if count >= MAX_HEADER_BYTES:
+def read_header(source: Source, start: bytes = b"") -> Header:
+    """Read no more of the file than its header needs. `start` is what has been read already."""
+    data = start or source.read(0, _FIRST_READ_BYTES)
+    while not (header := parse_header(data, whole=len(data) == source.size)):
+        if len(data) >= MAX_HEADER_BYTES:
             raise Unmodelled(f"no pixels within the first {MAX_HEADER_BYTES} bytes")
-        count = min(8 * count, MAX_HEADER_BYTES)
+        data = source.read(0, min(8 * len(data), MAX_HEADER_BYTES))
+    return header
 
 
 def parse_header(data: bytes, whole: bool) -> Header | None:
     """None if `data` is not the whole file, and the header goes on beyond it."""
-    header = Header(data)
-    at = 132 if data[128:132] == b"DICM" else 4 if data[:4] == b"DICM" else 0
+    header, ended_early = Header(data), False
     try:
-        at = _walk(header, at, meta=True)
-        header.syntax = header.text(TRANSFER_SYNTAX)
-        if header.syntax == DEFLATED:
-            if not whole:
-                return None
-            header.data = data = data[:at] + _inflate(data[at:])
-        # Files lie about their VRs, so look.
-        header.implicit = data[at + 4 : at + 6] not in _SHORT_VRS | LONG_VRS
-        if header.syntax == BIG_ENDIAN or (not header.syntax and data[at : at + 2] == b"\0\x08"):
-            header.order = ">"
-        found = BIG_ENDIAN if header.order == ">" else IMPLICIT if header.implicit else EXPLICIT
-        header.syntax = header.syntax or found
-        at = _walk(header, at, meta=False)
-        if header.pixel_tag or (whole and at == len(data)):
-            return header
-    except (struct.error, RecursionError, zlib.error):
-        pass
-    if whole:
-        raise Unmodelled("a damaged DICOM file")
-    return None
+        _fill(header)
+    except EOFError:
+        ended_early = True
+    except (ValueError, zlib.error) as error:
+        raise Unmodelled(f"a damaged DICOM file: {error}") from None
+    if header.inflation is Inflation.PAST_LIMIT and not header.pixel_tag:
+        raise Unmodelled(f"no pixels within the first {MAX_HEADER_BYTES} bytes")
+    if header.inflation is Inflation.INPUT_ENDED or (ended_early and not header.pixel_tag):
+        if whole and not header.elements and b"DICM" not in data[:132]:
+            raise Unmodelled("a damaged DICOM file: it does not begin with an element")
+        if whole:
+            raise CutShort("a damaged DICOM file: it is cut short")
+        return None
+    return header if whole or header.pixel_tag else None
 
 
-def _inflate(data: bytes) -> bytes:
-    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-    inflated = inflater.decompress(data, MAX_HEADER_BYTES)
-    if not inflater.eof:
-        raise Unmodelled("a deflated DICOM file that is damaged or very large")
-    return inflated
+def parse_start(data: bytes) -> Header:
+    """The elements that lie whole within a file's first bytes, up to any damage."""
+    header = Header(data)
+    with suppress(EOFError, ValueError, zlib.error):
+        _fill(header)
+    return header
 
 
-def _walk(header: Header, at: int, meta: bool) -> int:
-    data, order, implicit, elements = header.data, header.order, header.implicit, header.elements
-    while at < len(data) and (not meta or data[at : at + 2] == b"\x02\0"):
-        tag, vr, start, length = _element(data, at, order, implicit)
-        if tag in _ANY_PIXEL_DATA:
-            header.pixel_tag, header.pixel_length = tag, length
-            elements[tag] = (at, start, start)
-            break
-        end = start + length if length != UNDEFINED else _skip(data, start, order, implicit, vr)
-        if tag and tag in elements:
-            raise Unmodelled("a damaged DICOM file: an element occurs twice")
-        elements[tag] = (at, start, end)
-        at = end
-    return at
+def parse_item(content: bytes, order: str, implicit: bool) -> Header:
+    """The elements of an item of a sequence. Raises EOFError or ValueError if it is malformed."""
+    header = Header(content, order=order, implicit=implicit)
+    walk(content, 0, order == ">", implicit, False, header.elements)
+    return header
 
 
-def _element(data: bytes, at: int, order: str, implicit: bool) -> tuple[int, bytes, int, int]:
-    """Tag, VR, start of the value, and length."""
-    group, number, vr, length = _START[order](data, at)
-    if not implicit and group != 0xFFFE:
-        if vr in _SHORT_VRS:
-            return group << 16 | number, vr, at + 8, length
-        if vr in LONG_VRS:
-            return group << 16 | number, vr, at + 12, _LENGTH[order](data, at + 8)[0]
-    return group << 16 | number, b"", at + 8, _LENGTH[order](data, at + 4)[0]
+def _fill(header: Header) -> None:
+    data = header.data
+    at = 132 if data[128:132] == b"DICM" else 4 if data[:4] == b"DICM" else 0
+    at, _, _ = walk(data, at, False, False, True, header.elements)
+    header.syntax = header.text(TRANSFER_SYNTAX)
+    if header.syntax == DEFLATED:
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        inflated = inflater.decompress(data[at:], MAX_HEADER_BYTES)
+        if not inflater.eof:
+            full = len(inflated) == MAX_HEADER_BYTES
+            header.inflation = Inflation.PAST_LIMIT if full else Inflation.INPUT_ENDED
+        header.deflated_at = at
+        header.data = data = data[:at] + inflated
+    # Some files declare the wrong syntax, so the first element decides whether VRs are explicit.
+    header.implicit = data[at + 4 : at + 6] not in _VRS
+    if header.syntax == BIG_ENDIAN or (not header.syntax and data[at : at + 2] == b"\0\x08"):
+        header.order = ">"
+    header.syntax = header.syntax or uncompressed_syntax(header)
+    _, header.pixel_tag, header.pixel_length = walk(
+        data, at, header.order == ">", header.implicit, False, header.elements
+    )
 
 
-def _skip(data: bytes, at: int, order: str, implicit: bool, vr: bytes) -> int:
-    """The end of a sequence or an item of undefined length."""
-    if vr == b"UN":
-        order, implicit = "<", True
-    while True:
-        tag, vr, at, length = _element(data, at, order, implicit)
-        if tag in _DELIMITERS:
-            return at
-        at = at + length if length != UNDEFINED else _skip(data, at, order, implicit, vr)
+def uncompressed_syntax(header: Header) -> str:
+    """The transfer syntax without compression in which its elements are written."""
+    return BIG_ENDIAN if header.order == ">" else IMPLICIT if header.implicit else EXPLICIT

@@ -1,40 +1,42 @@
-"""Makes a DICOM header tell the truth about pixels that were decompressed or approximated."""
+"""Makes a DICOM header tell the truth about pixels that were decompressed or approximated.
+
+The labels of a lossy image follow PS3.3 C.7.6.1.1.5.
+"""
 
 import hashlib
-from dataclasses import dataclass
+import math
+from contextlib import suppress
 
 from tsvq_codec.formats.dicom import tags
-from tsvq_codec.formats.dicom.describe import class_uid, instance_uid
-from tsvq_codec.formats.dicom.editing import Editor, encode_element
+from tsvq_codec.formats.dicom.describe import pixel_form
+from tsvq_codec.formats.dicom.editing import Editor, items_of
 from tsvq_codec.formats.dicom.encapsulated import lossy_method, pixels_end
+from tsvq_codec.formats.dicom.exactness import STORAGE, has_functional_groups
 from tsvq_codec.formats.dicom.header import (
-    BIG_ENDIAN,
     DEFLATED,
-    EXPLICIT,
-    IMPLICIT,
-    ITEM,
     PIXEL_DATA,
     TRANSFER_SYNTAX,
     UNDEFINED,
     Header,
-    parse_header,
+    parse_start,
+    uncompressed_syntax,
 )
+from tsvq_codec.formats.dicom.identity import class_uid, instance_uid
+from tsvq_codec.formats.image import Approximation as Approximation
 from tsvq_codec.formats.image import Image, Unmodelled
 from tsvq_codec.limits import MAX_HEADER_BYTES
 
+_METHOD = b"TSVQ"
 _LONGEST_DESCRIPTION = 1024
 _ENCAPSULATED_ICON = b"\xe0\x7f\x10\0O"
-
-
-@dataclass(frozen=True)
-class Approximation:
-    """What became of one file's pixels."""
-
-    ratio: float
-    max_error: int
-    low: int
-    high: int
-    pixels_digest: bytes
+# Codes of PS3.16, each with its meaning.
+_UNCOMPRESSED_PREDECESSOR = (b"121320", b"Uncompressed predecessor")
+_LOSSY_PREDECESSOR = (b"121330", b"Lossy compressed predecessor")
+_LOSSY_COMPRESSION = (b"113040", b"Lossy Compression")
+# Multi-frame secondary captures may have functional groups, but name sources as classic images do.
+_SECONDARY_CAPTURES = STORAGE + "7."
+# Microscopy and ophthalmic images list their sources in the Common Instance Reference module.
+_VISIBLE_LIGHT = STORAGE + "77."
 
 
 def decoded_as_rgb(header: Header) -> bool:
@@ -54,40 +56,47 @@ def uncompressed_envelope(image: Image, header: Header) -> tuple[bytes, bytes]:
     at = icon.find(_ENCAPSULATED_ICON)
     if at >= 0 and icon[at + 8 : at + 12] == UNDEFINED.to_bytes(4):
         raise Unmodelled("a compressed icon, which an uncompressed file cannot hold")
-    if pixel_bytes >= UNDEFINED - 1 or source.size - end + start > MAX_HEADER_BYTES:
+    if source.size - end + start > MAX_HEADER_BYTES:
+        raise Unmodelled(f"more than {MAX_HEADER_BYTES} bytes besides its pixels")
+    editor = uncompressed_editor(header, image.layout.planar, end - start)
+    if method := lossy_method(source, header):
+        ratios, methods = _earlier_losses(header)
+        ratios, methods = ratios or [b""], methods or [b""]
+        # The last loss is that of the codestream, so what the header omits of it is known.
+        ratios[-1] = ratios[-1] or _decimal(pixel_bytes / (end - start))
+        methods[-1] = methods[-1] or method.encode()
+        _put_losses(editor, ratios, methods)
+    tail = header.data[end:] if header.syntax == DEFLATED else source.read(end, source.size)
+    return editor.result(), bytes(pixel_bytes % 2) + tail
+
+
+def uncompressed_editor(header: Header, planar: bool, compressed_bytes: int) -> Editor:
+    """The changes that make a header describe its pixels once they are decoded."""
+    shape, dtype = pixel_form(header)
+    pixel_bytes = math.prod(shape) * dtype.itemsize
+    if pixel_bytes >= UNDEFINED - 1:
         raise Unmodelled("too large for an uncompressed DICOM file")
     editor = Editor(header)
     if TRANSFER_SYNTAX in header.elements:
-        syntax = BIG_ENDIAN if header.order == ">" else IMPLICIT if header.implicit else EXPLICIT
-        editor.put(TRANSFER_SYNTAX, b"UI", syntax.encode())
-    if image.shape[1] > 1:
-        editor.put_word(tags.PLANAR_CONFIGURATION, 0)
+        editor.put(TRANSFER_SYNTAX, b"UI", uncompressed_syntax(header).encode())
+    if shape[1] > 1:
+        editor.put_word(tags.PLANAR_CONFIGURATION, planar)
     if decoded_as_rgb(header):
         editor.put(tags.PHOTOMETRIC, b"CS", b"RGB")
-    if method := lossy_method(source, header):
-        editor.put(tags.LOSSY_COMPRESSION, b"CS", b"01")
-        if not header.text(tags.LOSSY_RATIO):
-            editor.put(tags.LOSSY_RATIO, b"DS", _decimal(pixel_bytes / (end - start)))
-        if not header.text(tags.LOSSY_METHOD) and len(header.numbers(tags.LOSSY_RATIO)) < 2:
-            editor.put(tags.LOSSY_METHOD, b"CS", method.encode())
     for tag in range(tags.EXTENDED_OFFSET_TABLE, tags.ENCAPSULATED_TOTAL_LENGTH + 1):
         editor.remove(tag)
-    odd = pixel_bytes % 2
-    vr = b"OB" if image.dtype.itemsize == 1 else b"OW"
-    editor.start_pixels(PIXEL_DATA, vr, pixel_bytes + odd, end - start)
-    tail = header.data[end:] if header.syntax == DEFLATED else source.read(end, source.size)
-    return editor.result(), b"\0" * odd + tail
+    vr = b"OB" if dtype.itemsize == 1 else b"OW"
+    editor.start_pixels(PIXEL_DATA, vr, pixel_bytes + pixel_bytes % 2, compressed_bytes)
+    return editor
 
 
 def label_lossy(head: bytes, result: Approximation, keep_uid: bool) -> bytes:
     """`head`, which ends where the pixel value starts, with the marks of lossy compression."""
-    header = parse_header(head, whole=True)
-    assert header
+    header = parse_start(_with_derived_frames(parse_start(head)))
     editor = Editor(header)
-    editor.put(tags.LOSSY_COMPRESSION, b"CS", b"01")
-    editor.append(tags.LOSSY_RATIO, b"DS", _decimal(result.ratio))
-    editor.append(tags.LOSSY_METHOD, b"CS", b"TSVQ")
-    _mark_derived(editor)
+    ratios, methods = _earlier_losses(header)
+    _put_losses(editor, [*ratios, _decimal(result.ratio)], [*methods, _METHOD])
+    editor.put(tags.IMAGE_TYPE, b"CS", _derived(header.value(tags.IMAGE_TYPE) or b"\\SECONDARY"))
     description = b"Lossy compression with tsvq, ratio %s, maximum error %d" % (
         _decimal(result.ratio),
         result.max_error,
@@ -98,63 +107,146 @@ def label_lossy(head: bytes, result: Approximation, keep_uid: bool) -> bytes:
     for tag, value in ((tags.SMALLEST_VALUE, result.low), (tags.LARGEST_VALUE, result.high)):
         if header.value(tag):
             editor.put_word(tag, value, signed)
-    if old_uid := instance_uid(header):
-        _name_source(editor, old_uid)
     if not keep_uid:
-        uid = derived_uid(old_uid, result.pixels_digest)
+        if instance_uid(header):
+            _name_predecessor(editor)
+        uid = derived_uid(instance_uid(header), result.pixels_digest)
         editor.put(tags.INSTANCE_UID, b"UI", uid)
         if tags.MEDIA_INSTANCE_UID in header.elements:
             editor.put(tags.MEDIA_INSTANCE_UID, b"UI", uid)
     return editor.result()
 
 
+def predecessors_of(header: Header) -> set[str]:
+    """The UIDs that a header labelled by `label_lossy`, of any release, gives for its originals."""
+    if _METHOD not in _values(header, tags.LOSSY_METHOD):
+        return set()
+    sources: list[Header] = []
+    found = set()
+    with suppress(EOFError, ValueError):
+        sources += items_of(header, tags.SOURCE_IMAGE_SEQUENCE)
+    with suppress(EOFError, ValueError):
+        for tag in (tags.SHARED_GROUPS, tags.PER_FRAME_GROUPS):
+            for group in items_of(header, tag)[:1]:
+                for derivation in items_of(group, tags.DERIVATION_IMAGE_SEQUENCE):
+                    sources += items_of(derivation, tags.SOURCE_IMAGE_SEQUENCE)
+    for source in sources:
+        codes = source.nested_values(tags.CODE_VALUE)
+        if _UNCOMPRESSED_PREDECESSOR[0] in codes or _LOSSY_PREDECESSOR[0] in codes:
+            found.add(source.text(tags.REFERENCED_INSTANCE_UID))
+    return found - {""}
+
+
 def derived_uid(old_uid: bytes, pixels_digest: bytes) -> bytes:
     """A version 8 UUID under the root 2.25, which needs no registration."""
     number = int.from_bytes(hashlib.sha256(old_uid + b"\0" + pixels_digest).digest()[:16])
-    return b"2.25.%d" % (number & ~(0xF << 76 | 3 << 62) | 8 << 76 | 2 << 62)
+    version_and_variant = (8 << 76) | (2 << 62)
+    return b"2.25.%d" % ((number & ~((0xF << 76) | (3 << 62))) | version_and_variant)
 
 
 def _decimal(ratio: float) -> bytes:
     return b"%.2f" % ratio
 
 
+def _values(header: Header, tag: int) -> list[bytes]:
+    value = header.value(tag).strip(b" \0")
+    return [part.strip() for part in value.split(b"\\")] if value else []
+
+
+def _earlier_losses(header: Header) -> tuple[list[bytes], list[bytes]]:
+    """As many ratios as methods, with an empty value for each that the header omits."""
+    ratios, methods = _values(header, tags.LOSSY_RATIO), _values(header, tags.LOSSY_METHOD)
+    missing_ratios, missing_methods = len(methods) - len(ratios), len(ratios) - len(methods)
+    return ratios + [b""] * missing_ratios, methods + [b""] * missing_methods
+
+
+def _put_losses(editor: Editor, ratios: list[bytes], methods: list[bytes]) -> None:
+    editor.put(tags.LOSSY_COMPRESSION, b"CS", b"01")
+    editor.put(tags.LOSSY_RATIO, b"DS", b"\\".join(ratios))
+    editor.put(tags.LOSSY_METHOD, b"CS", b"\\".join(method or b"UNKNOWN" for method in methods))
+
+
 def _derived(types: bytes) -> bytes:
     return b"\\".join([b"DERIVED", *types.rstrip(b" \0").split(b"\\")[1:]])
 
 
-def _mark_derived(editor: Editor) -> None:
-    header = editor.header
-    editor.put(tags.IMAGE_TYPE, b"CS", _derived(header.value(tags.IMAGE_TYPE) or b"\\SECONDARY"))
-    # DERIVED is shorter than ORIGINAL, so padding keeps the lengths of all sequences around it.
+def _with_derived_frames(header: Header) -> bytes:
+    """The header's bytes, with each FrameType that was ORIGINAL now DERIVED."""
     data = bytearray(header.data)
+    editable = (tags.FRAME_TYPE, tags.SHARED_GROUPS, tags.PER_FRAME_GROUPS)
+    spans = [header.elements[tag] for tag in editable if tag in header.elements]
     for start, end in header.nested(tags.FRAME_TYPE):
-        if header.data[start:end].lstrip().startswith(b"ORIGINAL"):
+        inside = any(first <= start < last for _, first, last in spans)
+        if inside and header.data[start:end].lstrip().startswith(b"ORIGINAL"):
+            # DERIVED is the shorter word, so padding keeps the lengths of the sequences around it.
             data[start:end] = _derived(header.data[start:end]).ljust(end - start)
-    for tag in (tags.FRAME_TYPE, tags.SHARED_GROUPS, tags.PER_FRAME_GROUPS):
-        if tag in header.elements:
-            _, start, end = header.elements[tag]
-            editor.overwrite(tag, bytes(data[start:end]))
+    return bytes(data)
 
 
-def _name_source(editor: Editor, old_uid: bytes) -> None:
-    encoding = editor.item_encoding(tags.SOURCE_IMAGE_SEQUENCE)
+def _name_predecessor(editor: Editor) -> None:
+    """Refer to the original, in the place that this kind of image has for that."""
+    header = editor.header
+    if has_functional_groups(header) and not class_uid(header).startswith(_SECONDARY_CAPTURES):
+        with suppress(EOFError, ValueError):  # malformed groups leave only the top level
+            _add_derivation_group(editor)
+            _add_evidence(editor)
+            return
+    _add_source_image(editor, header)
 
-    def item(*elements: tuple[int, bytes, bytes]) -> bytes:
-        content = b"".join(encode_element(*element, *encoding) for element in elements)
-        return encode_element(ITEM, b"", content, *encoding)
 
-    lossy_before = editor.header.text(tags.LOSSY_COMPRESSION) == "01"
-    code, meaning = (
-        (b"121330", b"Lossy compressed") if lossy_before else (b"121320", b"Uncompressed")
-    )
-    purpose = item(
-        (tags.CODE_VALUE, b"SH", code),
-        (tags.CODING_SCHEME, b"SH", b"DCM"),
-        (tags.CODE_MEANING, b"LO", meaning + b" predecessor"),
-    )
-    reference = item(
-        (tags.REFERENCED_CLASS_UID, b"UI", class_uid(editor.header).encode("latin-1")),
-        (tags.REFERENCED_INSTANCE_UID, b"UI", old_uid),
-        (tags.PURPOSE_OF_REFERENCE, b"SQ", purpose),
-    )
-    editor.append_item(tags.SOURCE_IMAGE_SEQUENCE, reference)
+def _add_derivation_group(editor: Editor) -> None:
+    """Add to the Derivation Image functional group, which is shared or per frame, never both."""
+    header, tag = editor.header, tags.PER_FRAME_GROUPS
+    groups = items_of(header, tag)
+    if not any(tags.DERIVATION_IMAGE_SEQUENCE in group.elements for group in groups):
+        tag = tags.SHARED_GROUPS
+        groups = items_of(header, tag)
+    editors = [Editor(group) for group in groups] or [editor.new_item(tag)]
+    for group in editors:
+        derivation = group.new_item(tags.DERIVATION_IMAGE_SEQUENCE)
+        _add_code(derivation, tags.DERIVATION_CODE_SEQUENCE, _LOSSY_COMPRESSION)
+        _add_source_image(derivation, header)
+        group.append_item(tags.DERIVATION_IMAGE_SEQUENCE, derivation)
+    editor.put_items(tag, editors)
+
+
+def _add_evidence(editor: Editor) -> None:
+    """Say in which study and series the original is, as an enhanced image must for its sources."""
+    header = editor.header
+    if class_uid(header).startswith(_VISIBLE_LIGHT):
+        _add_series(editor, header, tags.REFERENCED_INSTANCE_SEQUENCE)
+        return
+    study = editor.new_item(tags.SOURCE_IMAGE_EVIDENCE)
+    study.put(tags.STUDY_UID, b"UI", header.value(tags.STUDY_UID))
+    _add_series(study, header, tags.REFERENCED_SOP_SEQUENCE)
+    editor.append_item(tags.SOURCE_IMAGE_EVIDENCE, study)
+
+
+def _add_series(parent: Editor, original: Header, instances_tag: int) -> None:
+    series = parent.new_item(tags.REFERENCED_SERIES_SEQUENCE)
+    series.put(tags.SERIES_UID, b"UI", original.value(tags.SERIES_UID))
+    series.append_item(instances_tag, _reference(series, instances_tag, original))
+    parent.append_item(tags.REFERENCED_SERIES_SEQUENCE, series)
+
+
+def _add_source_image(parent: Editor, original: Header) -> None:
+    was_lossy = original.text(tags.LOSSY_COMPRESSION) in ("01", "1")
+    purpose = _LOSSY_PREDECESSOR if was_lossy else _UNCOMPRESSED_PREDECESSOR
+    source = _reference(parent, tags.SOURCE_IMAGE_SEQUENCE, original)
+    _add_code(source, tags.PURPOSE_OF_REFERENCE, purpose)
+    parent.append_item(tags.SOURCE_IMAGE_SEQUENCE, source)
+
+
+def _reference(parent: Editor, tag: int, original: Header) -> Editor:
+    item = parent.new_item(tag)
+    item.put(tags.REFERENCED_CLASS_UID, b"UI", class_uid(original).encode("latin-1"))
+    item.put(tags.REFERENCED_INSTANCE_UID, b"UI", instance_uid(original))
+    return item
+
+
+def _add_code(parent: Editor, tag: int, code: tuple[bytes, bytes]) -> None:
+    item = parent.new_item(tag)
+    item.put(tags.CODE_VALUE, b"SH", code[0])
+    item.put(tags.CODING_SCHEME, b"SH", b"DCM")
+    item.put(tags.CODE_MEANING, b"LO", code[1])
+    parent.append_item(tag, item)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats.dicom import tags
-from tsvq_codec.formats.dicom.describe import instance_uid
 from tsvq_codec.formats.dicom.header import Header, find_values, is_dicom, read_header
+from tsvq_codec.formats.dicom.identity import instance_uid
 from tsvq_codec.formats.image import Unmodelled
 from tsvq_codec.limits import MAX_HEADER_BYTES
 from tsvq_codec.storage.source import Source

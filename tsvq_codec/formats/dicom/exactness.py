@@ -1,0 +1,106 @@
+"""Which DICOM images must not be approximated, as their headers tell."""
+
+import re
+import struct
+from functools import lru_cache
+
+from tsvq_codec.formats.dicom import tags
+from tsvq_codec.formats.dicom.header import Header
+from tsvq_codec.formats.dicom.identity import class_uid
+
+STORAGE = "1.2.840.10008.5.1.4.1.1."  # how the UIDs of the storage classes begin
+
+_SEGMENTATIONS = {STORAGE + end for end in ("66.4", "66.7", "66.8")}
+_DOSE = STORAGE + "481.2"
+# Parametric Map, Ophthalmic Thickness Map and Corneal Topography Map.
+_MAPS = {STORAGE + end for end in ("30", "81.1", "82.1")}
+_MAMMOGRAMS = {STORAGE + end for end in ("1.2", "1.2.1", "13.1.3", "13.1.4", "13.1.5")}
+_GREY = ("MONOCHROME1", "MONOCHROME2")
+_COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_RCT", "YBR_ICT")
+
+# Values of ImageType and FrameType: the standard's defined terms, and those of scanners' makers.
+_PHASE_TERM = re.compile(rb"P|PHASE([ _]MAP)?|.*VELOCITY.*")
+_MAP_TERM = re.compile(rb"(.*[ _]|T[12]|R2)MAP|E?ADC|FA|PARAMETRIC|QUANTITY")
+_PHASE, _MAP = "a phase or velocity image", "a parametric map"
+_GE_PHASE = 1  # of its private image type, where 0 is magnitude
+
+_WITHOUT_X_RAYS = ("MR", "US", "PT", "NM")
+_BREAST_CODES = (b"76752008", b"T-04000")  # in SNOMED CT, and in its older form
+_BREAST_WORDS = re.compile(rb"MAMMO|BREAST.*TOMO|TOMO.*BREAST|\bDBT\b", re.IGNORECASE)
+_LONGEST_VALUE = 256
+
+
+def why_not_continuous_tone(header: Header) -> str | None:
+    """What the pixels are, if they are not the shades of a picture."""
+    modality, kind = header.text(tags.MODALITY), class_uid(header)
+    photometric = header.text(tags.PHOTOMETRIC)
+    if modality == "SEG" or kind in _SEGMENTATIONS:
+        return "a segmentation"
+    if modality == "RTDOSE" or kind == _DOSE:
+        return "a dose grid"
+    if photometric == "PALETTE COLOR" or tags.RED_PALETTE_DESCRIPTOR in header.elements:
+        return "palette indices"
+    if tags.PIXEL_VALUE_TO_CODE_SEQUENCE in header.elements:
+        return "pixels that are codes of categories"
+    if _tag_bytes(header, tags.PIXEL_COMPONENT_ORGANIZATION) in header.value(
+        tags.ULTRASOUND_REGIONS
+    ):
+        return "ultrasound pixels that are calibrated codes or bit fields"
+    if photometric not in (_COLOUR if header.word(tags.SAMPLES_PER_PIXEL) == 3 else _GREY):
+        return "an unknown photometric interpretation"
+    return None
+
+
+def why_loss_falsifies(header: Header, tail: bytes) -> str | None:
+    """Why a picture's values or header would be untrue after loss. `tail` follows the pixels."""
+    if tags.MAC_PARAMETERS in header.elements or (
+        tail and _tag_bytes(header, tags.DIGITAL_SIGNATURES) in tail
+    ):
+        return "a digitally signed file"
+    if header.value(tags.CONCATENATION_UID):
+        return "a part of a concatenation"  # all parts must carry the same labels
+    if class_uid(header) in _MAPS:
+        return _MAP
+    if header.word(tags.GE_IMAGE_TYPE) == _GE_PHASE and header.value(
+        tags.GE_PARAMETERS_CREATOR
+    ).startswith(b"GEMS_PARM_01"):
+        return _PHASE
+    terms = {header.value(tags.IMAGE_TYPE), header.value(tags.COMPLEX_IMAGE_COMPONENT)}
+    if has_functional_groups(header):
+        for tag in (tags.FRAME_TYPE, tags.COMPLEX_IMAGE_COMPONENT, tags.ULTRASOUND_DATA_TYPE):
+            terms.update(header.nested_values(tag))
+    kinds = {_kind_of_measurement(value[:_LONGEST_VALUE]) for value in terms}
+    return _PHASE if _PHASE in kinds else _MAP if _MAP in kinds else None
+
+
+def is_mammogram(header: Header) -> bool:
+    """Also true of breast tomosynthesis that is stored as CT or as a secondary capture."""
+    modality = header.text(tags.MODALITY)
+    if modality == "MG" or class_uid(header) in _MAMMOGRAMS:
+        return True
+    if modality in _WITHOUT_X_RAYS:
+        return False
+    body_part, region = header.text(tags.BODY_PART), header.value(tags.ANATOMIC_REGION_SEQUENCE)
+    return (
+        "BREAST" in body_part.upper()
+        or any(code in region for code in _BREAST_CODES)
+        or header.text(tags.POSITIONER_TYPE) == "MAMMOGRAPHIC"
+        or (b"TOMOSYNTHESIS" in header.value(tags.IMAGE_TYPE) and not (body_part or region))
+        or bool(_BREAST_WORDS.search(header.value(tags.SERIES_DESCRIPTION)[:_LONGEST_VALUE]))
+    )
+
+
+def has_functional_groups(header: Header) -> bool:
+    return tags.SHARED_GROUPS in header.elements or tags.PER_FRAME_GROUPS in header.elements
+
+
+@lru_cache(256)
+def _kind_of_measurement(value: bytes) -> str | None:
+    terms = [term.strip(b" \0").upper() for term in value.split(b"\\")]
+    if any(map(_PHASE_TERM.fullmatch, terms)):
+        return _PHASE
+    return _MAP if any(map(_MAP_TERM.fullmatch, terms)) else None
+
+
+def _tag_bytes(header: Header, tag: int) -> bytes:
+    return struct.pack(f"{header.order}HH", tag >> 16, tag & 0xFFFF)

@@ -1,0 +1,181 @@
+"""DICOM as an `ImageFormat`."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.errors import InputError
+from tsvq_codec.formats.dicom import labels, tags
+from tsvq_codec.formats.dicom.describe import (
+    FORMAT_NAME,
+    SEQUENCE_DELIMITER,
+    describe_dicom,
+    pixel_form,
+)
+from tsvq_codec.formats.dicom.exactness import STORAGE, has_functional_groups
+from tsvq_codec.formats.dicom.header import (
+    UNDEFINED,
+    Header,
+    is_dicom,
+    parse_numbers,
+    parse_start,
+    read_header,
+)
+from tsvq_codec.formats.dicom.identity import class_uid, identifiers_of
+from tsvq_codec.formats.dicom.references import references_in
+from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.formats.image import Approximation, CutShort, Display, FileInfo, Image, Unmodelled
+from tsvq_codec.formats.image_format import ImageFormat, Outline
+from tsvq_codec.formats.samples import SampleLayout, split_samples
+from tsvq_codec.storage.source import Source
+
+_SECONDARY_CAPTURE = STORAGE + "7"
+_WITHOUT_TEXT = ("CT", "MR", "PT", "NM", "CR", "DX", "MG")  # modalities, in an image's middle
+_NO_REFERENCES: frozenset[bytes] = frozenset()
+
+
+class Dicom(ImageFormat):
+    name = FORMAT_NAME
+
+    def recognises(self, start: bytes) -> bool:
+        return is_dicom(start)
+
+    def describe(self, source: Source, start: bytes) -> Image:
+        return describe_dicom(source, read_header(source, start))
+
+    def identify(self, source: Source, start: bytes, with_references: bool) -> FileInfo:
+        header, image, reason, cut_short = None, None, "", False
+        try:
+            header = read_header(source, start)
+            image = describe_dicom(source, header)
+        except Unmodelled as error:
+            reason, cut_short = str(error), isinstance(error, CutShort)
+        references = references_in(source, header) if with_references else _NO_REFERENCES
+        identifiers = identifiers_of(header or parse_start(start))
+        return FileInfo(source, image, reason, references, identifiers, cut_short)
+
+    def read_frames(self, image: Image, first: int, count: int) -> Iterator[bytes]:
+        if not image.recoded:
+            return super().read_frames(image, first, count)
+        from tsvq_codec.formats.dicom.plugins import decode_frames
+
+        return decode_frames(image, first, count)
+
+    def envelope(self, image: Image) -> tuple[bytes, bytes]:
+        if not image.recoded:
+            return super().envelope(image)
+        return labels.uncompressed_envelope(image, read_header(image.source))
+
+    def label_lossy(self, head: bytes, approximation: Approximation, keep_uid: bool) -> bytes:
+        return labels.label_lossy(head, approximation, keep_uid)
+
+    def identifiers_in(self, head: bytes) -> Identifiers:
+        return identifiers_of(parse_start(head))
+
+    def predecessors_in(self, head: bytes) -> set[str]:
+        return labels.predecessors_of(parse_start(head))
+
+    def display(self, image: Image) -> Display:
+        header = read_header(image.source)
+        slope = _first_number(header, tags.RESCALE_SLOPE)
+        intercept = _first_number(header, tags.RESCALE_INTERCEPT)
+        centre = _first_number(header, tags.WINDOW_CENTER)
+        width = _first_number(header, tags.WINDOW_WIDTH)
+        converted = image.recoded and labels.decoded_as_rgb(header)
+        return Display(
+            header.text(tags.MODALITY),
+            "RGB" if converted else header.text(tags.PHOTOMETRIC),
+            (slope or 1.0, intercept or 0.0),
+            (centre, width) if centre is not None and width else None,
+        )
+
+    def may_show_text(self, image: Image) -> bool:
+        header = read_header(image.source)
+        return (
+            header.text(tags.MODALITY) not in _WITHOUT_TEXT
+            or header.text(tags.BURNED_IN_ANNOTATION).upper() == "YES"
+            or f"{class_uid(header)}.".startswith(f"{_SECONDARY_CAPTURE}.")
+        )
+
+    def array_in(self, source: Source) -> NDArray[Any]:
+        header = read_header(source)
+        if not header.pixel_tag:
+            raise InputError("it has no pixels: it is not an image")
+        try:
+            image = describe_dicom(source, header)
+        except CutShort:
+            raise
+        except Unmodelled:
+            return _read_by_pydicom(source, header)
+        if image.recoded:
+            return _read_by_pydicom(source, header)
+        samples = b"".join(self.read_frames(image, 0, image.shape[0]))
+        values, _, _ = split_samples(
+            samples, image.shape[1:], image.dtype, image.layout, image.padding
+        )
+        return _as_pydicom_gives(header, values.astype(image.dtype))
+
+    def shape_frames(
+        self, head: bytes, frames: NDArray[Any], layout: SampleLayout
+    ) -> NDArray[Any] | None:
+        header = parse_start(head)
+        try:
+            shape, _ = pixel_form(header)
+        except Unmodelled:
+            return None
+        return _as_pydicom_gives(header, frames) if frames.shape == shape else None
+
+    def outline(self, head: bytes, tail: bytes | None, layout: SampleLayout) -> Outline:
+        header = parse_start(head)
+        (frames, channels, rows, columns), dtype = pixel_form(header)
+        frame_bytes = channels * rows * columns * dtype.itemsize
+        if header.pixel_length != UNDEFINED:
+            if tail is None:
+                tail = bytes(max(0, header.pixel_length - frames * frame_bytes))
+            return Outline(head, frames, frame_bytes, tail)
+        head = labels.uncompressed_editor(header, layout.planar, 0).result()
+        tail = bytes(frames * frame_bytes % 2) + (tail or b"").removeprefix(SEQUENCE_DELIMITER)
+        return Outline(head, frames, frame_bytes, tail)
+
+    def frame_count(self, head: bytes) -> int:
+        return pixel_form(parse_start(head))[0][0]
+
+
+def _first_number(header: Header, tag: int) -> float | None:
+    """An attribute's first value at the top level, or else in the functional groups."""
+    numbers = header.numbers(tag)
+    if not numbers and has_functional_groups(header):
+        start, end = next(header.nested(tag), (0, 0))
+        numbers = parse_numbers(header.data[start:end])
+    return numbers[0] if numbers else None
+
+
+def _as_pydicom_gives(header: Header, frames: NDArray[Any]) -> NDArray[Any]:
+    """Colour comes last and as RGB, and a single frame has no axis of frames."""
+    if frames.shape[1] == 1:
+        pixels = frames[:, 0]
+    else:
+        pixels = np.ascontiguousarray(frames.transpose(0, 2, 3, 1))
+        ybr = header.text(tags.PHOTOMETRIC) == "YBR_FULL" and not labels.decoded_as_rgb(header)
+        if ybr and pixels.dtype == np.uint8:
+            from pydicom.pixels.processing import convert_color_space
+
+            pixels = convert_color_space(pixels.copy(), "YBR_FULL", "RGB")
+    return pixels[0] if len(pixels) == 1 else pixels
+
+
+def _read_by_pydicom(source: Source, header: Header) -> NDArray[Any]:
+    import pydicom
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            dataset = pydicom.dcmread(io.BytesIO(source.read(0, source.size)), force=True)
+            dataset.file_meta.TransferSyntaxUID = pydicom.uid.UID(header.syntax)
+            return dataset.pixel_array
+    except Exception as error:  # pydicom and its plugins raise errors of many kinds
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"its pixels cannot be read: {cause}") from None

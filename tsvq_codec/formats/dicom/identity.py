@@ -1,0 +1,120 @@
+"""What a DICOM header says of whose image it is, and of where the image lies in its series."""
+
+import sys
+import warnings
+from functools import lru_cache
+
+from tsvq_codec.formats.dicom import tags
+from tsvq_codec.formats.dicom.header import Header, parse_numbers
+from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.formats.image import Place
+
+_LONGEST_TEXT = 256  # characters; the standard allows these attributes 64
+_LONGEST_VALUE = 4 * _LONGEST_TEXT  # bytes
+_LARGEST_NUMBER = 1 << 40
+_ESCAPE = b"\x1b"  # switches between the character sets of ISO 2022
+_SHARED_TEXT = (
+    tags.PATIENT_ID,
+    tags.STUDY_DATE,
+    tags.ACCESSION_NUMBER,
+    tags.MODALITY,
+    tags.STUDY_UID,
+    tags.SERIES_UID,
+)
+_ORDER = (
+    tags.ECHO_TIME,
+    tags.TEMPORAL_POSITION,
+    tags.TRIGGER_TIME,
+    tags.ACQUISITION_NUMBER,
+    tags.INSTANCE_NUMBER,
+)
+# The files of a series repeat most values, so the caches below save both time and memory.
+_CACHED_VALUES = 256
+
+
+def class_uid(header: Header) -> str:
+    return header.text(tags.CLASS_UID) or header.text(tags.MEDIA_CLASS_UID)
+
+
+def instance_uid(header: Header) -> bytes:
+    own = header.value(tags.INSTANCE_UID).strip(b" \0")
+    return own or header.value(tags.MEDIA_INSTANCE_UID).strip(b" \0")
+
+
+def identifiers_of(header: Header) -> Identifiers:
+    character_set = header.value(tags.CHARACTER_SET)[:_LONGEST_VALUE]
+    values = tuple([header.value(tag)[:_LONGEST_VALUE] for tag in _SHARED_TEXT])
+    return Identifiers._make(
+        (
+            *_shared_text(values, character_set),
+            _text(instance_uid(header)[:_LONGEST_VALUE], b""),
+            _bounded(1000 * (_position_mm(header) or 0.0)),
+            _bounded(header.number(tags.INSTANCE_NUMBER)),
+        )
+    )
+
+
+def place_of(header: Header) -> Place | None:
+    if not (uid := header.value(tags.SERIES_UID)):
+        return None
+    values = (uid, *map(header.value, (tags.PHOTOMETRIC, tags.ORIENTATION, tags.PIXEL_SPACING)))
+    position = _position_mm(header)
+    return Place(
+        _series_key(*(value[:_LONGEST_VALUE] for value in values)),
+        None if position is None else round(position, 2),
+        tuple(map(header.number, _ORDER)),
+    )
+
+
+@lru_cache(_CACHED_VALUES)
+def _series_key(
+    uid: bytes, photometric: bytes, orientation: bytes, spacing: bytes
+) -> tuple[object, ...]:
+    geometry = parse_numbers(orientation) + parse_numbers(spacing)
+    return uid, photometric.strip(b" \0"), tuple(round(number, 2) for number in geometry)
+
+
+def _position_mm(header: Header) -> float | None:
+    """The distance along the slice's normal."""
+    normal = _normal(header.value(tags.ORIENTATION)[:_LONGEST_VALUE])
+    position = header.numbers(tags.POSITION)
+    if normal and len(position) == 3:
+        return normal[0] * position[0] + normal[1] * position[1] + normal[2] * position[2]
+    location = header.numbers(tags.SLICE_LOCATION)
+    return location[0] if location else None
+
+
+@lru_cache(_CACHED_VALUES)
+def _normal(orientation: bytes) -> tuple[float, float, float] | None:
+    if len(cosines := parse_numbers(orientation)) != 6:
+        return None
+    ax, ay, az, bx, by, bz = cosines
+    return ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
+
+
+def _bounded(number: float) -> int:
+    return max(-_LARGEST_NUMBER, min(round(number), _LARGEST_NUMBER))
+
+
+@lru_cache(_CACHED_VALUES)
+def _shared_text(values: tuple[bytes, ...], character_set: bytes) -> list[str]:
+    return [sys.intern(_text(value, character_set)) for value in values]
+
+
+def _text(value: bytes, character_set: bytes) -> str:
+    plain = value.isascii() and _ESCAPE not in value
+    text = value.decode("ascii") if plain else _decoded(value, character_set)
+    return text.replace("\0", "").strip(" ")[:_LONGEST_TEXT]
+
+
+def _decoded(value: bytes, character_set: bytes) -> str:
+    from pydicom.charset import convert_encodings, decode_bytes
+    from pydicom.valuerep import TEXT_VR_DELIMS
+
+    terms = [term.strip(" \0") for term in character_set.decode("latin-1").split("\\")]
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            text = decode_bytes(value, convert_encodings(terms), TEXT_VR_DELIMS)
+            return text.encode(errors="replace").decode()  # so that it has no lone surrogate
+        except (LookupError, ValueError):
+            return value.decode("latin-1")
