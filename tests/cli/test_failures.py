@@ -20,7 +20,7 @@ from tsvq_codec.archive import group_packing
 from tsvq_codec.batch import encoding
 from tsvq_codec.batch import running as batch
 from tsvq_codec.formats.dicom import plugins
-from tsvq_codec.storage import safe_write
+from tsvq_codec.storage import new_file
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -129,15 +129,15 @@ def test_unwritable_and_unreadable_places():
 def test_of_two_runs_at_one_output_one_wins(monkeypatch):
     sources = [write_dicom(name, ct_pixels(seed=seed)) for seed, name in enumerate("ab")]
     originals = [source.read_bytes() for source in sources]
-    together, publish = Barrier(2, timeout=60), safe_write.publish
-    monkeypatch.setattr(safe_write, "publish", lambda *a: (together.wait(), publish(*a)))
+    together, publish = Barrier(2, timeout=60), new_file.give_name
+    monkeypatch.setattr(new_file, "give_name", lambda *a: (together.wait(), publish(*a)))
 
     def encode(source):
         return next(tsvq_codec.encode_files([source], output="out.tsvq", remove=True))
 
     with ThreadPoolExecutor(2) as pool:
         won = [isinstance(result, tsvq_codec.Report) for result in pool.map(encode, sources)]
-    monkeypatch.setattr(safe_write, "publish", publish)
+    monkeypatch.setattr(new_file, "give_name", publish)
     run("decode", "out.tsvq", "--rm")
     loser = won.index(False)
     assert contents(".") == {"out": originals[1 - loser], "ab"[loser]: originals[loser]}

@@ -1,20 +1,21 @@
 """Restores or verifies many .tsvq files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tsvq_codec.archive.model_store import ModelLike, as_model
-from tsvq_codec.archive.report import Failure, Report
+from tsvq_codec.archive.report import Report
 from tsvq_codec.batch.checking import verify_file
 from tsvq_codec.batch.decode_options import DecodeOptions
 from tsvq_codec.batch.decoding import decode_one, restored_path
-from tsvq_codec.batch.inputs import Input, check_destination, expand
-from tsvq_codec.batch.running import Outcome, Task, run_batch
+from tsvq_codec.batch.inputs import Input, check_destination, find_archives
+from tsvq_codec.batch.running import Done, Outcome, Task, run_batch
 from tsvq_codec.errors import UsageError
-from tsvq_codec.storage.source import StrPath, StrPaths, Tree, path_names
+from tsvq_codec.storage.location import Location
+from tsvq_codec.storage.source import StrPath, StrPaths, path_names
 from tsvq_codec.threads import Progress, no_progress
 
 
@@ -42,16 +43,16 @@ def decode_files(
         raise UsageError("give -f or --skip-existing, not both")
     if scheduler and settled.reference is not None:
         settled = replace(settled, reference=Path(settled.reference).absolute())
-    entries = list(_archives(names, output_dir))
+    entries = list(find_archives(names, output_dir))
     if output is not None and any(isinstance(e, Input) and e.found_in for e in entries):
         raise UsageError("a folder of .tsvq files needs --output-dir, not -o")
     named, default = (
-        None if output is None else Path(output),
-        partial(restored_path, options=settled),
+        output,
+        lambda location: restored_path(str(location), settled),
     )
     return run_batch(
         [
-            e.task(named, default, partial(_decode, _options_for(e, settled)))
+            e.task(named, default, partial(_decode, _options_for(e, settled), skip_existing))
             if isinstance(e, Input)
             else e
             for e in entries
@@ -59,7 +60,6 @@ def decode_files(
         threads=settled.threads,
         scheduler=scheduler,
         progress=progress,
-        skip_existing=skip_existing,
         remove=remove,
     )
 
@@ -77,36 +77,35 @@ def verify_files(
     check_destination(names, None, None)
     action = partial(_verify, as_model(model))
     plan = [
-        Task(e.path, None, action) if isinstance(e, Input) else e for e in _archives(names, None)
+        Task(e.name, e.location, None, action) if isinstance(e, Input) else e
+        for e in find_archives(names, None)
     ]
     return run_batch(plan, threads=threads, scheduler=scheduler, progress=progress)
-
-
-def _archives(names: Sequence[str], output_dir: StrPath | None) -> Iterator[Input | Outcome]:
-    """A folder with none is a failure, lest "verify, then delete" pass on an empty mount."""
-    for path in names:
-        entries = list(expand([path], output_dir, lambda file: file.path.suffix == ".tsvq"))
-        yield from entries
-        if all(isinstance(entry, Report) for entry in entries):
-            yield Failure(path, "a folder with no .tsvq files")
 
 
 def _options_for(entry: Input, options: DecodeOptions) -> DecodeOptions:
     """A file found in a folder has its original at the same place below the reference."""
     if options.reference is None or entry.found_in is None:
         return options
-    below = str(Path(entry.path).relative_to(entry.found_in)).removesuffix(".tsvq")
+    below = entry.name_below.removesuffix(".tsvq")
     return replace(options, reference=Path(options.reference, below))
 
 
 def _decode(
-    options: DecodeOptions, path: str, output: Path | None, threads: int, progress: Progress
-) -> tuple[Report, Tree]:
-    assert output
-    return decode_one(path, output, replace(options, threads=threads), progress)
+    options: DecodeOptions,
+    skip_existing: bool,
+    path: Location,
+    output: Location | None,
+    threads: int,
+    progress: Progress,
+) -> Done:
+    assert isinstance(output, Path)
+    if skip_existing and output.exists():
+        return Done(Report("", None, "skipped"))
+    return Done(*decode_one(str(path), output, replace(options, threads=threads), progress))
 
 
 def _verify(
-    model: ModelLike, path: str, output: Path | None, threads: int, progress: Progress
-) -> tuple[Report, Tree]:
-    return verify_file(path, model=model, threads=threads, progress=progress), Tree()
+    model: ModelLike, path: Location, output: Location | None, threads: int, progress: Progress
+) -> Done:
+    return Done(verify_file(str(path), model=model, threads=threads, progress=progress))

@@ -12,15 +12,12 @@ from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.unpacking import Unpacked, raise_if_damaged, unpack_files
 from tsvq_codec.batch.decode_options import DecodeOptions
 from tsvq_codec.errors import InputError
+from tsvq_codec.storage.listing import Listing
+from tsvq_codec.storage.location import STANDARD_STREAM, is_stream
+from tsvq_codec.storage.new_file import check_not_input, new_file
 from tsvq_codec.storage.new_folder import new_folder, with_parents
-from tsvq_codec.storage.safe_write import (
-    STANDARD_STREAM,
-    Attributes,
-    check_not_input,
-    is_stream,
-    new_file,
-)
-from tsvq_codec.storage.source import StrPath, Tree
+from tsvq_codec.storage.permissions import Attributes
+from tsvq_codec.storage.source import StrPath
 from tsvq_codec.storage.temporary import temporary
 from tsvq_codec.threads import Progress, no_progress, thread_count
 from tsvq_codec.wire import Bytes
@@ -70,10 +67,10 @@ def decode_file(
 
 def decode_one(
     path: StrPath, output: Path, options: DecodeOptions, progress: Progress = no_progress
-) -> tuple[Report, Tree]:
+) -> tuple[Report, Listing]:
     """Also returns the .tsvq file, as it was when it was read."""
     with open_archive(path, options.model, catalogue=not options.partial) as archive:
-        check_not_input(output, archive.source)
+        check_not_input(output, archive.source.path)
         if options.only and not archive.is_folder:
             raise InputError("--only needs a folder archive")
         if options.partial or archive.is_array:
@@ -85,7 +82,7 @@ def decode_one(
         else:
             report = _restore_file(archive, output, options, progress)
     report.input, report.output = os.fspath(path), str(output)
-    return report, Tree([archive.source])
+    return report, Listing([archive.source])
 
 
 def _chosen(names: Sequence[str], only: Sequence[str]) -> list[str]:
@@ -166,10 +163,10 @@ def _restore_file(
     if archive.is_folder and (len(names) != 1 or not options.only):
         raise InputError("a folder archive needs -o with a folder's name, or --only with one file")
     _spare_reference(archive, names, options, lambda _: output)
-    attributes = Attributes.like(archive.source)
+    attributes = Attributes.like(archive.source, output)
     if not options.pictures:
         with new_file(output, attributes, options.force) as draft:
-            return _restore(archive, names, lambda _: draft, options, progress)[0]
+            return _restore(archive, names, lambda _: draft.path, options, progress)[0]
     from tsvq_codec.batch.pixel_output import convert_to_png
 
     with temporary(None if is_stream(output) else output.parent) as draft:

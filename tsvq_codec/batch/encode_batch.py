@@ -13,10 +13,11 @@ from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.treatment import EncodeOptions
 from tsvq_codec.batch.encoding import archive_path, encode_one
 from tsvq_codec.batch.inputs import Input, check_destination, expand
-from tsvq_codec.batch.running import Outcome, run_batch
+from tsvq_codec.batch.running import Done, Outcome, run_batch
 from tsvq_codec.errors import UsageError
 from tsvq_codec.formats.dicom.references import references_above, references_near, references_of
-from tsvq_codec.storage.source import Source, StrPath, StrPaths, Tree, path_names
+from tsvq_codec.storage.location import Location
+from tsvq_codec.storage.source import Source, StrPath, StrPaths, path_names
 from tsvq_codec.threads import Progress, no_progress
 
 _OWN_FILE = re.compile(r".*\.tsvq(-part)?|tsvq-[0-9a-f]{16}\.model", re.DOTALL)
@@ -77,22 +78,21 @@ def encode_files(
     referenced = _referenced(found) if settled.changes_uids else {}
 
     def plan(entry: Input) -> Any:
-        uids = referenced.get(entry.path, frozenset())
-        action = partial(_encode, settled, uids, entry.found_in is not None)
-        return entry.task(None if output is None else Path(output), archive_path, action)
+        uids = referenced.get(entry.name, frozenset())
+        action = partial(_encode, skip_existing, settled, uids, entry.found_in is not None)
+        return entry.task(output, lambda p: archive_path(str(p)), action)
 
     return run_batch(
         [plan(entry) if isinstance(entry, Input) else entry for entry in entries],
         threads=settled.threads,
         scheduler=scheduler,
         progress=progress,
-        skip_existing=skip_existing,
         remove=remove,
     )
 
 
-def _is_foreign(file: Source) -> bool:
-    return not _OWN_FILE.fullmatch(file.path.name)
+def _is_foreign(name: str) -> bool:
+    return not _OWN_FILE.fullmatch(name)
 
 
 def _referenced(inputs: list[Input]) -> dict[str, frozenset[bytes]]:
@@ -102,28 +102,30 @@ def _referenced(inputs: list[Input]) -> dict[str, frozenset[bytes]]:
     neighbourhoods = set()
     for entry in inputs:
         with suppress(OSError):
-            if entry.path != "-" and Path(entry.path).is_file():
-                uid, references = references_of(Source.of(Path(entry.path)))
-                own[uid].append(entry.path)
+            if entry.name != "-" and Path(entry.name).is_file():
+                uid, references = references_of(Source.of(Path(entry.name)))
+                own[uid].append(entry.name)
                 pointed_to |= references
                 if entry.found_in is None:
-                    neighbourhoods.add(Path(entry.path).parent)
+                    neighbourhoods.add(Path(entry.name).parent)
     pointed_to.update(*map(references_near, neighbourhoods))
     for folder in {entry.found_in for entry in inputs}:
-        pointed_to |= references_above(Path(folder)) if folder else set()
+        pointed_to |= references_above(Path(str(folder))) if folder else set()
     return {path: frozenset([uid]) for uid in own.keys() & pointed_to for path in own[uid]}
 
 
 def _encode(
+    skip_existing: bool,
     options: EncodeOptions,
     referenced: frozenset[bytes],
     any_file: bool,
-    path: str,
-    output: Path | None,
+    path: Location,
+    output: Location | None,
     threads: int,
     progress: Progress,
-) -> tuple[Report, Tree]:
-    assert output
-    return encode_one(
-        path, output, replace(options, threads=threads), referenced, any_file, progress
-    )
+) -> Done:
+    assert isinstance(output, Path)
+    if skip_existing and output.exists():
+        return Done(Report("", None, "skipped"))
+    options = replace(options, threads=threads)
+    return Done(*encode_one(str(path), output, options, referenced, any_file, progress))

@@ -17,16 +17,11 @@ from tsvq_codec.errors import FormatError, InputError
 from tsvq_codec.formats.dicom.references import references_above, references_near
 from tsvq_codec.formats.identify import NOT_AN_IMAGE_FILE, identify
 from tsvq_codec.models.model import Model
-from tsvq_codec.storage.safe_write import (
-    STANDARD_STREAM,
-    Attributes,
-    check_free,
-    check_not_input,
-    is_stream,
-    new_file,
-    write_bytes,
-)
-from tsvq_codec.storage.source import Source, StrPath, Tree, walk
+from tsvq_codec.storage.listing import Listing, walk
+from tsvq_codec.storage.location import STANDARD_STREAM, is_stream
+from tsvq_codec.storage.new_file import check_free, check_not_input, new_file, write_bytes
+from tsvq_codec.storage.permissions import Attributes
+from tsvq_codec.storage.source import Source, StrPath
 from tsvq_codec.storage.standard_input import as_source
 from tsvq_codec.threads import Progress, no_progress
 
@@ -79,12 +74,12 @@ def encode_one(
     referenced: Set[bytes],
     any_file: bool = False,
     progress: Progress = no_progress,
-) -> tuple[Report, Tree]:
+) -> tuple[Report, Listing]:
     """Also returns what was archived. `referenced` has the UIDs that other inputs point to."""
     with as_source(path, follow_links=False) as source:
-        check_not_input(output, source)
+        check_not_input(output, source.path)
         check_free(output, options.force)
-        tree = _walk(source, output) if source.is_folder else Tree([source])
+        tree = _walk(source, output) if source.is_folder else Listing([source])
         infos = [identify(file, options.changes_uids and source.is_folder) for file in tree.files]
         if not (source.is_folder or any_file) and infos[0].reason == NOT_AN_IMAGE_FILE:
             raise InputError(NOT_AN_IMAGE_FILE if source.size else "an empty file")
@@ -92,13 +87,15 @@ def encode_one(
         if source.is_folder and options.changes_uids:
             referenced |= references_above(source.path)
         embed = options.embed_model or source.is_folder or is_stream(output)
-        attributes = Attributes.like(source, [*tree.folders, *tree.files])
+        attributes = Attributes.like(source, output, [*tree.folders, *tree.files])
         share = 0.6 if options.verify else 1.0
         with new_file(output, attributes, options.force) as draft:
-            with draft.open("r+b") as file:
+            with draft.file as file:
                 packer = Packer(file, FOLDER if source.is_folder else FILE, options, embed)
                 packer.write(infos, tree.folders, referenced, lambda done: progress(share * done))
-            report = _read_back(draft, options, lambda done: progress(share + (1 - share) * done))
+            report = _read_back(
+                draft.path, options, lambda done: progress(share + (1 - share) * done)
+            )
             for archived in tree.files:
                 archived.check_unchanged()
             if options.model and packer.needs_model and not embed:
@@ -111,7 +108,7 @@ def encode_one(
     return report, tree
 
 
-def _walk(folder: Source, output: Path) -> Tree:
+def _walk(folder: Source, output: Path) -> Listing:
     """An archive under its final name is always whole, so anything unreadable is an error."""
     tree = walk(folder.path)
     if tree.unreadable:

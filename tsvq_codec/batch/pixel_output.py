@@ -18,7 +18,8 @@ from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.errors import FormatError, InputError, describe_error
 from tsvq_codec.formats.identify import identify
 from tsvq_codec.formats.png import SIGNATURE
-from tsvq_codec.storage.safe_write import Attributes, new_file
+from tsvq_codec.storage.new_file import new_file
+from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.source import Source
 from tsvq_codec.wire import Reader
 
@@ -30,7 +31,7 @@ def convert_to_png(
     source = Source.of(restored)
     if source.read(0, len(SIGNATURE)) == SIGNATURE:
         with new_file(output, attributes, force) as draft:
-            shutil.copyfile(restored, draft)
+            shutil.copyfile(restored, draft.path)
         return source.size, []
     found = identify(source)
     if found.image is None:
@@ -59,7 +60,7 @@ def convert_all_to_png(folder: Path, files: dict[str, Attributes]) -> list[str]:
 def write_array(archive: Archive, output: Path, options: DecodeOptions) -> Report:
     if options.reference is not None:
         raise InputError("--reference needs a .tsvq file of DICOM or PNG, and this holds an array")
-    container, attributes = archive.container, Attributes.like(archive.source)
+    container, attributes = archive.container, Attributes.like(archive.source, output)
     report = check_array(archive, 1, decode=False).report("", False, container.size)
     pixels = decode_container(container, archive.models, options.threads)
     if options.pictures:
@@ -67,7 +68,7 @@ def write_array(archive: Archive, output: Path, options: DecodeOptions) -> Repor
         written = write_frames(stack, len(stack), output, attributes, options.force)
         report.bytes_out, report.notices = written
         return report
-    with new_file(output, attributes, options.force) as draft, draft.open("wb") as file:
+    with new_file(output, attributes, options.force) as draft, draft.file as file:
         np.save(file, pixels)
         report.bytes_out = file.tell()
     report.notices = ["it holds an array, which was written in NumPy's .npy format"]
@@ -89,7 +90,7 @@ def write_preview(archive: Archive, output: Path, options: DecodeOptions) -> Rep
         length = reader.unsigned()
         intact = bytes(reader.raw(min(length, reader.remaining)))
     pixels = preview_start(intact, record.chunked, archive.models)
-    attributes = Attributes.like(archive.source)
+    attributes = Attributes.like(archive.source, output)
     written, notices = write_frames(pixels, len(pixels), output, attributes, options.force)
     report = Report("", None, "lossy", archive.container.size, written)
     report.model = describe_group(intact).model_id

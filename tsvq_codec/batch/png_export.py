@@ -10,8 +10,10 @@ from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.png import png_file
 from tsvq_codec.formats.reading import read_display
 from tsvq_codec.formats.series import Series, load_group
+from tsvq_codec.storage.location import is_stream
+from tsvq_codec.storage.new_file import new_file
 from tsvq_codec.storage.new_folder import new_folder
-from tsvq_codec.storage.safe_write import Attributes, is_stream, new_file
+from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.vectors.background import Pixels
 
 
@@ -52,13 +54,13 @@ def write_frames(
 
     if count == 1:
         with new_file(output, attributes, force) as draft:
-            write(next(iter(frames)), draft)
+            write(next(iter(frames)), draft.path)
         return written, notices
     if is_stream(output):
         raise InputError(f"its {count} frames need a folder: name one with -o")
     names = [f"{number + 1:0{max(4, len(str(count)))}}.png" for number in range(count)]
     each = {"": attributes.for_folder(), **dict.fromkeys(names, attributes)}
-    with new_folder(output, each, force) as draft:
+    with new_folder(output, each, force) as folder:
         for name, frame in zip(names, frames, strict=True):
-            write(frame, draft / name)
+            write(frame, folder / name)
     return written, notices

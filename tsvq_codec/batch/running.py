@@ -1,33 +1,74 @@
 """Runs a command over many inputs, on threads or a Dask cluster. One failure stops nothing."""
 
-import errno
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
 
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.errors import InputError, UsageError, describe_error
-from tsvq_codec.storage.safe_write import STANDARD_STREAM, is_stream, make_folders
-from tsvq_codec.storage.source import Tree
+from tsvq_codec.messages import Message, option
+from tsvq_codec.storage.durability import make_folders
+from tsvq_codec.storage.listing import Listing
+from tsvq_codec.storage.location import STANDARD_STREAM, Location, is_stream
+from tsvq_codec.storage.new_file import Draft, publish_together
+from tsvq_codec.storage.receipts import Receipt
+from tsvq_codec.storage.removal import remove_sources, remove_version
+from tsvq_codec.storage.stored_file import Version
+from tsvq_codec.storage.writers import Writers
 from tsvq_codec.threads import Progress, local_workers, no_progress, thread_count
 
 Outcome = Report | Failure
-# Takes the input, the output, a number of threads and a `Progress`. Also returns what it read.
-Action = Callable[[str, Path | None, int, Progress], tuple[Report, Tree]]
+Folders = tuple[tuple[Path, int], ...]  # to be made, parents first, with their modes
+
+REMOVE = option("remove=True", "--rm")
+_SMALL_TASKS_TOGETHER = 128
+
+
+@dataclass
+class Done:
+    """What an action hands back.
+
+    Attributes
+    ----------
+    outcome : Report or Failure
+    removable : Listing or Version, optional
+        The sources, or the archive, that the output makes unnecessary.
+    receipts : sequence of Receipt
+        The output. Nothing is removed unless the command itself finds all of these.
+    recheck : callable, optional
+        Is asked instead if a receipt does not hold, since another run may have added to an archive.
+    draft : Draft, optional
+        The output, if it is left to the runner to publish it together with others.
+    """
+
+    outcome: Outcome
+    removable: Listing | Version | None = None
+    receipts: Sequence[Receipt] = ()
+    recheck: Callable[[], bool] | None = None
+    draft: Draft | None = field(default=None, repr=False)
+
+
+# Takes the input, the output, a number of threads and a `Progress`.
+Action = Callable[[Location, Location | None, int, Progress], Done]
 
 
 @dataclass(frozen=True)
 class Task:
-    input: str
-    output: Path | None
+    name: str  # the input as it is shown
+    input: Location
+    output: Location | None
     action: Action
-    folders: tuple[tuple[Path, int], ...] = ()  # to be made for the output, and their modes
+    folders: Folders = ()
+    small: bool = False  # whether waiting for the disk would take longer than the work
 
 
 def failure(name: str, error: BaseException) -> Failure:
-    message = describe_error(error).removeprefix(f"{name}: ")
+    message = describe_error(error)
+    if message.startswith(f"{name}: ") and not isinstance(message, Message):
+        message = message.removeprefix(f"{name}: ")
     if isinstance(error, FileNotFoundError) and name != name.strip():
         message += " (the name begins or ends with a space)"
     return Failure(name, message, getattr(error, "lost", ()))
@@ -39,125 +80,143 @@ def run_batch(
     threads: int | None,
     scheduler: str | None,
     progress: Progress,
-    skip_existing: bool = False,
     remove: bool = False,
 ) -> Iterator[Outcome]:
-    """One outcome for each entry of `plan`, in order."""
-    streams = [
-        task
-        for task in plan
-        if isinstance(task, Task)
-        and (task.input == "-" or (task.output and is_stream(task.output)))
-    ]
-    if streams and (remove or scheduler):
-        raise UsageError(f"{'--rm' if remove else '--scheduler'} needs files, not streams")
-    plan = list(_screen(plan, skip_existing))
+    """One outcome for each entry of `plan`, in order. The work is done as they are taken."""
+    if (remove or scheduler) and any(map(_uses_stream, plan)):
+        asked = REMOVE if remove else option("scheduler", "--scheduler")
+        raise UsageError(Message(asked, " needs files, not streams"))
+    plan = list(_without_clashes(plan))
     tasks = [entry for entry in plan if isinstance(entry, Task)]
-    count = thread_count(threads)
     if scheduler:
         from tsvq_codec.batch.cluster import cluster_workers
 
-        pool, run = cluster_workers(scheduler), partial(_run, threads or 1, Path.cwd(), no_progress)
+        jobs, pool = [[task] for task in tasks], cluster_workers(scheduler)
+        run = partial(_run_job, threads or 1, Path.cwd(), no_progress)
     else:
-        pool = local_workers(count, len(tasks), ahead_a_thread=64)
+        count = thread_count(threads)
+        jobs = list(_jobs(tasks, count))
+        pool = local_workers(count, len(jobs), ahead_a_thread=64)
         within = progress if len(tasks) == 1 else no_progress
-        run = partial(_run, max(1, count // max(1, len(tasks))), None, within)
+        run = partial(_run_job, max(1, count // max(1, len(jobs))), None, within)
+    writers = Writers()
     with pool as workers:
-        results = workers.map(run, tasks, _lost_on_cluster)
-        for done, entry in enumerate(plan, 1):
-            # Only this process removes, and only once it has heard of success.
-            outcome, read = next(results) if isinstance(entry, Task) else (entry, Tree())
-            if remove and isinstance(outcome, Report):
-                outcome = _remove(read, outcome)
-            progress(done / len(plan))
+        results = chain.from_iterable(workers.map(run, jobs, _lost_on_cluster))
+        for number, entry in enumerate(plan, 1):
+            done = next(results) if isinstance(entry, Task) else Done(entry)
+            outcome = _remove(done, writers) if remove else done.outcome
+            progress(number / len(plan))
             yield outcome
 
 
-def _screen(plan: Sequence[Task | Outcome], skip_existing: bool) -> Iterator[Task | Outcome]:
-    """Refuse a task whose output is another's input or output, which -f would overwrite."""
-    tasks = [entry for entry in plan if isinstance(entry, Task)]
-    parents: dict[Path, Path] = {}
+def _uses_stream(entry: Task | Outcome) -> bool:
+    if not isinstance(entry, Task):
+        return False
+    return entry.input == STANDARD_STREAM or (entry.output is not None and is_stream(entry.output))
 
-    def place(path: Path) -> Path:
-        if path.parent not in parents:
-            parents[path.parent] = Path(os.path.realpath(path.parent))
-        return parents[path.parent] / path.name
 
-    inputs = {place(Path(task.input)): task.input for task in tasks}
-    taken: dict[Path, str] = {}
+def _without_clashes(plan: Sequence[Task | Outcome]) -> Iterator[Task | Outcome]:
+    """Refuse a task whose output is another's input or output."""
+    real_parents: dict[str, str] = {}
+
+    def place(location: Location) -> str:
+        parent, name = os.path.split(str(location))
+        if parent not in real_parents:
+            local = isinstance(location, Path)
+            real_parents[parent] = os.path.realpath(parent) if local else parent
+        return f"{real_parents[parent]}/{name}"
+
+    inputs = {place(task.input): task.name for task in plan if isinstance(task, Task)}
+    taken: dict[str, str] = {}
     for entry in plan:
-        if not isinstance(entry, Task) or entry.output is None or is_stream(entry.output):
+        if not isinstance(entry, Task) or entry.output in (None, STANDARD_STREAM):
             yield entry
             continue
+        assert entry.output
         output = place(entry.output)
         if output in taken:
-            yield Failure(entry.input, f"{entry.output} is also the output of {taken[output]}")
-        elif skip_existing and entry.output.exists():
-            yield _skipped(entry.input, entry.output)
-        elif inputs.get(output, entry.input) != entry.input:
-            yield Failure(entry.input, f"its output {entry.output} is another input")
+            yield Failure(entry.name, f"{entry.output} is also the output of {taken[output]}")
+        elif inputs.get(output, entry.name) != entry.name:
+            yield Failure(entry.name, f"its output {entry.output} is another input")
         else:
             yield entry
-        taken.setdefault(output, entry.input)
+        taken.setdefault(output, entry.name)
 
 
-def _skipped(name: str, output: Path) -> Outcome:
+def _jobs(tasks: Sequence[Task], threads: int) -> Iterator[list[Task]]:
+    """Small tasks that follow each other are done in one job, and synced together."""
+    for small, neighbours in groupby(tasks, lambda task: task.small):
+        run = list(neighbours)
+        size = min(_SMALL_TASKS_TOGETHER, -(-len(run) // threads)) if small else 1
+        yield from (run[start : start + size] for start in range(0, len(run), size))
+
+
+def _run_job(threads: int, cwd: Path | None, progress: Progress, tasks: list[Task]) -> list[Done]:
+    """`cwd` is the command's working folder, if the job runs in another process."""
+    results: list[Done] = []
     try:
-        newer = name != "-" and Path(name).stat().st_mtime > output.stat().st_mtime + 2
-    except OSError as error:
-        return failure(name, error)
-    stale = newer and output.is_file()
-    return Report(name, str(output), "skipped", notices=[f"newer than {output}"] * stale)
+        for task in tasks:
+            results.append(_run(task, threads, cwd, progress))
+        waiting = [(index, done.draft) for index, done in enumerate(results) if done.draft]
+        errors = publish_together([draft for _, draft in waiting])
+    finally:
+        for done in results:
+            if done.draft:
+                done.draft.discard()
+                done.draft = None
+    for (index, _), error in zip(waiting, errors, strict=True):
+        if error:
+            results[index] = _failed(tasks[index], error)
+    return results
 
 
-def _run(threads: int, cwd: Path | None, progress: Progress, task: Task) -> tuple[Outcome, Tree]:
-    """`cwd` is given where the task runs in another process."""
-    here = cwd or Path()
-    path = str(cwd / task.input) if cwd else task.input
-    output = task.output and here / task.output
+def _run(task: Task, threads: int, cwd: Path | None, progress: Progress) -> Done:
+    def here(location: Location) -> Location:
+        return cwd / location if cwd and isinstance(location, Path) else location
+
     try:
         for folder, mode in task.folders:
-            make_folders(here / folder, mode)
-        report, read = task.action(path, output, threads, progress)
+            make_folders(cwd / folder if cwd else folder, mode)
+        done = task.action(here(task.input), task.output and here(task.output), threads, progress)
     except Exception as error:
-        if isinstance(error, BrokenPipeError) and task.output == STANDARD_STREAM:
-            error = InputError("standard output was closed")
-        return failure(task.input, error), Tree()
-    report.input, report.output = task.input, str(task.output) if task.output else None
-    return report, read
+        return _failed(task, error)
+    if isinstance(done.outcome, Failure):
+        done.outcome = Failure(task.name, done.outcome.error, done.outcome.lost)
+    else:
+        done.outcome.input = task.name
+        done.outcome.output = str(task.output) if task.output else None
+    return done
 
 
-def _lost_on_cluster(task: Task, error: Exception) -> tuple[Outcome, Tree]:
-    return Failure(task.input, f"the cluster gave no result: {error}"), Tree()
+def _failed(task: Task, error: Exception) -> Done:
+    if isinstance(error, BrokenPipeError) and task.output == STANDARD_STREAM:
+        error = InputError("standard output was closed")
+    return Done(failure(task.name, error))
 
 
-def _remove(read: Tree, report: Report) -> Outcome:
+def _lost_on_cluster(tasks: list[Task], error: Exception) -> list[Done]:
+    return [Done(Failure(task.name, f"the cluster gave no result: {error}")) for task in tasks]
+
+
+def _remove(done: Done, writers: Writers) -> Outcome:
+    """Only the command's own process removes anything, and only once it has seen the output."""
+    outcome = done.outcome
+    if done.removable is None:
+        return outcome
     try:
-        for source in read.files:
-            if source.matches(source.path.lstat()):
-                source.path.unlink()
-            else:
-                name = f"{source.name}: " if source.name else ""
-                report.notices.append(f"{name}not removed: it is a link, or has changed since")
-        for folder in reversed(read.folders):
-            _remove_if_empty(folder.path)
-    except OSError as error:
-        return Failure(
-            report.input, f"{report.output} is whole, but --rm failed: {describe_error(error)}"
-        )
-    return report
-
-
-def _remove_if_empty(folder: Path) -> None:
-    try:
-        folder.rmdir()
-    except OSError as error:
-        # It holds something that was not archived, or it is ".", a mount point or a link.
-        if error.errno not in (
-            errno.ENOTEMPTY,
-            errno.EEXIST,
-            errno.EINVAL,
-            errno.EBUSY,
-            errno.ENOTDIR,
-        ):
-            raise
+        missing = next((receipt for receipt in done.receipts if not receipt.holds()), None)
+        if missing and not (done.recheck and done.recheck()):
+            return Failure(
+                outcome.input,
+                f"nothing was removed, since {missing.location} is not the file that was written",
+            )
+        if isinstance(done.removable, Version):
+            kept = remove_version(done.removable)
+        else:
+            kept = remove_sources(done.removable, writers)
+    except Exception as error:
+        cause = describe_error(error)
+        return Failure(outcome.input, Message("it was written, but ", REMOVE, " failed: ", cause))
+    if isinstance(outcome, Report):
+        outcome.notices += kept
+    return outcome

@@ -19,6 +19,7 @@ from tsvq_codec.cli.console import (
     threads_option,
 )
 from tsvq_codec.errors import TsvqError, UsageError
+from tsvq_codec.messages import for_command
 from tsvq_codec.models.model import Model
 
 
@@ -115,7 +116,7 @@ def report_all(
                 print_json(outcome.as_dict(), err=to_stdout)
             if isinstance(outcome, Failure):
                 counts["failed"] += 1
-                say(f"tsvq: error: {outcome.input}: {outcome.error}")
+                say(f"tsvq: error: {outcome.input}: {for_command(outcome.error)}")
                 for name in outcome.lost:
                     say(f"tsvq: lost: {Path(outcome.input, name)}")
                 continue

@@ -5,7 +5,7 @@ import click
 from tsvq_codec.cli.batches import PATH
 from tsvq_codec.cli.console import print_json, say
 from tsvq_codec.models.model import Model
-from tsvq_codec.storage.safe_write import write_bytes
+from tsvq_codec.storage.new_file import write_bytes
 
 output_option = click.option(
     "-o", "--output", type=PATH, required=True, metavar="MODEL", help="The model file to write."

@@ -10,7 +10,8 @@ from tsvq_codec.formats.identify import FORMATS, identify
 from tsvq_codec.formats.image import Display as Display
 from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.series import Series, form_series, load_group
-from tsvq_codec.storage.source import Source, StrPath, walk, why_not_plain
+from tsvq_codec.storage.listing import walk
+from tsvq_codec.storage.source import Source, StrPath, why_not_plain
 
 
 def open_image(path: StrPath) -> Image:

@@ -1,1 +1,1 @@
-"""Sources, atomic writing and removal: the only code that touches a file system."""
+"""Sources, atomic writing, removal and object stores: the only code that touches a file system."""

@@ -2,66 +2,59 @@
 
 import errno
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from tsvq_codec.errors import InputError
-from tsvq_codec.storage.safe_write import Attributes, already_exists, publish, sync, sync_folder
-from tsvq_codec.storage.temporary import temporary
-from tsvq_codec.threads import local_workers
-
-_SYNCS_AT_ONCE = 16  # they only wait, and the file system serves many with one flush
-
-
-def check_free_folder(path: Path, force: bool) -> None:
-    if os.path.lexists(path) and not path.is_dir():
-        raise InputError(f"{path} already exists, and is not a folder")
-    if path.is_dir() and not force and any(path.iterdir()):
-        raise already_exists(path)
+from tsvq_codec.storage.durability import side_by_side, sync, sync_folder
+from tsvq_codec.storage.listing import parent_name
+from tsvq_codec.storage.listing import with_parents as with_parents
+from tsvq_codec.storage.location import Location, Url
+from tsvq_codec.storage.new_file import already_exists, check_free, give_name, upload
+from tsvq_codec.storage.permissions import Attributes
+from tsvq_codec.storage.source import Source
+from tsvq_codec.storage.temporary import SUFFIX, temporary
 
 
-def with_parents(names: Iterable[str]) -> list[str]:
-    """These folders and all above them, parents first. The top one's name is empty."""
-    found = {""}
-    for name in names:
-        while name not in found:
-            found.add(name)
-            name = name.rpartition("/")[0]
-    return sorted(found)
+def check_free_folder(location: Location, force: bool) -> None:
+    if isinstance(location, Url):
+        return  # a prefix is not a thing that exists, and each object is checked
+    if os.path.lexists(location) and not location.is_dir():
+        raise InputError(f"{location} already exists, and is not a folder")
+    entries = location.iterdir() if location.is_dir() and not force else ()
+    if any(not entry.name.endswith(SUFFIX) for entry in entries):
+        raise already_exists(location)
 
 
 @contextmanager
 def new_folder(
-    path: Path, attributes: Mapping[str, Attributes], force: bool, only_own_files: bool = False
+    location: Location,
+    attributes: Mapping[str, Attributes],
+    force: bool,
+    only_own_files: bool = False,
 ) -> Iterator[Path]:
-    """Yields a private folder to fill. Its files get their `attributes`, and move to `path`.
+    """Yields a private folder to fill. Its files get their `attributes`, and move to `location`.
 
-    Nothing in the draft is a link, and none is followed below `path`, so no file lands outside.
-    With `only_own_files`, `path` may hold other files even without `force`.
+    Nothing in the draft is a link, and none is followed below `location`, so no file lands outside.
+    With `only_own_files`, `location` may hold other files even without `force`.
     """
-    check_free_folder(path, force or only_own_files)
-    merge = path.is_dir()
-    with temporary(path if merge else path.parent, folder=True) as draft:
-        yield draft
-        folders, files = _listing(draft)
-        with local_workers(_SYNCS_AT_ONCE, len(files)) as workers:
-            workers.all(lambda name: sync(draft / name, attributes.get(name)), files)
-        if merge:
-            _merge(draft, path, folders, files, attributes, force)
-            return
-        for name in reversed(folders):
-            sync_folder(draft / name, attributes.get(name))
-        try:
-            draft.rename(path)
-        except OSError as error:
-            if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
-                raise already_exists(path) from None
-            raise
-        sync_folder(path.parent)
+    check_free_folder(location, force or only_own_files)
+    if isinstance(location, Url):
+        with temporary(folder=True) as draft:
+            yield draft
+            _upload(draft, location, force)
+    elif location.is_dir():
+        with temporary(location, folder=True) as draft:
+            yield draft
+            _merge(draft, location, attributes, force)
+    else:
+        with temporary(location.parent, folder=True) as draft:
+            yield draft
+            _rename(draft, location, attributes)
 
 
-def _listing(top: Path) -> tuple[list[str], list[str]]:
+def _contents(top: Path) -> tuple[list[str], list[str]]:
     """The names of its folders, parents first, and of its files."""
     folders = [""]
     files: list[str] = []
@@ -71,14 +64,22 @@ def _listing(top: Path) -> tuple[list[str], list[str]]:
     return folders, files
 
 
-def _merge(
-    draft: Path,
-    path: Path,
-    folders: list[str],
-    files: list[str],
-    attributes: Mapping[str, Attributes],
-    force: bool,
-) -> None:
+def _rename(draft: Path, path: Path, attributes: Mapping[str, Attributes]) -> None:
+    folders, files = _contents(draft)
+    side_by_side(lambda name: sync(draft / name, attributes.get(name)), files)
+    for name in reversed(folders):
+        sync_folder(draft / name, attributes.get(name))
+    try:
+        draft.rename(path)
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+            raise InputError(f"another run has just written {path}") from None
+        raise
+    sync_folder(path.parent)
+
+
+def _merge(draft: Path, path: Path, attributes: Mapping[str, Attributes], force: bool) -> None:
+    folders, files = _contents(draft)
     for place in (path / name for name in folders[1:]):
         if place.is_symlink() or (place.exists() and not place.is_dir()):
             raise InputError(f"{place} is a link or a file, where a folder must go")
@@ -87,10 +88,27 @@ def _merge(
             raise InputError(f"{place} is a folder, where a file must go")
         if os.path.lexists(place) and not force:
             raise already_exists(place)
-    made = {name for name in folders if not (path / name).exists()}
-    for name in sorted(made):
-        (path / name).mkdir(0o700)
+    present = {name: Source.of(path / name) for name in folders if (path / name).exists()}
+
+    def narrowed(name: str) -> Attributes | None:
+        """A folder that exists keeps its mode, which may be more open than the recorded one."""
+        result = attributes.get(name)
+        for parent in with_parents([parent_name(name)]):
+            if result and parent in present and parent in attributes:
+                result = result.behind(attributes[parent], present[parent])
+        return result
+
+    side_by_side(lambda name: sync(draft / name, narrowed(name)), files)
+    for name in folders:
+        if name not in present:
+            (path / name).mkdir(0o700)
     for file in files:
-        publish(draft / file, path / file, force)
+        give_name(draft / file, path / file, force)
     for name in reversed(folders):
-        sync_folder(path / name, attributes.get(name) if name in made else None)
+        sync_folder(path / name, None if name in present else narrowed(name))
+
+
+def _upload(draft: Path, url: Url, force: bool) -> None:
+    files = _contents(draft)[1]
+    side_by_side(lambda name: check_free(url / name, force), files)
+    side_by_side(lambda name: upload(draft / name, url / name, force), files)

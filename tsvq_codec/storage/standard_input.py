@@ -1,4 +1,4 @@
-"""Makes a named input, standard input included, a file that can be read at any offset."""
+"""Makes standard input a file that can be read at any offset."""
 
 import os
 import shutil
@@ -10,23 +10,33 @@ from dataclasses import replace
 from pathlib import Path
 
 from tsvq_codec.errors import InputError
-from tsvq_codec.storage.source import Source, StrPath, why_not_plain
+from tsvq_codec.storage.listing import source_at
+from tsvq_codec.storage.source import Source, StrPath
 from tsvq_codec.storage.temporary import temporary
 
 
 @contextmanager
-def as_source(path: StrPath, follow_links: bool) -> Iterator[Source]:
-    if os.fspath(path) != "-":
-        status = os.stat(path, follow_symlinks=follow_links)  # noqa: PTH116
-        if reason := why_not_plain(status.st_mode):
-            raise InputError(reason)
-        yield Source.of(Path(path), status=status)
-        return
+def standard_input() -> Iterator[Source]:
+    """Yields a private copy. If the input is a file, the copy has its time.
+
+    It does not have its mode, since the folders above that file cannot be seen.
+    """
+    if sys.stdin is None:
+        raise InputError("standard input is closed")
     with temporary() as copy:
         with copy.open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
         source, status = Source.of(copy), os.fstat(sys.stdin.fileno())
         if stat.S_ISREG(status.st_mode):
-            origin = Source.of(copy, status=status)
-            source = replace(source, mode=origin.mode, owner=origin.owner, mtime_ns=origin.mtime_ns)
+            source = replace(source, mtime_ns=status.st_mtime_ns)
         yield source
+
+
+@contextmanager
+def as_source(path: StrPath, follow_links: bool = False) -> Iterator[Source]:
+    """Yields the file or folder at `path`, or standard input for "-"."""
+    if os.fspath(path) == "-":
+        with standard_input() as source:
+            yield source
+    else:
+        yield source_at(Path(path))

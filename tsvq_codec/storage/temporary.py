@@ -9,29 +9,64 @@ from pathlib import Path
 
 SUFFIX = ".tsvq-part"
 
-_paths: set[Path] = set()
+_paths: dict[Path, None] = {}  # in the order of their making
 _lock = threading.RLock()
+
+
+def _new_name(parent: Path | None) -> Path:
+    if parent is None:
+        from tempfile import gettempdir
+
+        parent = Path(gettempdir())
+    return parent / f".{os.urandom(8).hex()}{SUFFIX}"
+
+
+@contextmanager
+def _making(path: Path) -> Iterator[None]:
+    with _lock:
+        _paths[path] = None
+        try:
+            yield
+        except OSError as error:
+            forget(path)
+            raise OSError(error.errno, error.strerror, str(path.parent)) from None
+
+
+def create_temporary(parent: Path | None = None) -> tuple[Path, int]:
+    """A new file in `parent` (by default the system's), and a descriptor to write it with."""
+    path = _new_name(parent)
+    with _making(path):
+        return path, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
 
 
 @contextmanager
 def temporary(parent: Path | None = None, *, folder: bool = False) -> Iterator[Path]:
     """An empty file or folder in `parent` (by default the system's), gone unless it is renamed."""
-    if parent is None:
-        from tempfile import gettempdir
-
-        parent = Path(gettempdir())
-    path = parent / f".{os.urandom(8).hex()}{SUFFIX}"
+    path = _new_name(parent)
     try:
-        with _lock:
-            _paths.add(path)
-            try:
-                path.mkdir(0o700) if folder else path.touch(0o600, exist_ok=False)
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, str(parent)) from None
+        with _making(path):
+            if folder:
+                path.mkdir(0o700)
+            else:
+                path.touch(0o600, exist_ok=False)
         yield path
     finally:
+        discard(path)
+
+
+def adopt(path: Path) -> None:
+    """Treat a file that exists as a temporary one."""
+    _paths[path] = None
+
+
+def forget(path: Path) -> None:
+    _paths.pop(path, None)
+
+
+def discard(path: Path) -> None:
+    if path in _paths:
         _remove(path)
-        _paths.discard(path)
+        forget(path)
 
 
 def remove_all_temporaries() -> None:

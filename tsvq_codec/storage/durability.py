@@ -1,0 +1,58 @@
+"""Makes files and their names last through a power cut."""
+
+import errno
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from tsvq_codec.storage.permissions import Attributes, umask_lock
+from tsvq_codec.threads import local_workers
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_SYNCS_AT_ONCE = 16  # they only wait, and the file system serves many with one flush
+
+
+def sync(path: Path, attributes: Attributes | None = None) -> None:
+    """Give a file or a folder its attributes, and wait until it is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if attributes:
+            attributes.apply(descriptor)
+        os.fsync(descriptor)
+        if sys.platform == "darwin":
+            import fcntl
+
+            # There, fsync leaves the data in the drive's cache. Not every file system has more.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    finally:
+        os.close(descriptor)
+
+
+def sync_folder(path: Path, attributes: Attributes | None = None) -> None:
+    """Make a folder's entries last, unless it is write-only or its file system cannot."""
+    try:
+        sync(path, attributes)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL):
+            raise
+
+
+def side_by_side(syncing: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Run many syncs at once, which is much quicker than one after another."""
+    with local_workers(_SYNCS_AT_ONCE, len(items)) as workers:
+        return workers.all(syncing, items)
+
+
+def make_folders(path: Path, mode: int = 0o777) -> None:
+    """Make `path` and its parents, and have them on the disk before anything is put there."""
+    if not path.is_dir():
+        make_folders(path.parent)
+        with umask_lock:
+            path.mkdir(mode, exist_ok=True)
+        sync_folder(path.parent)
