@@ -75,7 +75,7 @@ def test_a_target_may_be_any_kind_of_number(name, number):
 
 def test_a_psnr_is_of_the_whole_series_range():
     pixels = series(20, 20)
-    pixels[20, 0, 0] = 9000
+    pixels[16:] *= 3
     worst = slice_errors(pixels, tsvq_codec.encode(pixels, psnr=60))[:16].max()
     assert 60 <= 10 * math.log10(int(np.ptp(pixels)) ** 2 / worst) <= 60.2
 

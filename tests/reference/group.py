@@ -1,6 +1,8 @@
 """A group and its model, as docs/format/groups.md describes them. Slow and plain on purpose."""
 
+import bz2
 import hashlib
+import lzma
 import math
 from pathlib import Path
 
@@ -19,14 +21,42 @@ def decode_group(data, models):
     kind, counts, rows, columns = (fields.unsigned() for _ in range(4))
     method, dtype = kind % 8, np.dtype(["u1", "i1", "<u2", "<i2"][kind // 8 % 4])
     shape = (counts % 16 + 1, counts // 16 + 1, rows, columns)
-    name = fields.raw(8).hex() if method else None
+    name = fields.raw(8).hex() if method in (1, 2, 3) else None
     for _ in range(1 + 3 * shape[0] if kind & 32 else 0):
         fields.unsigned()
     if method == 0:
         return np.frombuffer(fields.rest(), dtype).reshape(shape)
+    if method == 4:
+        return compressed_samples(fields, shape, dtype)
+    if method == 5:
+        return reduced_group(fields, shape, dtype, models)
     model = models.get(name) or next(BUILT_IN.glob(f"*-{name}.model")).read_bytes()
     canvas = read_canvas(fields, shape, dtype)
     return [exact, transform, blocks][method - 1].decode(fields.rest(), canvas, read_arrays(model))
+
+
+def compressed_samples(fields, shape, dtype):
+    if fields.unsigned() == 0:
+        filters = [{"id": lzma.FILTER_LZMA2, "dict_size": 4 << 20}]
+        samples = lzma.decompress(fields.rest(), lzma.FORMAT_RAW, filters=filters)
+    else:
+        samples = bz2.decompress(fields.rest())
+    slices, channels, rows, columns = shape
+    by_pixel = np.frombuffer(samples, dtype).reshape(slices, rows, columns, channels)
+    return by_pixel.transpose(0, 3, 1, 2)
+
+
+def reduced_group(fields, shape, dtype, models):
+    low, bits, rotation = fields.signed(), fields.unsigned(), fields.unsigned()
+    rows, columns = (sources(fields.counted(), count) for count in shape[2:])
+    inner = decode_group(fields.rest(), models).astype(int)
+    return (low + (inner[:, :, rows][..., columns] + rotation) % 2**bits).astype(dtype)
+
+
+def sources(repeated, count):
+    """The inner group's row or column for each of the outer one's."""
+    bits = "".join(f"{byte:08b}" for byte in repeated).ljust(count, "0")
+    return [bits[: index + 1].count("0") - 1 for index in range(count)]
 
 
 def read_arrays(model):

@@ -8,7 +8,7 @@ import numpy as np
 from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
-from tsvq_codec.codecs.method import CODECS, Codec, LossyCodec
+from tsvq_codec.codecs.method import CODECS, Codec, LossyCodec, Method
 from tsvq_codec.errors import FormatError, InputError, ModelError
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model
@@ -28,15 +28,12 @@ def decode_group(data: Bytes, find_model: ModelFinder, threads: int = 1) -> Pixe
     """The pixels, as slices x channels x rows x columns."""
     reader = Reader(data)
     header = GroupHeader.read(reader)
+    threads = min(threads, MOST_THREADS_A_GROUP)
     if header.model_id is None:
-        stored = reader.raw(math.prod(header.shape) * header.dtype.itemsize)
-        reader.end()
-        pixels: Pixels = np.frombuffer(stored, header.dtype.newbyteorder("<"))
-        return pixels.astype(header.dtype).reshape(header.shape)
+        return _decode_without_model(reader, header, find_model, threads)
     codec = CODECS[header.method]
     model = _model(header.model_id, codec, find_model)
     canvas = Canvas.read(reader, header.shape, header.dtype)
-    threads = min(threads, MOST_THREADS_A_GROUP)
     return codec.decoder().decode(reader.rest(), canvas, model, threads)
 
 
@@ -50,6 +47,32 @@ def preview_group(prefix: Bytes, find_model: ModelFinder) -> Pixels:
     model = _model(header.model_id, codec, find_model)
     canvas = Canvas.read(reader, header.shape, header.dtype)
     return codec.decoder().preview(reader.rest(), canvas, model)
+
+
+def _decode_without_model(
+    reader: Reader, header: GroupHeader, find_model: ModelFinder, threads: int
+) -> Pixels:
+    shape, dtype = header.shape, header.dtype
+    if header.method == Method.COMPRESSED:
+        from tsvq_codec.codecs.synthetic.compressed import read_compressed
+
+        return read_compressed(reader, shape, dtype)
+    if header.method == Method.REDUCED:
+        from tsvq_codec.codecs.synthetic.reduction import Reduction
+
+        reduction, data = Reduction.read(reader, shape, dtype), reader.rest()
+        inner = describe_group(data)
+        if (
+            inner.method not in (Method.STORED, Method.EXACT, Method.COMPRESSED)
+            or inner.errors
+            or inner.shape != (*shape[:2], *reduction.reduced_sides)
+            or inner.dtype != f"u{dtype.itemsize}"
+        ):
+            raise FormatError("damaged: a reduced group holds the wrong kind of group")
+        return reduction.undo(decode_group(data, find_model, threads), dtype)
+    stored = reader.raw(math.prod(shape) * dtype.itemsize)
+    reader.end()
+    return np.frombuffer(stored, dtype.newbyteorder("<")).astype(dtype).reshape(shape)
 
 
 def _model(model_id: str, codec: Codec, find_model: ModelFinder) -> Model:

@@ -1,7 +1,9 @@
 """Encodes one group: picks the method, and keeps pixels exact where a target is out of reach."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,15 +12,19 @@ from tsvq_codec.codecs.group_header import GroupHeader, check_shape
 from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
 from tsvq_codec.codecs.method import Method, codec_of, lossy_codec
+from tsvq_codec.codecs.peak import Extremes, robust_peak
 from tsvq_codec.codecs.settings import Goal, Settings
+from tsvq_codec.codecs.synthetic.encode.patterns import Patterns
 from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.models.builtin import default_model
 from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Padding, Pixels
-from tsvq_codec.wire import Bytes, Writer
+from tsvq_codec.wire import Bytes, Reader, Writer
 
 # Lossless coding is tried once a lossy size passes this share of the estimate of its own.
 LOSSLESS_WORTH_TRYING = 0.6
+# The same for a bounded size: repeated slices and sparse spikes can be cheaper without loss.
+_LOSSLESS_MAY_BEAT_BOUNDED = 0.9
 
 
 @dataclass(frozen=True)
@@ -38,30 +44,54 @@ def encode_group(
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
     if settings.lossless:
         return encode_lossless(pixels, settings.effort, threads)
+    lossless = cache(partial(encode_lossless, pixels, settings.effort, threads))
     if pixels.shape[1] in (2, 4):
-        return _kept_exact(
-            encode_lossless(pixels, settings.effort, threads), "alpha is never approximated"
-        )
-    if not settings.max_error:
-        return _encode_lossy(
-            GroupInput.of(pixels, padding, "lossy", threads), settings, goal, threads
-        )
-    group_input = GroupInput.of(pixels, padding, "bounded", threads)
-    group = _encode_exact(group_input, settings.max_error, goal.peak, settings.effort, threads)
-    # Repeated slices and sparse spikes can be cheaper without loss.
-    if group.header.errors and len(group.data) >= 0.9 * exact.estimate_bytes(group_input):
-        return _unless_lossless_is_smaller(group, pixels, settings.effort, threads)
-    return group
-
-
-def _unless_lossless_is_smaller(
-    group: CodedGroup, pixels: Pixels, effort: str, threads: int
-) -> CodedGroup:
-    return min(encode_lossless(pixels, effort, threads), group, key=lambda each: len(each.data))
+        return _kept_exact(lossless(), "alpha is never approximated")
+    if settings.max_error:
+        group_input = GroupInput.of(pixels, padding, "bounded", threads)
+        group = _encode_exact(group_input, settings.max_error, goal.peak, settings.effort, threads)
+        if len(group.data) >= _LOSSLESS_MAY_BEAT_BOUNDED * exact.estimate_bytes(group_input):
+            return min(lossless(), group, key=_size)
+    else:
+        group_input = GroupInput.of(pixels, padding, "lossy", threads)
+        group = _encode_lossy(group_input, settings, goal, lossless, threads)
+    if lossless.cache_info().currsize:
+        return group  # every lossless coding has been tried
+    most_bytes = max(len(group.data) - 1, goal.max_bytes or 0)
+    return _synthetic_coding(pixels, most_bytes, settings.effort, threads) or group
 
 
 def encode_lossless(pixels: Pixels, effort: str, threads: int) -> CodedGroup:
-    return _encode_exact(GroupInput.of(pixels, None, "lossless", threads), 0, None, effort, threads)
+    group = _predicted_exactly(pixels, None, effort, threads)
+    return _synthetic_coding(pixels, len(group.data) - 1, effort, threads) or group
+
+
+def _predicted_exactly(pixels: Pixels, masked: Padding, effort: str, threads: int) -> CodedGroup:
+    """By the exact codec, with the values in the range `masked` stored as a mask."""
+    group_input = GroupInput.of(pixels, masked, "bounded" if masked else "lossless", threads)
+    return _encode_exact(group_input, 0, None, effort, threads)
+
+
+def _synthetic_coding(
+    pixels: Pixels, most_bytes: int, effort: str, threads: int
+) -> CodedGroup | None:
+    """A lossless coding within `most_bytes`, if the group is of a kind that prediction misses."""
+    if effort == "fast" or not (patterns := Patterns.of(pixels, most_bytes)):
+        return None
+    from tsvq_codec.codecs.synthetic.encode.trials import Trials
+
+    def code_exactly(samples: Pixels, masked: Padding) -> bytes:
+        return _predicted_exactly(samples, masked, effort, threads).data
+
+    trials = Trials(pixels, most_bytes, code_exactly)
+    trials.try_all(patterns)
+    if trials.best is None:
+        return None
+    return CodedGroup(trials.best, GroupHeader.read(Reader(trials.best)), pixels)
+
+
+def _size(group: CodedGroup) -> int:
+    return len(group.data)
 
 
 def lossy_model(settings: Settings) -> Model:
@@ -136,40 +166,39 @@ def _encode_exact(
 
 
 def _encode_lossy(
-    group_input: GroupInput, settings: Settings, goal: Goal, threads: int
+    group_input: GroupInput,
+    settings: Settings,
+    goal: Goal,
+    lossless: Callable[[], CodedGroup],
+    threads: int,
 ) -> CodedGroup:
     if group_input.canvas.low == group_input.canvas.high:
-        return encode_lossless(group_input.pixels, settings.effort, threads)
-    lossless, worth_trying = None, LOSSLESS_WORTH_TRYING * exact.estimate_bytes(group_input)
-    if goal.max_bytes is not None and goal.max_bytes >= worth_trying:
-        lossless = encode_lossless(group_input.pixels, settings.effort, threads)
-        if len(lossless.data) <= goal.max_bytes:
-            return lossless
+        return lossless()
+    worth_trying, budget = LOSSLESS_WORTH_TRYING * exact.estimate_bytes(group_input), goal.max_bytes
+    if budget is not None and budget >= worth_trying and len(lossless().data) <= budget:
+        return lossless()
 
-    model, canvas, peak = (
-        lossy_model(settings),
-        canvas_bytes(group_input),
-        _peak(group_input, goal.peak),
-    )
+    model, canvas = lossy_model(settings), canvas_bytes(group_input)
+    peak = _peak(group_input, goal.peak)
     if settings.psnr:
-        goal = Goal(max_mean_squared_error=peak**2 * 10 ** (-settings.psnr / 10))
-    elif goal.max_bytes is not None:
-        goal = Goal(max_bytes=goal.max_bytes - overhead_bytes(group_input, model, peak, canvas))
+        target_peak = goal.robust_peak or robust_peak(
+            [Extremes.of(group_input.pixels, group_input.background)]
+        )
+        goal = Goal(max_mean_squared_error=target_peak**2 * 10 ** (-settings.psnr / 10))
+    elif budget is not None:
+        goal = Goal(max_bytes=budget - overhead_bytes(group_input, model, peak, canvas))
     coded = None
     if goal.max_bytes is None or goal.max_bytes > 0:
         encoder = lossy_codec(settings).encoder()
         coded = encoder.encode(group_input, model, goal, settings.paths, threads)
+    if coded is None and settings.psnr:
+        return _kept_exact(lossless(), "the model cannot reach that PSNR")
     if coded is None:
-        reason = (
-            "the model cannot reach that PSNR"
-            if settings.psnr
-            else "the target leaves too few bytes"
-        )
-        return _kept_exact(
-            lossless or encode_lossless(group_input.pixels, settings.effort, threads), reason
-        )
+        if budget is not None and len(lossless().data) <= budget:
+            return lossless()
+        return _kept_exact(lossless(), "the target leaves too few bytes")
 
     group = _assemble(group_input, canvas, model, coded, peak)
     if settings.psnr and len(group.data) >= worth_trying:
-        return _unless_lossless_is_smaller(group, group_input.pixels, settings.effort, threads)
+        return min(lossless(), group, key=_size)
     return group

@@ -27,6 +27,8 @@ class Method(IntEnum):
     EXACT = 1
     TRANSFORM = 2
     BLOCKS = 3
+    COMPRESSED = 4  # the samples, by a general-purpose compressor
+    REDUCED = 5  # another group, with repeated rows and columns left out or its range rotated
 
 
 class Decoder(Protocol):
@@ -140,7 +142,7 @@ BLOCKS = LossyCodec(
     previews=lambda kind, paths: kind == "pixels" and paths == "raw",
 )
 
-# The methods that are not here hold the samples themselves, and need no model.
+# The methods that are not here need no model; `group_decoder` reads them itself.
 CODECS = {codec.method: codec for codec in (EXACT, TRANSFORM, BLOCKS)}
 
 

@@ -21,7 +21,7 @@ class Settings:
     ratio : float, optional
         A floor on uncompressed pixel bytes over coded bytes.
     psnr : float, optional
-        A floor in dB, for every slice.
+        A floor in dB, for every slice. Isolated extreme values do not count towards the peak.
     max_error : int, optional
         The most that any pixel may move, in stored units; 0 is lossless.
     model : Model, optional
@@ -89,4 +89,6 @@ class Goal:
 
     max_bytes: int | None = None
     max_mean_squared_error: float | None = None  # of each slice
-    peak: int | None = None  # the series' range, where it is more than one group
+    # Where a series has more than one group: its range, and that range less isolated extremes.
+    peak: int | None = None
+    robust_peak: int | None = None

@@ -175,20 +175,35 @@ def test_damaged_data_is_refused_or_decodes_within_the_range():
     assert refused > 250
 
 
+def damaged_copies(good, rng):
+    """With a few extreme numbers, and with two neighbours swapped, which keeps a table's sum."""
+    for extreme in (0, 1, 25, 255, 65535, -3e38, 3e38):
+        array = good.copy()
+        array.flat[rng.integers(array.size, size=3)] = np.array(extreme).astype(array.dtype)
+        yield array
+    array = good.copy()
+    array.flat[:2] = good.flat[1], good.flat[0]
+    yield array
+
+
+# Other arrays fix every number in these, so that any change is refused.
+FULLY_CHECKED = ("vector sizes", "scalar sizes", "scalar ranks")
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", with_size(8).arrays)
 def test_a_damaged_model_is_refused_or_decodes_its_own_output(name):
     rng, good = np.random.default_rng(5), with_size(8)
     group_input = GroupInput.of(scan((2, 1, 24, 40), noise=30), None)
-    for extreme in (0, 1, 25, 255, 65535, -3e38, 3e38):
-        array = good.arrays[name].copy()
-        with np.errstate(invalid="ignore"):
-            array.flat[rng.integers(array.size, size=3)] = np.array(extreme).astype(array.dtype)
+    decoded = 0
+    for array in damaged_copies(good.arrays[name], rng):
         model = Model.build("transform", {**good.arrays, name: array}, good.facts)
         try:
             coded = encoder.encode(group_input, model, Goal(600), "entropy", 1)
         except TsvqError:
             continue
-        assert not coded or np.array_equal(
-            decoder.decode(coded.data, group_input.canvas, model, 1), coded.pixels
-        )
+        if coded:
+            pixels = decoder.decode(coded.data, group_input.canvas, model, 1)
+            assert np.array_equal(pixels, coded.pixels)
+            decoded += 1
+    assert decoded or name in FULLY_CHECKED
