@@ -144,8 +144,7 @@ def _assemble(
         codec_of(model.kind).method, group_input.canvas.shape, group_input.canvas.dtype, model.id
     )
     if (errors := coded.errors) and errors.largest.any():
-        columns = errors.squared.tolist(), errors.samples.tolist(), errors.largest.tolist()
-        header = replace(header, errors=tuple(zip(*columns, strict=True)), peak=peak)
+        header = replace(header, errors=errors.by_slice, peak=peak)
     return CodedGroup(b"".join([_written(header), canvas, coded.data]), header, coded.pixels)
 
 

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsvq_codec.codecs.canvas import Canvas, Range
+from tsvq_codec.codecs.quality import SliceErrors
 from tsvq_codec.threads import thread_map
-from tsvq_codec.vectors import background_kernel
 from tsvq_codec.vectors.background import (
     Mask,
     Padding,
@@ -24,19 +23,6 @@ Mode = Literal["lossy", "bounded", "lossless"]
 # of this share of the range.
 _LOSSY_STEP = 1 / 16
 _THREAD_WORTHY = 1 << 17  # samples in a slice
-
-
-@dataclass(frozen=True)
-class SliceErrors:
-    """Each slice's error, over the samples that are not background."""
-
-    squared: NDArray[np.int64]
-    samples: NDArray[np.int64]
-    largest: NDArray[np.int64]
-
-    @property
-    def worst_mean_squared(self) -> float:
-        return float((self.squared / np.maximum(self.samples, 1)).max())
 
 
 @dataclass(frozen=True)
@@ -72,14 +58,7 @@ class GroupInput:
 
     def errors(self, decoded: Pixels) -> SliceErrors:
         """The error of finished pixels."""
-        pairs = zip(self.pixels, decoded, strict=True)
-        squared, largest = np.array(
-            [background_kernel.error(a.reshape(-1), b.reshape(-1)) for a, b in pairs]
-        ).T
-        samples = np.full(len(decoded), self.pixels[0].size)
-        if self.background is not None:
-            samples -= [np.count_nonzero(mask) for mask in self.background]
-        return SliceErrors(squared, samples, largest)
+        return SliceErrors.of(self.pixels, decoded, self.background)
 
 
 @dataclass(frozen=True)

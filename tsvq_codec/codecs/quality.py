@@ -1,8 +1,16 @@
-"""The error of an approximation, in a form that adds up over slices, groups and files."""
+"""Measures the error of an approximation, in a form that adds up over slices, groups and files."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codecs.canvas import Range
+from tsvq_codec.codecs.peak import span_of
+from tsvq_codec.vectors import background_kernel
+from tsvq_codec.vectors.background import Mask, Padding, Pixels, extent, find_background
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,60 @@ class Quality:
     def psnr(self) -> float | None:
         """In dB; None where there is no error."""
         return 20 * math.log10(max(self.peak, 1) / self.rmse) if self.squared_error else None
+
+
+@dataclass(frozen=True)
+class SliceErrors:
+    """Each slice's error, over the samples that are not background."""
+
+    squared: NDArray[np.int64]
+    samples: NDArray[np.int64]
+    largest: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, original: Pixels, other: Pixels, background: Mask | None) -> "SliceErrors":
+        """Of two arrays of slices x channels x rows x columns, which agree in the background."""
+        common = np.result_type(original, other)
+        pairs = zip(
+            *(np.ascontiguousarray(each, common) for each in (original, other)), strict=True
+        )
+        squared, largest = np.array(
+            [background_kernel.error(a.ravel(), b.ravel()) for a, b in pairs]
+        ).T
+        samples = np.full(len(original), original[0].size)
+        if background is not None:
+            samples -= [np.count_nonzero(mask) for mask in background]
+        return cls(squared, samples, largest)
+
+    @property
+    def worst_mean_squared(self) -> float:
+        return float((self.squared / np.maximum(self.samples, 1)).max())
+
+    @property
+    def by_slice(self) -> tuple[tuple[int, int, int], ...]:
+        """The three numbers of each slice, as a `GroupHeader` holds them."""
+        columns = self.squared.tolist(), self.samples.tolist(), self.largest.tolist()
+        return tuple(zip(*columns, strict=True))
+
+
+def measure_series(groups: Iterable[tuple[Pixels, Pixels]], padding: Padding) -> list[Quality]:
+    """Each slice's error, from the (original, other) pixels of each group of one series.
+
+    As in the encoder's own figures, a group with no error counts only towards the peak.
+    """
+    numbers: list[tuple[int, int, int]] = []
+    ranges: list[Range | None] = []
+    for original, other in groups:
+        original = np.ascontiguousarray(original, original.dtype.newbyteorder("="))
+        background = find_background(original, padding)
+        ranges.append(extent(original, background))
+        if background is not None:
+            other = np.where(background, original, other)
+        errors = SliceErrors.of(original, other, background)
+        if errors.largest.any():
+            numbers += errors.by_slice
+    peak = span_of(ranges)
+    return [Quality(*row, peak) for row in numbers]
 
 
 def pooled_psnr(parts: Sequence[Quality]) -> float | None:

@@ -5,6 +5,7 @@ import cython
 from cython.cimports.libc.stdint import (
     int8_t,
     int16_t,
+    int32_t,
     int64_t,
     uint8_t,
     uint16_t,
@@ -14,6 +15,8 @@ from cython.cimports.libc.stdint import (
 from cython.cimports.libc.string import memchr, memset
 
 sample = cython.fused_type(uint8_t, int8_t, uint16_t, int16_t)
+# Images of two types are compared in 32 bits.
+any_sample = cython.fused_type(uint8_t, int8_t, uint16_t, int16_t, int32_t)
 
 
 def extent(
@@ -68,17 +71,19 @@ def paint(pixels: sample[::1], mask: cython.const[uint8_t][::1], value: cython.i
             values[index] = values[index] & ~marked | value & marked
 
 
-def error(original: cython.const[sample][::1], other: cython.const[sample][::1]) -> tuple[int, int]:
+def error(
+    original: cython.const[any_sample][::1], other: cython.const[any_sample][::1]
+) -> tuple[int, int]:
     """The sum of the squared differences, and the largest difference."""
-    a: cython.pointer[cython.const[sample]] = cython.address(original[0])
-    b: cython.pointer[cython.const[sample]] = cython.address(other[0])
+    a: cython.pointer[cython.const[any_sample]] = cython.address(original[0])
+    b: cython.pointer[cython.const[any_sample]] = cython.address(other[0])
     squared: uint64_t = 0
-    largest: uint16_t = 0
+    largest: uint32_t = 0
     index: cython.Py_ssize_t
     with cython.nogil:
         for index in range(min(original.shape[0], other.shape[0])):
-            distance: uint16_t = max(a[index], b[index]) - min(a[index], b[index])
-            squared += cython.cast(uint32_t, distance) * distance
+            distance: uint32_t = max(a[index], b[index]) - min(a[index], b[index])
+            squared += cython.cast(uint64_t, distance) * distance
             largest = max(largest, distance)
     return squared, largest
 
