@@ -12,6 +12,7 @@ MAX_FILES = 1 << 20  # files and folders in one archive
 MAX_NAME_BYTES = 4096
 MAX_PIECES = 256  # files that share one record
 MAX_HEADER_BYTES = 1 << 26  # what one image file holds besides its pixels
+MAX_INFLATED_BYTES = 1 << 35  # what a gzipped image may hold to be coded, and not just stored
 MAX_PACKED_BYTES = 1 << 27  # what one zstd frame of an archive unpacks to
 MAX_RECORD_BYTES = 3 << 29
 MAX_BLOCK_SIDE = 8  # of a pixels or residuals model

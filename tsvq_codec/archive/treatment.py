@@ -77,6 +77,8 @@ def decide(
     image = found.image
     if image is None:
         return Treatment.STORE, stored_notice(found.reason)
+    if image.layout.wide or image.layout.gzip:
+        return Treatment.STORE, stored_notice("wide or gzipped samples")
     reason = None if options.lossless else _why_exact(image, options, referenced)
     exact = options.lossless or reason is not None
     if exact and needs_dicom_decoder(image) and not (options.transcode and image.compressed):

@@ -12,6 +12,8 @@ from tsvq_codec.formats.image import Approximation as Approximation
 from tsvq_codec.formats.image import FileInfo as FileInfo
 from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.image_format import ImageFormat
+from tsvq_codec.formats.nifti import Nifti
+from tsvq_codec.formats.npy import Npy
 from tsvq_codec.formats.png import Png
 from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.messages import Message, option
@@ -19,14 +21,14 @@ from tsvq_codec.storage.source import Source
 from tsvq_codec.wire import Bytes
 
 # DICOM comes last, since without its preamble it has no signature and is told by likeness.
-FORMATS: dict[str, ImageFormat] = {each.name: each for each in (Png(), Dicom())}
-NOT_AN_IMAGE_FILE = "neither DICOM nor PNG"
+FORMATS: dict[str, ImageFormat] = {each.name: each for each in (Png(), Nifti(), Npy(), Dicom())}
+NOT_AN_IMAGE_FILE = "neither DICOM nor PNG, NIfTI or NumPy"
 
 _START_BYTES = 1 << 15  # holds the whole header of most files
 
 
 def identify(source: Source, with_references: bool = False) -> FileInfo:
-    """What a file is. Of DICOM and PNG only the header is read."""
+    """What a file is. Only its header is read, unless it is gzipped or its samples are wide."""
     start = source.read(0, _START_BYTES)
     if found := _format_of(start):
         return found.identify(source, start, with_references)

@@ -50,6 +50,7 @@ class Image:
     recoded: bool = False  # whether head, samples and tail make another kind of file than it was
     compressed: bool = False  # a DICOM file's pixels
     rebuildable: bool = False  # whether its compressed frames can be made again from their pixels
+    inflated: tuple[int, int] | None = None  # if gzipped: where its samples start, and its size
     cycles: tuple[int, ...] = ()  # numbers of frames after which the same place may come again
 
     @property

@@ -2,15 +2,18 @@
 
 import os
 import re
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
-from tsvq_codec.errors import InputError
+from tsvq_codec.errors import InputError, LimitError
 from tsvq_codec.formats.dicom import tags
-from tsvq_codec.formats.dicom.header import Header, find_values, is_dicom, read_header
+from tsvq_codec.formats.dicom.header import Header, find_values, is_dicom, parse_start, read_header
 from tsvq_codec.formats.dicom.identity import instance_uid
 from tsvq_codec.formats.image import Unmodelled
-from tsvq_codec.limits import MAX_HEADER_BYTES
+from tsvq_codec.storage.listing import walk
 from tsvq_codec.storage.source import Source
 
 _POINTERS = (
@@ -18,6 +21,10 @@ _POINTERS = (
     tags.REFERENCED_INSTANCE_UID_IN_FILE,
     tags.MULTI_FRAME_SOURCE_UID,
 )
+_LONGEST_ELEMENT = 512  # bytes of an element that `find_values` would find, and some to spare
+_META_BYTES = 1 << 13
+_PIECE_BYTES = 1 << 22
+_INDEX_NAMES = ("DICOMDIR", "dicomdir", "DICOMDIR;1", "DICOMDIR.dcm")
 _FILE_SET_DEPTH = 7  # a DICOMDIR names files by at most eight parts
 # The classes of CR, DX, CT, US, MR, secondary capture, XA, NM and PET images.
 _ORDINARY_IMAGE = re.compile(
@@ -26,16 +33,60 @@ _ORDINARY_IMAGE = re.compile(
 
 
 def references_in(source: Source, header: Header | None) -> frozenset[bytes]:
-    """`header` is None for a file too damaged to parse, which is searched all the same."""
-    data = header.data if header else source.read(0, MAX_HEADER_BYTES)
-    stop, orders = (header.end, header.order) if header else (len(data), "<>")
-    found = {
-        data[start:end].strip(b" \0")
-        for order in orders
-        for tag in _POINTERS
-        for start, end in find_values(data, tag, order, stop)
-    }
-    return frozenset(found - {b"", instance_uid(header) if header else b""})
+    """The UIDs that a file points to. One with no `header` that can be parsed is searched whole."""
+    if header:
+        found = {uid for tag in _POINTERS for uid in header.nested_values(tag)}
+        return frozenset(found - {b"", instance_uid(header)})
+    found, window = set(), b""
+    for piece in _content(source):
+        window = window[-_LONGEST_ELEMENT:] + piece
+        for order, tag in product("<>", _POINTERS):
+            spans = find_values(window, tag, order, len(window))
+            found.update(window[start:end].strip(b" \0") for start, end in spans)
+    return frozenset(found - {b""})
+
+
+def _content(source: Source) -> Iterator[bytes]:
+    """A file in pieces, inflated if it is deflated, as far as it can be."""
+    start = parse_start(source.read(0, _META_BYTES)).deflated_at
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    for at in range(start, source.size, _PIECE_BYTES):
+        piece = source.read(at, _PIECE_BYTES)
+        if not start:
+            yield piece
+            continue
+        try:
+            while not inflater.eof and (inflated := inflater.decompress(piece, _PIECE_BYTES)):
+                piece = inflater.unconsumed_tail
+                yield inflated
+        except zlib.error:
+            return
+
+
+def referenced_uids(inputs: Iterable[Path]) -> dict[Path, frozenset[bytes]]:
+    """For each file or folder, the UIDs within it that some object points to.
+
+    The objects are all those of all inputs, those beside an input that is a file, and any
+    DICOMDIR above an input. What cannot be read is passed over.
+    """
+    own: dict[Path, set[bytes]] = {path: set() for path in inputs}
+    pointed_to: set[bytes] = set()
+    parents = set()
+    for path, uids in own.items():
+        files = []
+        with suppress(OSError, LimitError):
+            if path.is_dir():
+                files = walk(path).files
+                pointed_to |= references_above(path)
+            elif path.is_file():
+                files = [Source.of(path)]
+                parents.add(path.parent)
+        for source in files:
+            uid, references = references_of(source)
+            uids.add(uid)
+            pointed_to |= references
+    pointed_to.update(*map(references_near, parents))
+    return {path: frozenset(uids & pointed_to) for path, uids in own.items()}
 
 
 def references_of(source: Source) -> tuple[bytes, frozenset[bytes]]:
@@ -45,16 +96,21 @@ def references_of(source: Source) -> tuple[bytes, frozenset[bytes]]:
             try:
                 header = read_header(source)
             except Unmodelled:
-                return b"", references_in(source, None)
-            return instance_uid(header), references_in(source, header)
+                header = None
+            uid = instance_uid(header or parse_start(source.read(0, _META_BYTES)))
+            return uid, references_in(source, header)
     return b"", frozenset()
 
 
 def references_above(folder: Path) -> set[bytes]:
-    """Those of any DICOMDIR whose file-set may reach down into `folder`."""
+    """The references of any DICOMDIR above `folder`, under whatever name a CD's copy gave it."""
     found: set[bytes] = set()
     for parent in folder.resolve().parents[:_FILE_SET_DEPTH]:
-        for index in (parent / "DICOMDIR", parent / "dicomdir"):
+        names = set(_INDEX_NAMES)  # a folder that cannot be listed may still be entered
+        with suppress(OSError):
+            listed = os.listdir(parent)  # noqa: PTH208
+            names.update(name for name in listed if name[:8].upper() == "DICOMDIR")
+        for index in (parent / name for name in names):
             with suppress(OSError):
                 if index.is_file():
                     found |= references_of(Source.of(index))[1]
@@ -62,9 +118,10 @@ def references_above(folder: Path) -> set[bytes]:
 
 
 def references_near(folder: Path) -> set[bytes]:
-    """Those of the objects directly in `folder`, other than ordinary images, and those above it.
+    """The references of the objects directly in `folder`, and of any DICOMDIR above it.
 
-    A loop calls the command once a file, so most neighbours may cost only one short read.
+    A script may call the command once for each file of a large folder. So ordinary images, which
+    seldom point to others, cost one short read each and are then passed over.
     """
     found = references_above(folder)
     with suppress(OSError), os.scandir(folder) as entries:

@@ -1,0 +1,123 @@
+"""NIfTI-1 and NIfTI-2 files that hold header and image together, plain or gzipped.
+
+nibabel is not used here: six fields of the header suffice, and importing it takes longer than
+coding a slice. The tests compare with it.
+"""
+
+import math
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tsvq_codec.formats import gzipped
+from tsvq_codec.formats.array_format import ArrayFormat, ArrayHeader
+from tsvq_codec.formats.image import CutShort, Display, Image, Unmodelled
+
+
+class _Version(NamedTuple):
+    """Where a version's header has its fields: each is an offset and a `struct` format."""
+
+    header_bytes: int
+    magic: tuple[int, bytes]
+    dim: tuple[int, str]
+    datatype: tuple[int, str]
+    intent_code: tuple[int, str]
+    vox_offset: tuple[int, str]
+    scaling: tuple[int, str]
+
+
+_VERSIONS = (
+    _Version(348, (344, b"n+1\0"), (40, "8h"), (70, "h"), (68, "h"), (108, "f"), (112, "2f")),
+    _Version(540, (4, b"n+2\0"), (16, "8q"), (12, "h"), (504, "i"), (168, "q"), (176, "2d")),
+)
+_LONGEST_HEADER = 540
+_EXTENSION_FLAG_BYTES = 4  # they follow the header
+_TYPES: dict[int, Any] = {
+    2: "u1",
+    4: "i2",
+    8: "i4",
+    16: "f4",
+    32: "c8",
+    64: "f8",
+    128: [(channel, "u1") for channel in "RGB"],
+    256: "i1",
+    512: "u2",
+    768: "u4",
+    1024: "i8",
+    1280: "u8",
+    1792: "c16",
+    2304: [(channel, "u1") for channel in "RGBA"],
+}
+_PICTURE_INTENTS = (0, 2001)  # none, and a time series
+_LABEL_INTENTS = (1002, 1003)  # indices of labels, and of NeuroNames
+_DAMAGED = "a damaged NIfTI file"
+
+
+class Nifti(ArrayFormat):
+    name = "NIfTI"
+
+    def recognises(self, start: bytes) -> bool:
+        if start.startswith(gzipped.SIGNATURE):
+            start = gzipped.inflated_start(start, _LONGEST_HEADER)
+        return _version_of(start) is not None
+
+    def parse(self, start: bytes) -> ArrayHeader:
+        version, order = _whole_header(start)
+        rank, *lengths = _field(start, order, version.dim)
+        [datatype], [intent], [offset] = (
+            _field(start, order, field)
+            for field in (version.datatype, version.intent_code, version.vox_offset)
+        )
+        if not 1 <= rank <= len(lengths) or min(lengths[:rank]) < 0 or not math.isfinite(offset):
+            raise Unmodelled(_DAMAGED)
+        if datatype not in _TYPES:
+            raise Unmodelled(f"values of NIfTI type {datatype}")
+        dtype, shape = np.dtype(_TYPES[datatype]).newbyteorder(order), tuple(lengths[:rank])
+        never_lossy = None
+        if intent in _LABEL_INTENTS:
+            never_lossy = "a label map"
+        elif intent not in _PICTURE_INTENTS:
+            never_lossy = "a parametric map"
+        return ArrayHeader(
+            start=max(int(offset), version.header_bytes + _EXTENSION_FLAG_BYTES),
+            dtype=dtype,
+            shape=shape,
+            fortran_order=True,
+            axes=shape[::-1],
+            channels=len(dtype.names or "") or 1,
+            never_lossy=never_lossy,
+        )
+
+    def display(self, image: Image) -> Display:
+        head, _ = self.envelope(image)
+        version, order = _whole_header(head)
+        slope, intercept = _field(head, order, version.scaling)
+        if not (slope and math.isfinite(slope) and math.isfinite(intercept)):
+            slope, intercept = 1.0, 0.0
+        rescale = (slope, intercept + slope * image.layout.offset)
+        return Display(photometric=super().display(image).photometric, rescale=rescale)
+
+
+def _version_of(start: bytes) -> tuple[_Version, str] | None:
+    """The version and the byte order, which the header's first field, its size, gives away."""
+    for version in _VERSIONS:
+        at, magic = version.magic
+        for order in "<>":
+            size = struct.pack(f"{order}i", version.header_bytes)
+            if start.startswith(size) and start.startswith(magic, at):
+                return version, order
+    return None
+
+
+def _whole_header(start: bytes) -> tuple[_Version, str]:
+    if not (found := _version_of(start)):
+        raise Unmodelled(_DAMAGED)
+    if len(start) < found[0].header_bytes:
+        raise CutShort(f"{_DAMAGED}: it is cut short")
+    return found
+
+
+def _field(header: bytes, order: str, field: tuple[int, str]) -> tuple[Any, ...]:
+    at, form = field
+    return struct.unpack_from(order + form, header, at)
