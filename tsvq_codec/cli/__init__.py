@@ -18,7 +18,7 @@ from tsvq_codec.storage.temporary import remove_all_temporaries
 
 # The summaries are here so that `tsvq --help` imports no sub-command.
 COMMANDS = {
-    "encode": "Compress DICOM and PNG files, and folders.",
+    "encode": "Compress image files and folders.",
     "decode": "Restore files and folders.",
     "verify": "Decode in full and check, writing nothing.",
     "info": "Describe a .tsvq file or a model.",
@@ -66,7 +66,11 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, "-V", "--version", message="tsvq %(version)s")
 def tsvq() -> None:
-    """Compress medical images. Nothing is lost unless you give a target or a model."""
+    """Compress medical images.
+
+    Unless you give a target or a model, every byte comes back. PNG and .nii.gz files are the
+    exception: their content comes back, but compressed afresh, so their bytes differ.
+    """
 
 
 def _stop(number: int, frame: object) -> None:
@@ -78,7 +82,10 @@ def _stop(number: int, frame: object) -> None:
 
 
 def main() -> None:
-    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115 (closed, as by 2>&-)
+    # A shell may close a standard stream, as with 2>&-. No output file must get its descriptor.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    sys.stderr = sys.stderr or os.fdopen(descriptor, "w")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)

@@ -10,14 +10,16 @@ import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 force_option = click.option("-f", "--force", is_flag=True, help="Overwrite existing output.")
-quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only errors.")
+quiet_option = click.option(
+    "-q", "--quiet", is_flag=True, help="Print only errors, and files that were left."
+)
 threads_option = click.option(
     "-T",
     "--threads",
     type=click.IntRange(0, 4096),
     default=0,
     metavar="N",
-    help="Threads to use.  [default: all cores]",
+    help="Threads to use.  [default: all the cores allowed]",
 )
 
 

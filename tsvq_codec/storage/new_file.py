@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from tsvq_codec.errors import InputError
-from tsvq_codec.messages import Message, option
 from tsvq_codec.storage.durability import side_by_side, sync, sync_folder
 from tsvq_codec.storage.location import (
     STANDARD_OUTPUT_NAMES,
@@ -39,8 +38,8 @@ class ConflictError(InputError):
 
 
 def already_exists(location: Location) -> InputError:
-    force = option("force=True", "-f")
-    return InputError(Message(f"{location} already exists; ", force, " overwrites it"))
+    """It does not advise overwriting, since what is there may be the only copy."""
+    return InputError(f"{location} already exists")
 
 
 def _conflict(location: Location) -> ConflictError:
