@@ -41,14 +41,42 @@ def dataset(pixels=None, colour=False, **attributes):
     return data
 
 
+def time_series(times, slices, side=40):
+    """Volumes in which each slice has a texture of its own, which stays while the noise changes."""
+    rng = np.random.default_rng(0)
+    anatomy = scan((slices, 1, side, side), noise=60)[:, 0]
+    return (anatomy + rng.normal(0, 3, (times, slices, side, side))).astype("i2")
+
+
+def item(**attributes):
+    made = pydicom.Dataset()
+    made.update(attributes)
+    return made
+
+
+def enhanced_dataset(pixels, slice_numbers, **attributes):
+    """An Enhanced CT image with some of its functional groups."""
+    data = dataset(pixels, SOPClassUID=uid.EnhancedCTImageStorage, **attributes)
+    frame_type = item(FrameType=["ORIGINAL", "PRIMARY", "VOLUME", "NONE"])
+    data.SharedFunctionalGroupsSequence = [item(CTImageFrameTypeSequence=[frame_type])]
+    data.PerFrameFunctionalGroupsSequence = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=[0, 0, 2 * int(number)])])
+        for number in slice_numbers
+    ]
+    return data
+
+
 def save(data, path):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     data.save_as(path, enforce_file_format=True)
     return Path(path)
 
 
-def write_dicom(path, pixels=None, **attributes):
-    return save(dataset(pixels, **attributes), path)
+def write_dicom(path, pixels=None, syntax=None, **attributes):
+    data = dataset(pixels, **attributes)
+    if syntax:
+        data.compress(syntax, generate_instance_uid=False)
+    return save(data, path)
 
 
 def write_series(folder, slices=4, side=48, seed=0, **attributes):

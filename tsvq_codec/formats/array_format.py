@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -96,7 +96,6 @@ class ArrayFormat(ImageFormat):
                 never_lossy = "floats too large to hold every whole number"
         else:
             dtype = np.dtype(code.replace("b", "u"))
-        outer = [length for length in header.axes if length != 1][:-2] if shape[0] > 1 else []
         return Image(
             source,
             shape,
@@ -105,7 +104,6 @@ class ArrayFormat(ImageFormat):
             self.name,
             pixel_start=None if gzip else header.start,
             never_lossy=never_lossy,
-            cycles=tuple(math.prod(outer[axis:]) for axis in range(1, len(outer))),
             inflated=(header.start, size) if gzip else None,
         )
 
@@ -124,6 +122,18 @@ class ArrayFormat(ImageFormat):
         content, (start, size) = gzipped.gzip_content(image.source), image.inflated
         end = start + image.shape[0] * image.frame_bytes
         return content.read(0, start), content.read(end, size - end)
+
+    def frame_places(self, image: Image) -> list[Sequence[Hashable]] | None:
+        """Of four or more axes, the slowest may be time, or the slowest two, and so on."""
+        header = self.parse(_content_start(image.source.read(0, HEADER_READ_BYTES)))
+        frames, period = image.shape[0], image.shape[0]
+        readings: list[Sequence[Hashable]] = []
+        for length in header.axes:
+            if period % length or (period := period // length) == 1:
+                break
+            if length > 1:
+                readings.append([number % period for number in range(frames)])
+        return readings
 
     def array_in(self, source: Source) -> NDArray[Any]:
         start = source.read(0, HEADER_READ_BYTES)

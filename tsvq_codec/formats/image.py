@@ -51,7 +51,6 @@ class Image:
     compressed: bool = False  # a DICOM file's pixels
     rebuildable: bool = False  # whether its compressed frames can be made again from their pixels
     inflated: tuple[int, int] | None = None  # if gzipped: where its samples start, and its size
-    cycles: tuple[int, ...] = ()  # numbers of frames after which the same place may come again
 
     @property
     def sample_bytes(self) -> int:
@@ -73,6 +72,7 @@ class FileInfo:
     references: frozenset[bytes] = frozenset()  # the UIDs of other objects that it points to
     identifiers: Identifiers = Identifiers()  # noqa: RUF009
     cut_short: bool = False  # whether the file ends before its header says that it should
+    header_bytes: int = 0  # before the pixels of a DICOM file; 0 where that is not known
     readable: Image | None = None  # pixels that can be read, though the file can only be stored
 
 

@@ -5,7 +5,7 @@ To tsvq an image file is a head, the samples of its frames, and a tail. A new fo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -62,6 +62,13 @@ class ImageFormat(ABC):
 
     def predecessors_in(self, head: bytes) -> set[str]:
         return set()
+
+    def frame_places(self, image: Image) -> list[Sequence[Hashable]] | None:
+        """For each way to read the header, a value for each frame that tells where it lies.
+
+        It is None if frames may come back to a place though the header does not say when.
+        """
+        return []
 
     def display(self, image: Image) -> Display:
         return Display(photometric="RGB" if image.shape[1] == 3 else "MONOCHROME2")

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from tsvq_codec.formats.dicom.exactness import STORAGE, has_functional_groups
 from tsvq_codec.formats.dicom.header import (
     UNDEFINED,
     Header,
+    find_values,
     is_dicom,
     parse_numbers,
     parse_start,
@@ -35,6 +36,7 @@ from tsvq_codec.storage.source import Source
 
 _SECONDARY_CAPTURE = STORAGE + "7"
 _WITHOUT_TEXT = ("CT", "MR", "PT", "NM", "CR", "DX", "MG")  # modalities, in an image's middle
+_TOMOGRAPHIC = ("CT", "MR", "PT")
 _NO_REFERENCES: frozenset[bytes] = frozenset()
 
 
@@ -56,7 +58,8 @@ class Dicom(ImageFormat):
             reason, cut_short = str(error), isinstance(error, CutShort)
         references = references_in(source, header) if with_references else _NO_REFERENCES
         identifiers = identifiers_of(header or parse_start(start))
-        return FileInfo(source, image, reason, references, identifiers, cut_short)
+        header_bytes = header.end if header and not header.deflated_at else 0
+        return FileInfo(source, image, reason, references, identifiers, cut_short, header_bytes)
 
     def read_frames(self, image: Image, first: int, count: int) -> Iterator[bytes]:
         if not image.recoded:
@@ -78,6 +81,19 @@ class Dicom(ImageFormat):
 
     def predecessors_in(self, head: bytes) -> set[str]:
         return labels.predecessors_of(parse_start(head))
+
+    def frame_places(self, image: Image) -> list[Sequence[Hashable]] | None:
+        header, frames = read_header(image.source), image.shape[0]
+        if len(vector := header.value(tags.SLICE_VECTOR)) == 2 * frames:
+            return [np.frombuffer(vector, np.uint16).tolist()]
+        groups = header.value(tags.PER_FRAME_GROUPS)
+        spans = find_values(groups, tags.POSITION, header.order, len(groups))
+        positions = [
+            tuple(round(mm, 2) for mm in parse_numbers(groups[start:end])) for start, end in spans
+        ]
+        if positions and len(positions) % frames == 0:  # some makers repeat it in a private item
+            return [positions[:: len(positions) // frames]]
+        return None if header.text(tags.MODALITY) in _TOMOGRAPHIC else []
 
     def display(self, image: Image) -> Display:
         header = read_header(image.source)
