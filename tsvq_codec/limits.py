@@ -18,3 +18,5 @@ MAX_RECORD_BYTES = 3 << 29
 MAX_BLOCK_SIDE = 8  # of a pixels or residuals model
 MAX_FRAGMENTS = 1 << 20  # of one rebuilt frame
 MAX_PATCH_COPIES = 1 << 20  # in one frame's recipe
+MAX_RLE_EXCEPTIONS = 1 << 20  # likewise
+MAX_CODE_BLOCKS = 1 << 20  # in one channel of a rebuilt JPEG 2000 frame

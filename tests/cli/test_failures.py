@@ -190,7 +190,7 @@ def test_output_is_on_disk_before_its_source_is_removed(monkeypatch):
 
 def test_a_decoder_that_aborts_stops_nothing(monkeypatch):
     data = dataset()
-    data.compress(uid.RLELossless)
+    data.compress(uid.JPEG2000Lossless)
     save(data, "in/packed"), write_dicom("in/plain")
     plugins.end_idle_workers()
     abort = "import os, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.abort()"

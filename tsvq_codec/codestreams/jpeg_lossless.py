@@ -75,5 +75,5 @@ def encode(parameters: Reader, values: NDArray[np.uint16], threads: int) -> Byte
     while uncoded:
         scan = Scan.read(parameters, uncoded)
         part = scan_values(values, scan.channels, scan.point_transform)
-        parts.append(encode_scan(part, huffman_codes(scan.tables), scan))
+        parts.append(encode_scan(part, huffman_codes(scan.tables), scan).data)
     return b"".join(parts)

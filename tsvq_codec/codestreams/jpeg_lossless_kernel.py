@@ -5,12 +5,11 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr, memcpy, memset
-from cython.cimports.tsvq_codec.codestreams.intrinsics import swap_bytes
+from cython.cimports.tsvq_codec.codestreams.bits import BitWriter, peek_bits, put_bits
 
 Index = cython.typedef(cython.Py_ssize_t)
 BytePointer = cython.typedef(cython.pointer[uint8_t])
 Row = cython.typedef(cython.pointer[uint16_t])
-BitWriter = cython.struct(out=BytePointer, bits=uint64_t, count=uint64_t)
 
 LOOKUP_BITS = cython.declare(cython.int, 11)  # longer codes are searched for
 MOST_LEFT_OVER = cython.declare(Index, 32)  # more bytes after the last sample mean damage
@@ -46,20 +45,6 @@ def _subtract(
     x: Index
     for x in range(step, width):
         out[x] = row[x] - _predict(predictor, row[x - step], above[x], above[x - step])
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _put(writer: cython.pointer[BitWriter], bits: uint64_t, count: uint64_t) -> cython.void:
-    """Append up to 56 bits. Eight bytes are always stored, which saves a branch."""
-    writer.bits = (writer.bits << count) | bits
-    writer.count += count
-    word = cython.declare(uint64_t, swap_bytes(writer.bits << (-writer.count & 63)))
-    memcpy(writer.out, cython.address(word), 8)
-    writer.out += writer.count >> 3
-    writer.count &= 7
 
 
 @cython.cfunc
@@ -166,13 +151,13 @@ def encode_scan(
                 length = lengths[x + 2] + lengths[x + 3]
                 both: uint64_t = lengths[x] + lengths[x + 1] + length
                 if both <= 56:
-                    _put(cython.address(writer), (first << length) | second, both)
+                    put_bits(cython.address(writer), (first << length) | second, both)
                 else:
                     for k in range(x, x + 4):
-                        _put(cython.address(writer), words[k], lengths[k])
+                        put_bits(cython.address(writer), words[k], lengths[k])
             ends: cython.bint = (y + 1) % interval == 0 or y + 1 == rows
             if ends and writer.count:
-                _put(cython.address(writer), padding >> writer.count, 8 - writer.count)
+                put_bits(cython.address(writer), padding >> writer.count, 8 - writer.count)
             out = _stuff(line, writer.out, out)
             if ends and y + 1 < rows:
                 out[0], out[1] = 0xFF, 0xD0 + y // interval % 8
@@ -230,14 +215,13 @@ def _read_differences(
     step: Index,
 ) -> Index:
     """Read a row from bit `position` on. Returns the position after it, or -1 for a wrong code."""
-    bits = cython.declare(uint64_t, 0)
+    bits: uint64_t = 0
     held: uint32_t = 0
     channel: Index = 0
     x: Index
     for x in range(width):
         if held < 31 or x & 1 == 0:  # loading for every second sample is a branch well foreseen
-            memcpy(cython.address(bits), data + (position >> 3), 8)
-            bits, held = swap_bytes(bits) << (position & 7), 57
+            bits, held = peek_bits(data, position), 57
         entry: uint32_t = lookup[(channel << LOOKUP_BITS) + (bits >> (64 - LOOKUP_BITS))]
         if not entry:
             entry = _long_code(codes + 34 * channel, bits)

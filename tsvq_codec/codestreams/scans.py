@@ -22,4 +22,4 @@ def scan_values(
     """What a scan codes, as rows x columns x its own channels."""
     if channels != tuple(range(values.shape[2])):
         values = np.ascontiguousarray(values[:, :, channels])
-    return values >> point_transform if point_transform else values
+    return values >> np.uint16(point_transform) if point_transform else values

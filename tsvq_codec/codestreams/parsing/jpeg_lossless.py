@@ -44,5 +44,5 @@ def parse(stream: bytes, shape: FrameShape) -> Parsed:
         frame.finish_scan(channels, values, point_transform)
         scan._replace(padding_bit=padding_bit).write(parameters)
         if not frame.uncoded:
-            return Parsed(frame.values, bytes(parameters.data), sign_bit=15)
+            return Parsed(frame.values, bytes(parameters.data))
         segments, at = segments_to_scan(stream, at + length)

@@ -14,8 +14,8 @@ START_OF_SCAN = 0xDA
 RESTART_INTERVAL = 0xDD
 LOSSLESS_FRAME = 0xC3
 JPEG_LS_FRAME = 0xF7
-FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC} | {JPEG_LS_FRAME}
 
+_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC} | {JPEG_LS_FRAME}
 _MOST_SEGMENTS = 1 << 12
 # A marker that has a segment. The search passes over fill bytes and any stray ones.
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
@@ -33,18 +33,31 @@ def segments_to_scan(stream: bytes, at: int) -> tuple[list[tuple[int, bytes]], i
     raise FormatError("a scan is missing")
 
 
+def frame_header(segments: list[tuple[int, bytes]]) -> tuple[int, bytes]:
+    """The frame's marker, which tells the kind of codestream, and its segment."""
+    for code, content in segments:
+        if code in _FRAME_MARKERS:
+            return code, content
+    raise FormatError("a frame's header is missing")
+
+
+def checked_precision(header: bytes, shape: FrameShape) -> int:
+    """The precision in a frame's header, if that gives `shape`."""
+    precision, rows, columns, channels = struct.unpack_from(">BHHB", header.ljust(6, b"\0"))
+    # With 0 rows, a marker after the first scan gives their number.
+    if (rows or shape[0], columns, channels) != shape or len(header) < 6 + 3 * channels:
+        raise FormatError("a frame does not match the header")
+    if not 2 <= precision <= 16:
+        raise FormatError("the precision is out of range")
+    return int(precision)
+
+
 class Frame:
     """A frame header, and the values of the scans that have been decoded so far."""
 
     def __init__(self, segments: list[tuple[int, bytes]], shape: FrameShape) -> None:
-        header = next((content for code, content in segments if code in FRAME_MARKERS), b"")
-        if len(header) < 6 + 3 * shape[2]:
-            raise FormatError("a frame does not match the header")
-        self.precision, rows, columns, channels = struct.unpack_from(">BHHB", header)
-        if (rows or shape[0], columns, channels) != shape:  # with 0, a later marker gives the rows
-            raise FormatError("a frame does not match the header")
-        if not 2 <= self.precision <= 16:
-            raise FormatError("the precision is out of range")
+        header, channels = frame_header(segments)[1], shape[2]
+        self.precision = checked_precision(header, shape)
         if channels > 1 and set(header[7::3][:channels]) != {0x11}:
             raise Unsupported("subsampled colour")
         self.values = np.empty(shape, np.uint16)

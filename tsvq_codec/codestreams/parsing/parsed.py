@@ -17,4 +17,4 @@ class Unsupported(InputError):
 class Parsed(NamedTuple):
     values: NDArray[np.uint16]  # rows x columns x channels
     parameters: bytes  # for the encoder
-    sign_bit: int  # where a signed image has its sign, unless BitsStored puts it lower
+    precision: int = 16  # a signed image has its sign in this bit, unless BitsStored is lower

@@ -2,7 +2,11 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
+from tsvq_codec.errors import FormatError
+from tsvq_codec.formats.dicom import tags
 from tsvq_codec.formats.dicom.header import PIXEL_DATA, Header
 from tsvq_codec.formats.image import Unmodelled
 from tsvq_codec.limits import MAX_FRAGMENTS, MAX_FRAMES
@@ -30,36 +34,76 @@ _ITEM_TAG, _DELIMITER_TAG = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _CODESTREAM_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")
 _PEEK_BYTES = 16  # an item's tag and length, and enough to tell the start of a codestream
 _WINDOW_BYTES = 1 << 16  # read at once where fragments are short
-_CODESTREAM_HEADER_BYTES = 1 << 16
+_CODESTREAM_HEADER_BYTES = (
+    1 << 12,
+    1 << 20,
+)  # nearly always enough, and enough for a colour profile
+
+
+def undecodable(cause: object) -> Unmodelled:
+    return Unmodelled(f"its pixels cannot be decoded ({cause})")
 
 
 def lossy_method(source: Source, header: Header) -> str | None:
-    """The method's defined term, if the syntax or the first frame's codestream is lossy."""
-    if header.syntax not in SYNTAXES:
+    """The method's defined term, if the first frame's codestream is lossy.
+
+    A reversible JPEG 2000 codestream may have been cut short to meet a rate, and its headers do
+    not tell. So in a syntax that may be lossy, it is lossless only if the DICOM header says so.
+    """
+    if header.syntax not in SYNTAXES or header.syntax == RLE:
         return None
-    method, lossy = SYNTAXES[header.syntax]
-    if method and not lossy:
-        table_start = header.elements[PIXEL_DATA][1]
-        fragment_start = table_start + 8 + _item_length(source.read(table_start, 8)) + 8
-        stream = source.read(fragment_start, _CODESTREAM_HEADER_BYTES)
-        try:
-            lossy = _lossy_jpeg(stream) if stream[:2] == b"\xff\xd8" else _lossy_jpeg_2000(stream)
-        except (IndexError, ValueError):
-            lossy = False  # unreadable, which the decoder will report
-    return method if lossy else None
+    method, may_be_lossy = SYNTAXES[header.syntax]
+    coding = _first_frame(source, header)
+    if coding is None:
+        return method if may_be_lossy else None
+    if may_be_lossy and method in (_JPEG_2000, _HTJ2K) and not coding.lossy:
+        return None if header.text(tags.LOSSY_COMPRESSION) in ("00", "0") else method
+    return method if coding.lossy else None
 
 
 def is_rebuildable(source: Source, header: Header) -> bool:
     """Whether the first frame's codestream is of a kind that can be made again from its pixels."""
-    return header.syntax in SYNTAXES and SYNTAXES[header.syntax] == (_JPEG, False)
+    if header.syntax not in SYNTAXES or header.syntax == RLE:
+        return header.syntax == RLE
+    method, may_be_lossy = SYNTAXES[header.syntax]
+    if not may_be_lossy and method != _HTJ2K:
+        return True  # if that proves wrong, the attempt gives the reason
+    coding = _first_frame(source, header)
+    return coding is not None and coding.rebuildable
 
 
-def find_frames(source: Source, header: Header, frames: int) -> list[int]:
+class _Coding(NamedTuple):
+    lossy: bool
+    rebuildable: bool
+
+
+def _first_frame(source: Source, header: Header) -> _Coding | None:
+    """What the first codestream's headers say; None if they cannot be read."""
+    from tsvq_codec.codestreams.parsing import jpeg_2000, markers
+
+    table_start = header.elements[PIXEL_DATA][1]
+    start = table_start + 8 + _item_length(source.read(table_start, 8)) + 8
+    for count in _CODESTREAM_HEADER_BYTES:
+        stream = source.read(start, count)
+        with suppress(FormatError):
+            if not stream.startswith(markers.START_OF_IMAGE):
+                headers = jpeg_2000.read_headers(jpeg_2000.codestream_in(stream))
+                return _Coding(
+                    not headers.reversible, headers.reversible and not headers.high_throughput
+                )
+            segments = markers.segments_to_scan(stream, 0)[0]
+            kind = markers.frame_header(segments)[0]
+            near, _, point_transform = segments[-1][1][-3:].rjust(3, b"\0")
+            exact = kind == markers.LOSSLESS_FRAME or (kind == markers.JPEG_LS_FRAME and not near)
+            return _Coding(not exact or bool(point_transform & 15), exact)
+    return None
+
+
+def find_frames(source: Source, table_start: int, frames: int) -> list[int]:
     """Where each frame's first fragment starts in the file, and where the last fragment ends.
 
     Offset tables are often empty, and sometimes wrong, so the fragments themselves are asked first.
     """
-    table_start = header.elements[PIXEL_DATA][1]
     items = list(_items(source, table_start))
     if len(items) <= frames + 2:  # the offset table, a fragment for each frame, and the delimiter
         bounds = [at for at, _ in items[1:]]
@@ -74,9 +118,7 @@ def find_frames(source: Source, header: Header, frames: int) -> list[int]:
                 bounds = [*listed, end]
     if len(bounds) != frames + 1:
         which = "more" if len(bounds) > frames else "fewer"
-        raise Unmodelled(
-            f"its pixels cannot be decoded (there are {which} frames than the header says)"
-        )
+        raise undecodable(f"there are {which} frames than the header says")
     return bounds
 
 
@@ -117,28 +159,3 @@ def pixels_end(source: Source, header: Header) -> int:
     """Where the sequence of fragments ends in the file."""
     *_, (delimiter, _) = _items(source, header.elements[PIXEL_DATA][1])
     return min(delimiter + 8, source.size)
-
-
-def _segments(stream: bytes, at: int, last: int) -> dict[int, bytes]:
-    """Marker segments by their code, up to the one whose code is `last`."""
-    segments: dict[int, bytes] = {}
-    while last not in segments:
-        while stream[at + 1] == 0xFF:
-            at += 1
-        end = at + 2 + max(2, int.from_bytes(stream[at + 2 : at + 4]))
-        segments[stream[at + 1]] = stream[at + 4 : end]
-        at = end
-    return segments
-
-
-def _lossy_jpeg(stream: bytes) -> bool:
-    segments = _segments(stream, 2, last=0xDA)
-    near, _, point_transform = segments[0xDA][-3:]
-    if 0xF7 in segments:  # JPEG-LS
-        return bool(near or point_transform & 15)
-    return 0xC3 not in segments or bool(point_transform & 15)
-
-
-def _lossy_jpeg_2000(stream: bytes) -> bool:
-    coding_style = _segments(stream, stream.index(b"\xff\x4f\xff\x51") + 2, last=0x52)[0x52]
-    return coding_style[9] == 0  # the irreversible wavelet

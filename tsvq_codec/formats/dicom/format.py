@@ -64,7 +64,7 @@ class Dicom(ImageFormat):
     def read_frames(self, image: Image, first: int, count: int) -> Iterator[bytes]:
         if not image.recoded:
             return super().read_frames(image, first, count)
-        from tsvq_codec.formats.dicom.plugins import decode_frames
+        from tsvq_codec.formats.dicom.decoding import decode_frames
 
         return decode_frames(image, first, count)
 
@@ -126,8 +126,6 @@ class Dicom(ImageFormat):
         except CutShort:
             raise
         except Unmodelled:
-            return _read_by_pydicom(source, header)
-        if image.recoded:
             return _read_by_pydicom(source, header)
         samples = b"".join(self.read_frames(image, 0, image.shape[0]))
         values, _, _ = split_samples(

@@ -1,53 +1,57 @@
-"""Reads compressed DICOM pixels in worker processes, since some decoders abort on bad input."""
+"""Runs imagecodecs' decoders in worker processes, since some of them abort on bad input."""
 
 import atexit
 import json
+import math
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from tsvq_codec.formats.dicom.header import read_header
-from tsvq_codec.formats.dicom.labels import decoded_as_rgb
-from tsvq_codec.formats.image import Image, Unmodelled
+import numpy as np
+from numpy.typing import NDArray
 
-WORKER = [sys.executable, "-P", "-m", "tsvq_codec.formats.dicom.plugin_worker"]
+from tsvq_codec.codestreams.parsing.parsed import FrameShape
+from tsvq_codec.errors import FormatError
+
+WORKER = [sys.executable, "-P", str(Path(__file__).with_name("plugin_worker.py"))]
 
 _idle: list[subprocess.Popen[bytes]] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def decode_frames(image: Image, first: int, count: int) -> Iterator[bytes]:
-    """Each frame's samples, as `image.layout` describes them."""
-    header = read_header(image.source)
-    request = {
-        "path": str(image.source.path.absolute()),
-        "frames": [first, first + count],
-        "shape": image.shape,
-        "dtype": image.dtype.newbyteorder(">" if image.layout.big_endian else "<").str,
-        "syntax": header.syntax,
-        "start": header.elements[header.pixel_tag or 0][1],
-        "as_rgb": decoded_as_rgb(header),
-    }
+def decode(
+    function: str, options: Mapping[str, object], stream: bytes, shape: FrameShape
+) -> NDArray[Any]:
+    """What that function of imagecodecs makes of `stream`. Raises `FormatError` if it fails.
+
+    The caller has checked that the codestream's header gives `shape`.
+    """
     worker, reusable = _take_worker(), False
     assert worker.stdin and worker.stdout
     try:
         with suppress(BrokenPipeError):
-            worker.stdin.write(json.dumps(request).encode() + b"\n")
+            request = json.dumps([function, options, len(stream)]).encode()
+            worker.stdin.writelines([request, b"\n", stream])
             worker.stdin.flush()
-        while (reply := worker.stdout.readline()) == b"frame\n":
-            frame = worker.stdout.read(image.frame_bytes)
-            if len(frame) == image.frame_bytes:
-                yield frame
-        reusable = bool(reply)
-        image.source.check_unchanged()
-        if reply != b"done\n":
-            cause = json.loads(reply) if reply else "the decoder stopped"
-            raise Unmodelled(f"its pixels cannot be decoded ({cause})")
+        line = worker.stdout.readline()
+        reply = json.loads(line) if line.endswith(b"\n") else {}
+        samples = worker.stdout.read(reply.get("length", 0))
+        reusable = bool(reply) and len(samples) == reply.get("length", 0)
     finally:
-        _idle.append(worker) if reusable else _end(worker)
+        if reusable:
+            _idle.append(worker)
+        else:
+            _end(worker)
+    if not reusable or "error" in reply:
+        raise FormatError(reply.get("error", "the decoder stopped"))
+    frame = np.frombuffer(samples, reply["dtype"])
+    if frame.size != math.prod(shape):
+        raise FormatError("a frame does not match the header")
+    return frame.reshape(shape)
 
 
 def _take_worker() -> subprocess.Popen[bytes]:
@@ -55,13 +59,13 @@ def _take_worker() -> subprocess.Popen[bytes]:
         while (worker := _idle.pop()).poll() is not None:
             _end(worker)
         return worker
-    search = [*filter(None, sys.path), str(Path(__file__).parents[3])]
+    search = os.pathsep.join(filter(None, sys.path))
     return subprocess.Popen(
         WORKER,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(search), "OPENBLAS_NUM_THREADS": "1"},
+        env={**os.environ, "PYTHONPATH": search, "OPENBLAS_NUM_THREADS": "1"},
     )
 
 

@@ -1,0 +1,95 @@
+"""Decodes a lossless JPEG-LS codestream."""
+
+import re
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codestreams.jpeg_ls import Scan, restart_marker
+from tsvq_codec.codestreams.jpeg_ls_kernel import ScanCoder
+from tsvq_codec.codestreams.parsing.markers import RESTART_INTERVAL, Frame, segments_to_scan
+from tsvq_codec.codestreams.parsing.parsed import FrameShape, Parsed, Unsupported
+from tsvq_codec.errors import FormatError
+from tsvq_codec.wire import Writer
+
+_PRESETS, _APPLICATION_8 = 0xF8, 0xE8
+_BY_SAMPLE = 2
+_DEFAULT_RESET = 64
+_BASIC_THRESHOLDS = (3, 7, 21)  # the defaults for 8 bits
+_FILL = re.compile(rb"\xff*(?=\xff)|")
+
+
+def parse(stream: bytes, shape: FrameShape) -> Parsed:
+    segments, at = segments_to_scan(stream, 0)
+    frame, parameters = Frame(segments, shape), Writer()
+    presets, restart_rows = (0, 0, 0, 0, 0), 0
+    while True:
+        for code, content in segments:
+            if code == RESTART_INTERVAL:
+                restart_rows = int.from_bytes(content[:4])
+            elif code == _PRESETS and content[:1] == b"\1" and len(content) >= 11:
+                presets = struct.unpack_from(">5H", content, 1)
+            elif code == _APPLICATION_8 and content[:4] == b"mrfx" and any(content[4:5]):
+                raise Unsupported("a colour transform that is not in the JPEG-LS standard")
+        channels, mappings, (near, interleaving, point_transform) = frame.start_scan(
+            segments[-1][1]
+        )
+        if near or any(mappings):
+            raise Unsupported("near-lossless JPEG-LS" if near else "a JPEG-LS mapping table")
+        point_transform &= 15
+        if point_transform >= frame.precision:
+            raise FormatError("a scan's header is not valid")
+        full_range = (1 << (frame.precision - point_transform)) - 1
+        highest = presets[0] or full_range
+        scan = Scan(
+            channels,
+            point_transform,
+            interleaving == _BY_SAMPLE,
+            restart_rows if restart_rows < shape[0] else 0,
+            highest,
+            _thresholds(highest, presets[1:4]),
+            presets[4] or _DEFAULT_RESET,
+        )
+        values = frame.empty_scan(channels)
+        end = _decode(stream, at, scan, values)
+        if end is None and highest != full_range:  # CharLS states a MAXVAL, and codes without it
+            scan = scan._replace(highest=full_range)
+            end = _decode(stream, at, scan, values)
+        if end is None:
+            raise FormatError("a scan is damaged or cut short")
+        frame.finish_scan(channels, values, point_transform)
+        scan.write(parameters)
+        if not frame.uncoded:
+            return Parsed(frame.values, bytes(parameters.data), frame.precision)
+        segments, at = segments_to_scan(stream, end)
+
+
+def _thresholds(highest: int, presets: tuple[int, ...]) -> tuple[int, ...]:
+    """Each preset, or the default of T.87 C.2.4.1.1 where that is 0."""
+    thresholds = [1]
+    for least, basic, preset in zip((2, 3, 4), _BASIC_THRESHOLDS, presets, strict=True):
+        if highest >= 128:
+            default = (min(highest, 4095) + 128) // 256 * (basic - least) + least
+        else:
+            default = max(least, basic // (256 // (highest + 1)))
+        thresholds.append(
+            preset or (default if thresholds[-1] <= default <= highest else thresholds[-1])
+        )
+    return tuple(thresholds[1:])
+
+
+def _decode(stream: bytes, at: int, scan: Scan, values: NDArray[np.uint16]) -> int | None:
+    """Fill `values`, and return where the scan ends; None if it is damaged."""
+    coder = ScanCoder(scan, values.shape[1])
+    for number, interval in enumerate(scan.intervals(values)):
+        if number:
+            fill = _FILL.match(stream, at)
+            if not fill or not stream.startswith(restart_marker(number - 1), fill.end()):
+                return None
+            at = fill.end() + 2
+        length = coder.decode(memoryview(stream)[at:], interval)
+        if length < 0:
+            return None
+        at += length
+    return at
