@@ -75,7 +75,8 @@ def save(data, path):
 def write_dicom(path, pixels=None, syntax=None, **attributes):
     data = dataset(pixels, **attributes)
     if syntax:
-        data.compress(syntax, generate_instance_uid=False)
+        plugin = "pydicom" if syntax == uid.RLELossless else ""  # GDCM aborts on an odd length
+        data.compress(syntax, encoding_plugin=plugin, generate_instance_uid=False)
     return save(data, path)
 
 

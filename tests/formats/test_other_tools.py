@@ -24,7 +24,8 @@ from tests.restored import quiet_pydicom
 pytestmark = quiet_pydicom
 # An original's invalid UID is the same error where the restored file quotes it as its source.
 OWN_OR_SOURCE_UID = re.compile(r"\(0x0008,0x(0018|1155)\)( UI)? (Referenced )?SOP Instance UID")
-# The standard says "may be present otherwise" of these, but dciodvfy wants them only if ORIGINAL.
+# PS3.3 C.8.13.4 says "may be present otherwise" of these, but dciodvfy allows them only if the
+# image is ORIGINAL.
 ALLOWED_IF_DERIVED = re.compile(
     r"condition unsatisfied.*Module=<(MRPulseSequence|\w+Synchronization)>"
 )

@@ -28,7 +28,6 @@ from tsvq_codec.vectors.background import Padding
 FORMAT_NAME = "DICOM"
 SEQUENCE_DELIMITER = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
-_ITEM_DELIMITER = b"\xfe\xff\x0d\xe0"
 _CUT_SHORT = "a damaged DICOM file: its pixels are cut short"
 _TAIL_SEARCH_BYTES = 1 << 16
 
@@ -111,23 +110,22 @@ def _tail(source: Source, header: Header) -> bytes:
         end = header.elements[header.pixel_tag][1] + header.pixel_length
     elif header.syntax == DEFLATED or header.pixel_tag != PIXEL_DATA:
         return b""
-    elif _ends_with_fragments(_read(source, header, size - 16, 16)):
-        return b""  # the usual case, which needs no walk over the fragments
     else:
-        try:
-            end = pixels_end(source, header)
-        except Unmodelled:
-            raise CutShort(_CUT_SHORT) from None
-        if not _read(source, header, end - 8, 8).startswith(SEQUENCE_DELIMITER[:4]):
-            raise CutShort(_CUT_SHORT)
+        end = _fragments_end(source, header)
     if end > size:
         raise CutShort(_CUT_SHORT)
     return _read(source, header, end, min(size - end, _TAIL_SEARCH_BYTES))
 
 
-def _ends_with_fragments(last_bytes: bytes) -> bool:
-    """A sequence after the pixels could end in the same delimiter, but its items would end too."""
-    return last_bytes.endswith(SEQUENCE_DELIMITER) and not last_bytes.startswith(_ITEM_DELIMITER)
+def _fragments_end(source: Source, header: Header) -> int:
+    """Where compressed pixels end. Raises `CutShort` unless their delimiter is there."""
+    try:
+        end = pixels_end(source, header)
+    except Unmodelled:
+        end = source.size  # if a fragment's length is wrong, the decoder will say so
+    if not _read(source, header, end - 8, 8).startswith(SEQUENCE_DELIMITER[:4]):
+        raise CutShort(_CUT_SHORT)
+    return end
 
 
 def _read(source: Source, header: Header, start: int, count: int) -> bytes:

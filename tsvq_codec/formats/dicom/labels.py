@@ -35,8 +35,9 @@ _LOSSY_PREDECESSOR = (b"121330", b"Lossy compressed predecessor")
 _LOSSY_COMPRESSION = (b"113040", b"Lossy Compression")
 # Multi-frame secondary captures may have functional groups, but name sources as classic images do.
 _SECONDARY_CAPTURES = STORAGE + "7."
-# Microscopy and ophthalmic images list their sources in the Common Instance Reference module.
-_VISIBLE_LIGHT = STORAGE + "77."
+# Intravascular OCT, microscopy and ophthalmic images have no SourceImageEvidenceSequence. They
+# list their sources in the Common Instance Reference module.
+_WITHOUT_EVIDENCE = (STORAGE + "14.", STORAGE + "77.")
 
 
 def decoded_as_rgb(header: Header) -> bool:
@@ -213,7 +214,7 @@ def _add_derivation_group(editor: Editor) -> None:
 def _add_evidence(editor: Editor) -> None:
     """Say in which study and series the original is, as an enhanced image must for its sources."""
     header = editor.header
-    if class_uid(header).startswith(_VISIBLE_LIGHT):
+    if class_uid(header).startswith(_WITHOUT_EVIDENCE):
         _add_series(editor, header, tags.REFERENCED_INSTANCE_SEQUENCE)
         return
     study = editor.new_item(tags.SOURCE_IMAGE_EVIDENCE)
