@@ -26,6 +26,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[float], None]  # takes the share that is done, from 0 to 1
 
+_SAMPLES_A_THREAD = 1 << 19  # a simple pass over fewer is done before another thread has woken
+
 
 def no_progress(share_done: float) -> None:
     pass
@@ -140,6 +142,15 @@ def thread_map(
     with closing(_JobQueue(threads - 1)) as queue:
         futures = {index: queue.submit(function, items[index]) for index in order}
         return [queue.work_until_done(futures[index]) for index in range(len(items))]
+
+
+def map_parts(
+    function: Callable[[slice], Result], planes: int, plane_samples: int, threads: int
+) -> list[Result]:
+    """Cut a simple pass over some planes into one part for each thread that is worth waking."""
+    threads = max(1, min(threads, planes, planes * plane_samples // _SAMPLES_A_THREAD))
+    parts = [slice(part.start, part.stop) for part in even_ranges(planes, threads)]
+    return thread_map(function, parts, threads)
 
 
 def even_ranges(total: int, parts: int) -> list[range]:

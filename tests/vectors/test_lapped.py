@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.fft import dct
 
-from tsvq_codec.vectors import holes, lapped_kernel, rows_kernel
+from tsvq_codec.vectors import holes_kernel, lapped_kernel, rows_kernel
 from tsvq_codec.vectors.lapped import cosines, folded, lapped_bases, plain_lapping
 
 
@@ -55,6 +55,6 @@ def test_a_hole_is_filled_smoothly_and_nothing_else_changes():
     hidden = np.zeros(ramp.shape, bool)
     hidden[20:29, 30:41] = True
     filled = np.where(hidden, 30000, ramp).astype(np.int16)
-    holes.fill(filled, hidden.view(np.uint8), -500, filled, 1)
+    holes_kernel.fill_holes(filled, hidden.view(np.uint8), -500, filled)
     assert np.array_equal(filled[~hidden], ramp[~hidden])
     assert abs(filled - ramp).max() < 50

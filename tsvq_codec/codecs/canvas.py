@@ -11,6 +11,7 @@ import numpy as np
 
 from tsvq_codec.entropy.masks import read_masks, write_masks
 from tsvq_codec.errors import FormatError
+from tsvq_codec.threads import map_parts
 from tsvq_codec.vectors import background_kernel
 from tsvq_codec.vectors.background import Mask, Padding, Pixels
 from tsvq_codec.wire import Reader, Writer
@@ -36,22 +37,28 @@ class Canvas:
     hidden_values: tuple[int, ...] | Pixels  # a constant for each plane, or every hidden pixel
     slice_ranges: tuple[Range, ...] = ()  # where slices do not all reach `low` and `high`
 
-    def finish(self, pixels: Pixels) -> None:
+    def finish(self, pixels: Pixels, threads: int = 1) -> None:
         """Make a method's output final, in place: in range, off the padding, background exact."""
         if not pixels.flags.c_contiguous:
             raise ValueError("pixels must be contiguous")
-        ranges = self.slice_ranges or ((self.low, self.high),)
-        for part, ends in zip(pixels.reshape(len(ranges), -1), ranges, strict=True):
-            background_kernel.finish(part, *ends, *self.padding or (1, 0))
-        if self.hidden is None:
-            return
-        if not isinstance(self.hidden_values, tuple):
-            pixels[self.hidden] = self.hidden_values
-            return
-        planes = pixels.reshape(len(self.hidden_values), -1)
-        masks = self.hidden.reshape(planes.shape).view(np.uint8)
-        for plane, mask, value in zip(planes, masks, self.hidden_values, strict=True):
-            background_kernel.paint(plane, mask, value)
+        slices, channels = self.shape[:2]
+        planes, masks, values = pixels.reshape(slices * channels, -1), None, self.hidden_values
+        numbers = np.zeros((len(planes), 3), np.int32)
+        numbers[:, :2] = np.repeat(
+            self.slice_ranges or [(self.low, self.high)] * slices, channels, 0
+        )
+        if self.hidden is not None and isinstance(values, tuple):
+            masks, numbers[:, 2] = self.hidden.reshape(planes.shape).view(np.uint8), values
+
+        def finish_part(part: slice) -> None:
+            own_masks = None if masks is None else masks[part]
+            background_kernel.finish(
+                planes[part], numbers[part], own_masks, *self.padding or (1, 0)
+            )
+
+        map_parts(finish_part, *planes.shape, threads)
+        if self.hidden is not None and masks is None:
+            pixels[self.hidden] = values
 
     def write(self, writer: Writer) -> None:
         values = self.hidden_values

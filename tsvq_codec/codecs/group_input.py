@@ -22,7 +22,7 @@ Mode = Literal["lossy", "bounded", "lossless"]
 # A transform codes a constant almost for nothing, so there a mask pays only by sparing it a step
 # of this share of the range.
 _LOSSY_STEP = 1 / 16
-_THREAD_WORTHY = 1 << 17  # samples in a slice
+_THREAD_WORTHY = 1 << 18  # samples in a slice; on smaller ones, threads only wait for the GIL
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ class GroupInput:
         canvas = Canvas(pixels.shape, pixels.dtype, low, high, inner, hidden, values, ranges)
         return cls(pixels, canvas, background, _union([each.value_range for each in areas]))
 
-    def errors(self, decoded: Pixels) -> SliceErrors:
+    def errors(self, decoded: Pixels, threads: int = 1) -> SliceErrors:
         """The error of finished pixels."""
-        return SliceErrors.of(self.pixels, decoded, self.background)
+        return SliceErrors.of(self.pixels, decoded, self.background, threads)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codecs.canvas import Range
 from tsvq_codec.codecs.peak import span_of
+from tsvq_codec.threads import map_parts
 from tsvq_codec.vectors import background_kernel
 from tsvq_codec.vectors.background import Mask, Padding, Pixels, extent, find_background
 
@@ -51,19 +52,25 @@ class SliceErrors:
     largest: NDArray[np.int64]
 
     @classmethod
-    def of(cls, original: Pixels, other: Pixels, background: Mask | None) -> "SliceErrors":
+    def of(
+        cls, original: Pixels, other: Pixels, background: Mask | None, threads: int = 1
+    ) -> "SliceErrors":
         """Of two arrays of slices x channels x rows x columns, which agree in the background."""
-        common = np.result_type(original, other)
-        pairs = zip(
-            *(np.ascontiguousarray(each, common) for each in (original, other)), strict=True
-        )
-        squared, largest = np.array(
-            [background_kernel.error(a.ravel(), b.ravel()) for a, b in pairs]
-        ).T
-        samples = np.full(len(original), original[0].size)
-        if background is not None:
-            samples -= [np.count_nonzero(mask) for mask in background]
-        return cls(squared, samples, largest)
+        if original.shape != other.shape:
+            raise ValueError("the two arrays differ in shape")
+        common, shape = np.result_type(original, other), (len(original), original[0].size)
+
+        def measure(part: slice) -> NDArray[np.int64]:
+            first, second = (np.ascontiguousarray(each[part], common) for each in (original, other))
+            masks = None if background is None else background[part].view(np.uint8)
+            numbers: NDArray[np.int64] = background_kernel.errors(
+                first.reshape(-1, shape[1]),
+                second.reshape(-1, shape[1]),
+                None if masks is None else masks.reshape(-1, shape[1]),
+            )
+            return numbers
+
+        return cls(*np.concatenate(map_parts(measure, *shape, threads)).T)
 
     @property
     def worst_mean_squared(self) -> float:

@@ -8,7 +8,11 @@ band must have `rows_kernel.CHUNK` spare numbers after its last block.
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint8_t, uint16_t
-from cython.cimports.tsvq_codec.vectors.rows_kernel import analyze_rows, synthesize_rows
+from cython.cimports.tsvq_codec.vectors.rows_kernel import (
+    analyze_rows,
+    prefetch_rows,
+    synthesize_rows,
+)
 
 sample = cython.fused_type(uint8_t, int8_t, uint16_t, int16_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -86,6 +90,7 @@ def analyze(
                 target: Floats = cython.address(
                     bands[u * size, first_block + (block_row - first_row) * across]
                 )
+                prefetch_rows(target + size * bands.shape[1], size, bands.shape[1], across)
                 analyze_rows(weights, size, sources, target, bands.shape[1], across)
 
 
@@ -129,6 +134,9 @@ def synthesize(
                     sources[2 * u] = band + max(seam - 1, 0) * across
                     sources[2 * u + 1] = band + min(seam, down - 1) * across
                 row: Floats = cython.address(rows[v, 0])
+                coming: Floats = cython.address(bands[(v + 2) % size, 0])
+                coming += (seam + (v + 2 >= size)) * across
+                prefetch_rows(coming, size, size * bands.shape[1], across)
                 synthesize_rows(
                     weights if seam else flipped, size, sources, turn, row + 1, line, across
                 )

@@ -65,5 +65,5 @@ def synthesize(
 
     thread_map(run, row_jobs(grid), threads)
     pixels = pixels.reshape(grid.shape)
-    canvas.finish(pixels)
+    canvas.finish(pixels, threads)
     return pixels

@@ -15,6 +15,15 @@ from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder, Tables
 Index = cython.typedef(cython.Py_ssize_t)
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _next_state(state: int32_t, rank: int32_t) -> int32_t:
+    """The trellis is a shift register, with feedback from its low bit and the rank's parity."""
+    return state >> 1 ^ (state & 1) * STATE_FEEDBACK ^ (rank & 1) * PARITY_FEEDBACK
+
+
 @cython.final
 @cython.cclass
 class Reader(Coder):
@@ -39,16 +48,16 @@ class Reader(Coder):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _escape(self, symbol: Index, rank: cython.pointer[int32_t]) -> cython.float:
-        """The value of a symbol that stands for many ranks; adds to `rank` which one it is."""
+    def _escape(self, symbol: Index, value: cython.pointer[cython.float]) -> int32_t:
+        """Read the value of a symbol that stands for many ranks, and return which of them it is."""
         width: int32_t = self._widths[symbol]
         low: int32_t = self._bits(min(width, 12) + 1)
         extra: int32_t = low >> 1
         if width > 12:
             extra |= self._bits(width - 12) << 12
-        rank[0] += extra
-        value: cython.float = self._values[symbol] + cython.cast(cython.float, 2 * extra)
-        return -value if low & 1 else value
+        magnitude: cython.float = self._values[symbol] + cython.cast(cython.float, 2 * extra)
+        value[0] = -magnitude if low & 1 else magnitude
+        return extra
 
     @cython.cfunc
     @cython.nogil
@@ -64,12 +73,11 @@ class Reader(Coder):
     ) -> cython.float:
         table: int32_t = 2 * level
         symbol: int32_t = 0
-        rank: int32_t = 0
         self._stream.symbols(self._scalars, cython.address(table), cython.address(symbol), 1)
         self._scalar_symbols[0] = symbol
         value: cython.float = self._values[symbol]
         if self._widths[symbol]:
-            value = self._escape(symbol, cython.address(rank))
+            self._escape(symbol, cython.address(value))
         return 0 if self._stream.overran() else value
 
     @cython.cfunc
@@ -94,36 +102,32 @@ class Reader(Coder):
         self.place_vectors(levels, out)
         states = cython.declare(int32_t[LANES])
         tables = cython.declare(int32_t[LANES])
-        ranks = cython.declare(int32_t[LANES])
+        values, ranks, widths = self._values, self._ranks, self._widths
         first: Index
         vector: Index
-        lane: Index
-        for lane in range(LANES):
-            states[lane] = tables[lane] = ranks[lane] = 0
+        part: Index
+        for part in range(LANES):
+            states[part] = 0
         for first in range(0, self._busy_count, 4):
             busy: cython.pointer[int32_t] = self._busy + first
             symbols: cython.pointer[int32_t] = self._scalar_symbols + 4 * first
             vectors: Index = min(4, self._busy_count - first)
             for vector in range(vectors):
-                for lane in range(4):
-                    tables[4 * vector + lane] = (
-                        2 * levels[busy[vector] + lane] | states[4 * vector + lane] & 1
-                    )
+                own_levels: cython.pointer[uint8_t] = levels + busy[vector]
+                for part in range(4):
+                    lane: Index = 4 * vector + part
+                    tables[lane] = 2 * own_levels[part] | states[lane] & 1
             self._stream.symbols(self._scalars, tables, symbols, 4 * vectors)
             for vector in range(vectors):
                 target: cython.pointer[cython.float] = out + busy[vector]
-                for lane in range(4):
-                    symbol: Index = symbols[4 * vector + lane]
-                    target[lane] = self._values[symbol]
-                    ranks[4 * vector + lane] = self._ranks[symbol]
-                    if self._widths[symbol]:
-                        target[lane] = self._escape(symbol, ranks + 4 * vector + lane)
-            for lane in range(LANES):
-                states[lane] = (
-                    states[lane] >> 1
-                    ^ -(states[lane] & 1) & STATE_FEEDBACK
-                    ^ -(ranks[lane] & 1) & PARITY_FEEDBACK
-                )
+                for part in range(4):
+                    lane = 4 * vector + part
+                    symbol: Index = symbols[lane]
+                    rank: int32_t = ranks[symbol]
+                    target[part] = values[symbol]
+                    if widths[symbol]:
+                        rank += self._escape(symbol, target + part)
+                    states[lane] = _next_state(states[lane], rank)
 
     @cython.cfunc
     @cython.nogil

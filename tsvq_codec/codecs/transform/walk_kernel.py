@@ -13,6 +13,7 @@ from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
 from cython.cimports.tsvq_codec.codecs.transform.constants import BAND_FEATURES, LEVELS
 from cython.cimports.tsvq_codec.codecs.transform.context_kernel import Context
 from cython.cimports.tsvq_codec.codecs.transform.network_kernel import rough_log2
+from cython.cimports.tsvq_codec.vectors.rows_kernel import prefetch_rows
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -190,6 +191,7 @@ class Walk:
                 )
                 if self._features is not None:
                     features = cython.address(self._features[plane, band, 0, start])
+            prefetch_rows(cython.address(self._coefficients[plane, band, start]), 1, 0, count)
             if places[u] >= 0:
                 self._context.levels(
                     u,

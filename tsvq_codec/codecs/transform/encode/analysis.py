@@ -7,8 +7,9 @@ from tsvq_codec.codecs.transform.basis import Basis, Floats
 from tsvq_codec.codecs.transform.layout import BandGrid
 from tsvq_codec.codecs.transform.planes import row_jobs
 from tsvq_codec.threads import thread_map
-from tsvq_codec.vectors import holes, lapped_kernel
+from tsvq_codec.vectors import lapped_kernel
 from tsvq_codec.vectors.background import Pixels
+from tsvq_codec.vectors.holes_kernel import fill_holes
 
 
 def filled_planes(group_input: GroupInput, threads: int) -> Pixels:
@@ -16,14 +17,11 @@ def filled_planes(group_input: GroupInput, threads: int) -> Pixels:
     planes = group_input.pixels.reshape(-1, *group_input.pixels.shape[2:])
     if group_input.canvas.hidden is None:
         return planes
-    filled, masks = (
-        np.empty_like(planes),
-        group_input.canvas.hidden.reshape(planes.shape).view(np.uint8),
-    )
+    filled = np.empty_like(planes)
+    masks = group_input.canvas.hidden.reshape(planes.shape).view(np.uint8)
 
     def fill(plane: int) -> None:
-        spare = max(threads // len(planes), 1)
-        holes.fill(planes[plane], masks[plane], group_input.canvas.low, filled[plane], spare)
+        fill_holes(planes[plane], masks[plane], group_input.canvas.low, filled[plane])
 
     thread_map(fill, range(len(planes)), threads)
     return filled

@@ -8,9 +8,15 @@ import numpy as np
 from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.rate_search import search_rate
 from tsvq_codec.codecs.settings import Goal
-from tsvq_codec.codecs.transform.basis import read_bases
+from tsvq_codec.codecs.transform.basis import Floats, read_bases
 from tsvq_codec.codecs.transform.encode.estimate import Curve
-from tsvq_codec.codecs.transform.encode.planning import Aim, Plan, plan, stripe_count
+from tsvq_codec.codecs.transform.encode.planning import (
+    Aim,
+    Plan,
+    plan,
+    stripe_count,
+    transform_again,
+)
 from tsvq_codec.codecs.transform.encode.quantization import STREAM_BYTES, quantize
 from tsvq_codec.codecs.transform.layout import STEP_CODES, BandGrid, CoefficientLayout
 from tsvq_codec.codecs.transform.planes import mix, synthesize
@@ -41,7 +47,7 @@ def encode(
         trials = _Trials(
             group_input, model, aim_at_bits(_trained_bits(group_input, model)), threads
         )
-        return trials.finish(trials.plan.layout, trials.code(trials.plan.layout))
+        return trials.finish(trials.plan.layout, trials.code_in_place(trials.plan.layout))
     aim = aim_at_bits(8 * budget * math.sqrt(_enough_of(budget)))
     return _Trials(group_input, model, aim, threads).within_bytes(budget)
 
@@ -101,18 +107,26 @@ class _Trials:
     def __init__(self, group_input: GroupInput, model: Model, aim: Aim, threads: int) -> None:
         self._group, self._model, self._threads = group_input, model, threads
         self.plan: Plan = plan(group_input, model, aim, threads)
-        self._codewords = self.plan.layout.grid.allocate()
+        self._source: Floats | None = self.plan.coefficients
+        self._codewords = self.plan.coefficients
         self._coded: CoefficientLayout | None = None  # the layout to which the codewords belong
 
+    def code_in_place(self, layout: CoefficientLayout, target_bytes: float | None = None) -> bytes:
+        """Code over the coefficients themselves, which is quicker if no other pass follows."""
+        data = self._code(self.plan.coefficients, layout, target_bytes)
+        self._source = None
+        return data
+
     def code(self, layout: CoefficientLayout, target_bytes: float | None = None) -> bytes:
+        if self._source is None:
+            self._source = transform_again(self._group, layout, self._model, self._threads)
+        elif self._source is self._codewords:
+            self._codewords = layout.grid.allocate()
+        return self._code(self._source, layout, target_bytes)
+
+    def _code(self, source: Floats, layout: CoefficientLayout, target_bytes: float | None) -> bytes:
         streams = quantize(
-            self.plan.coefficients,
-            layout,
-            self._model,
-            self._codewords,
-            self._threads,
-            None,
-            target_bytes,
+            source, layout, self._model, self._codewords, self._threads, None, target_bytes
         )
         self._coded, writer = layout, Writer()
         layout.write(writer)
@@ -125,14 +139,17 @@ class _Trials:
         self._coded = None
         mix(self._codewords, layout, self._model, True, self._threads)
         pixels = synthesize(self._codewords, layout, self._group.canvas, self._model, self._threads)
-        return Coded(data, pixels, self._group.errors(pixels))
+        return Coded(data, pixels, self._group.errors(pixels, self._threads))
 
     def within_bytes(self, budget: int) -> Coded | None:
-        """A steered pass nearly always lands. A second allows for its miss; plain ones close in."""
+        """Adjusting the step while coding usually meets the budget in one pass.
+
+        After a near miss, a second pass allows for it. If that fails too, search with fixed steps.
+        """
         first, enough = self.plan.layout, _enough_of(budget)
         target = middle = budget * math.sqrt(enough)
-        for _ in range(2):
-            steered = self.code(first, target)
+        for code in (self.code_in_place, self.code):
+            steered = code(first, target)
             if enough <= len(steered) / budget <= 1:
                 return self.finish(first, steered)
             if abs(len(steered) / middle - 1) > _NEAR_MISS:

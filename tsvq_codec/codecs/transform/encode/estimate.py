@@ -12,6 +12,7 @@ from tsvq_codec.codecs.transform.encode.estimate_kernel import BINS, KINDS
 from tsvq_codec.codecs.transform.encode.search_tables import SLOPE
 from tsvq_codec.codecs.transform.layout import CoefficientLayout, step_of
 from tsvq_codec.models.model import Model
+from tsvq_codec.threads import map_parts
 
 Reals = NDArray[np.float64]
 
@@ -79,14 +80,21 @@ def _sampler(coefficients: Floats, size: int) -> estimate_kernel.Sampler:
     return estimate_kernel.Sampler(coefficients, size, 1 << sparsity.bit_length() - 1)
 
 
-def histograms(coefficients: Floats, size: int, blocks: int) -> NDArray[np.int32]:
+def histograms(coefficients: Floats, size: int, blocks: int, threads: int = 1) -> NDArray[np.int32]:
     """Diagonals x kinds x bins."""
-    counts: NDArray[np.int32] = _sampler(coefficients, size).histograms(blocks)
+    sampler = _sampler(coefficients, size)
+    first, *others = map_parts(
+        lambda planes: sampler.histograms(planes.start, planes.stop, blocks),
+        len(coefficients),
+        coefficients[0].size,
+        threads,
+    )
+    counts: NDArray[np.int32] = sum(others, first)
     return counts
 
 
-def curve_of(coefficients: Floats, size: int, blocks: int, model: Model) -> Curve:
-    counts = histograms(coefficients, size, blocks).sum(axis=0, dtype=np.float64).ravel()
+def curve_of(coefficients: Floats, size: int, blocks: int, model: Model, threads: int = 1) -> Curve:
+    counts = histograms(coefficients, size, blocks, threads).sum(axis=0, dtype=np.float64).ravel()
     totals = np.einsum("ksb,b", model.parsed(_matrices)[size][int(len(coefficients) > 1)], counts)
     bits, errors = np.log2(np.maximum(totals, 1e-3))
     return Curve(np.minimum.accumulate(bits), np.maximum.accumulate(errors))

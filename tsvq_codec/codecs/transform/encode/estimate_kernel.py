@@ -50,6 +50,26 @@ def spread(coefficients: cython.float[:, :, ::1], blocks: Index, step: cython.fl
     return total
 
 
+def gather_vectors(
+    coefficients: cython.float[:, :, ::1], starts: cython.const[Index][::1]
+) -> np.ndarray:
+    """The four blocks from each of `starts`, in every band of every plane."""
+    shape = coefficients.shape[0], coefficients.shape[1], 4 * starts.shape[0]
+    result = np.empty(shape, np.float32)
+    out: cython.float[:, :, ::1] = result
+    plane: Index
+    band: Index
+    index: Index
+    with cython.nogil:
+        for plane in range(out.shape[0]):
+            for band in range(out.shape[1]):
+                source: Floats = cython.address(coefficients[plane, band, 0])
+                target: Floats = cython.address(out[plane, band, 0])
+                for index in range(starts.shape[0]):
+                    memcpy(target + 4 * index, source + starts[index], 16)
+    return result
+
+
 @cython.final
 @cython.cclass
 class Sampler:
@@ -100,8 +120,8 @@ class Sampler:
                 128 + _bin((square + around) * quarter),
             )
 
-    def histograms(self, end: Index) -> np.ndarray:
-        """Diagonals x kinds x bins, scaled up to all of the blocks before `end`."""
+    def histograms(self, first_plane: Index, end_plane: Index, end: Index) -> np.ndarray:
+        """Diagonals x kinds x bins of these planes, scaled up to all of the blocks before `end`."""
         result = np.zeros((2 * self._size - 1, KINDS * BINS), np.int32)
         counts: int32_t[:, ::1] = result
         bins = cython.declare(int32_t[32])
@@ -110,7 +130,7 @@ class Sampler:
         band: Index
         x: Index
         with cython.nogil:
-            for plane in range(self._coefficients.shape[0]):
+            for plane in range(first_plane, end_plane):
                 means: Floats = cython.address(self._coefficients[plane, 0, 0])
                 for x in range(1, end):
                     change: cython.float = means[x] - means[x - 1]

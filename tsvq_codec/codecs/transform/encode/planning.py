@@ -10,7 +10,7 @@ from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.transform.basis import Basis, Floats, read_bases
 from tsvq_codec.codecs.transform.encode.analysis import analyze, filled_planes
 from tsvq_codec.codecs.transform.encode.estimate import Curve, curve_of
-from tsvq_codec.codecs.transform.encode.estimate_kernel import spread
+from tsvq_codec.codecs.transform.encode.estimate_kernel import gather_vectors, spread
 from tsvq_codec.codecs.transform.layout import MOST_STRIPES, BandGrid, CoefficientLayout, code_of
 from tsvq_codec.codecs.transform.planes import mix
 from tsvq_codec.models.model import Model
@@ -52,9 +52,19 @@ def plan(
     if grid.planes > 1:
         layout = _choose_mixing(coefficients, layout, model, aim, threads)
         mix(coefficients, layout, model, False, threads)
-    curve = curve_of(coefficients, size, grid.blocks, model)
+    curve = curve_of(coefficients, size, grid.blocks, model, threads)
     codes = (code_of(aim(curve, 1)),) * len(layout.step_codes)
     return Plan(replace(layout, step_codes=codes), coefficients, curve)
+
+
+def transform_again(
+    group_input: GroupInput, layout: CoefficientLayout, model: Model, threads: int
+) -> Floats:
+    """The coefficients of a plan, once coding has overwritten them."""
+    planes, basis = filled_planes(group_input, threads), model.parsed(read_bases)[layout.grid.size]
+    coefficients = analyze(planes, group_input.canvas.low, layout.grid, basis, threads)
+    mix(coefficients, layout, model, False, threads)
+    return coefficients
 
 
 def _choose_size(planes: Pixels, low: int, model: Model, aim: Aim, threads: int) -> int:
@@ -90,7 +100,7 @@ def _choose_mixing(
     grid, (slices, channels) = layout.grid, layout.grid.shape[:2]
     runs = max(1, min(grid.blocks // 128, _MIXING_SAMPLE // (16 * grid.planes * grid.size**2)))
     starts = (np.arange(1, 4 * runs + 1) * _GOLDEN % 1 * (grid.blocks - 4)).astype(np.intp)
-    sample, count = coefficients.take((starts[:, None] + np.arange(4)).ravel(), axis=2), 16 * runs
+    sample, count = gather_vectors(coefficients, starts), 16 * runs
     step = aim(curve_of(sample, grid.size, count, model), count / grid.blocks)
 
     def cost(choice: CoefficientLayout) -> int:

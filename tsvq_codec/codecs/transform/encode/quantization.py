@@ -1,5 +1,8 @@
 """One pass of the encoder over a group's coefficients, at given steps."""
 
+from functools import partial
+from operator import call
+
 import numpy as np
 
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
@@ -28,7 +31,7 @@ def quantize(
 ) -> list[bytes]:
     """Each stripe's stream, steered towards a target if there is one.
 
-    `codewords` takes what they decode to, in steps.
+    `codewords` takes what they decode to, in steps. It may be `source` itself.
     """
     grid, stripes = layout.grid, layout.stripes
     basis, search = model.parsed(read_bases)[grid.size], model.parsed(SearchTables.of)
@@ -41,11 +44,12 @@ def quantize(
         return writer_kernel.Writer(search, grid.size * blocks, planes, total)
 
     first = writer(0)
-    residuals = code_means(layout, first, codewords, trace)
+    # The means are coded one after another, so other threads meanwhile estimate the stripes' bits.
+    jobs = [partial(code_means, layout, first, codewords, trace)]
     if target_bytes is not None:
-        estimates = thread_map(
-            lambda blocks: pass_bits(source, layout, blocks, model), stripes, threads
-        )
+        jobs += [partial(pass_bits, source, layout, blocks, model) for blocks in stripes]
+    residuals, *estimates = thread_map(call, jobs, threads if len(stripes) > 1 else 1)
+    if target_bytes is not None:
         totals = np.array([max(each[:, 0].sum(), 1) for each in estimates])
         spare_bits = 8 * (target_bytes - STREAM_BYTES * len(stripes)) - first.take_bits()
         targets = totals * (spare_bits / totals.sum())

@@ -9,6 +9,7 @@ from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
 from cython.cimports.tsvq_codec.codecs.transform.constants import LANES, STRETCH_FLAG
 from cython.cimports.tsvq_codec.codecs.transform.encode.throttle_kernel import Throttle
 from cython.cimports.tsvq_codec.codecs.transform.encode.trellis_kernel import best_subsets
+from cython.cimports.tsvq_codec.vectors.rows_kernel import prefetch_rows
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -167,6 +168,7 @@ class Writer(Coder):
         self, plane: Index, band: Index, start: Index, count: Index, context: cython.int
     ) -> cython.bint:
         source = cython.address(self._source[plane, band, start])
+        prefetch_rows(cython.cast(Floats, source) + self._source.shape[2], 1, 0, count)
         values: Floats = cython.address(self._pass[self._filled])
         scale: cython.float = self._scales[plane] / self._factor
         sixteen: cython.float = 16
@@ -250,6 +252,12 @@ class Writer(Coder):
             cython.address(self._choices[0]),
             subsets,
         )
+        # The usual symbols are looked up in a loop with no branch, in which the loads overlap.
+        symbols, picks = self._scalar_symbols, cython.address(self._picks[0, 0])
+        for index in range(count):
+            symbols[index] = 8 * cells[index] + 2 * subsets[index] + (values[index] < 0)
+        for index in range(count):
+            symbols[index] = picks[symbols[index]]
         for index in range(rows):
             self._code_row(index * LANES, min((index + 1) * LANES, count))
         for index in range(count >> 2):
@@ -264,19 +272,19 @@ class Writer(Coder):
         values: Floats = cython.address(self._busy_values[0])
         cells = cython.address(self._cells[0])
         subsets = cython.address(self._subsets[0])
-        picks = cython.address(self._picks[0, 0])
         known = cython.address(self._scalar_intervals[0])
         intervals = cython.address(self._intervals[self._count]) - first
         symbols, codewords = self._scalar_symbols, self._values
         self._count += end - first
         index: Index
         for index in range(first, end):
-            symbol: Index = picks[8 * cells[index] + 2 * subsets[index] + (values[index] < 0)]
+            symbol: Index = symbols[index]
             if symbol:
                 values[index] = codewords[symbol]
             else:
                 symbol = self._code_far(values + index, cells[index], subsets[index])
-            symbols[index], intervals[index] = symbol, known[symbol]
+                symbols[index] = symbol
+            intervals[index] = known[symbol]
 
     @cython.cfunc
     @cython.nogil
