@@ -158,6 +158,14 @@ def test_arrays_of_real_files_are_those_of_pydicom():
     assert compared > 30
 
 
+@pytest.mark.parametrize("syntax", [None, uid.RLELossless])
+def test_ycbcr_comes_as_rgb(syntax):
+    pixels = np.moveaxis(ct_pixels(3) // 6, 0, -1).astype("u1", order="C")
+    path = write_dicom("a", pixels, syntax, colour=True, PhotometricInterpretation="YBR_FULL")
+    assert_arrays_are(path, pydicom.dcmread(path).pixel_array)
+    assert not np.array_equal(array_in(path.read_bytes()), pixels)
+
+
 def test_a_file_without_pixels_has_no_array():
     for data in (b"text", write_structure_set("a", write_dicom("b")).read_bytes()):
         with pytest.raises(InputError, match="no pixels"):

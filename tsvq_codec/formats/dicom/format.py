@@ -16,6 +16,7 @@ from tsvq_codec.formats.dicom.describe import (
     describe_dicom,
     pixel_form,
 )
+from tsvq_codec.formats.dicom.encapsulated import RLE
 from tsvq_codec.formats.dicom.exactness import STORAGE, has_functional_groups
 from tsvq_codec.formats.dicom.header import (
     UNDEFINED,
@@ -123,15 +124,18 @@ class Dicom(ImageFormat):
             raise InputError("it has no pixels: it is not an image")
         try:
             image = describe_dicom(source, header)
-        except CutShort:
-            raise
-        except Unmodelled:
+        except Unmodelled as error:
+            # pydicom's plugins would run in this process, and some of them abort on bad input.
+            needs_plugin = header.pixel_length == UNDEFINED and header.syntax != RLE
+            if needs_plugin or isinstance(error, CutShort):
+                raise
             return _read_by_pydicom(source, header)
         samples = b"".join(self.read_frames(image, 0, image.shape[0]))
         values, _, _ = split_samples(
             samples, image.shape[1:], image.dtype, image.layout, image.padding
         )
-        return _as_pydicom_gives(header, values.astype(image.dtype))
+        is_ybr = header.text(tags.PHOTOMETRIC) == "YBR_FULL" and not labels.decoded_as_rgb(header)
+        return _as_pydicom_gives(values.astype(image.dtype), is_ybr)
 
     def shape_frames(
         self, head: bytes, frames: NDArray[Any], layout: SampleLayout
@@ -141,7 +145,7 @@ class Dicom(ImageFormat):
             shape, _ = pixel_form(header)
         except Unmodelled:
             return None
-        return _as_pydicom_gives(header, frames) if frames.shape == shape else None
+        return _as_pydicom_gives(frames, _holds_ybr(header)) if frames.shape == shape else None
 
     def outline(self, head: bytes, tail: bytes | None, layout: SampleLayout) -> Outline:
         header = parse_start(head)
@@ -151,9 +155,11 @@ class Dicom(ImageFormat):
             if tail is None:
                 tail = bytes(max(0, header.pixel_length - frames * frame_bytes))
             return Outline(head, frames, frame_bytes, tail)
-        head = labels.uncompressed_editor(header, layout.planar, 0).result()
+        editor = labels.uncompressed_editor(header, layout.planar, 0)
+        if _holds_ybr(header):
+            editor.put(tags.PHOTOMETRIC, b"CS", b"YBR_FULL")
         tail = bytes(frames * frame_bytes % 2) + (tail or b"").removeprefix(SEQUENCE_DELIMITER)
-        return Outline(head, frames, frame_bytes, tail)
+        return Outline(editor.result(), frames, frame_bytes, tail)
 
     def frame_count(self, head: bytes) -> int:
         return pixel_form(parse_start(head))[0][0]
@@ -168,14 +174,18 @@ def _first_number(header: Header, tag: int) -> float | None:
     return numbers[0] if numbers else None
 
 
-def _as_pydicom_gives(header: Header, frames: NDArray[Any]) -> NDArray[Any]:
+def _holds_ybr(header: Header) -> bool:
+    """Whether the samples that an archive keeps under this header are YCbCr."""
+    return header.text(tags.PHOTOMETRIC).startswith("YBR_FULL")
+
+
+def _as_pydicom_gives(frames: NDArray[Any], is_ybr: bool) -> NDArray[Any]:
     """Colour comes last and as RGB, and a single frame has no axis of frames."""
     if frames.shape[1] == 1:
         pixels = frames[:, 0]
     else:
         pixels = np.ascontiguousarray(frames.transpose(0, 2, 3, 1))
-        ybr = header.text(tags.PHOTOMETRIC) == "YBR_FULL" and not labels.decoded_as_rgb(header)
-        if ybr and pixels.dtype == np.uint8:
+        if is_ybr and pixels.dtype == np.uint8:
             from pydicom.pixels.processing import convert_color_space
 
             pixels = convert_color_space(pixels.copy(), "YBR_FULL", "RGB")
