@@ -7,7 +7,7 @@ of its class's tree. The components of a busy one are leaves of scalar trees, ch
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.libc.stdint import int32_t, uint8_t, uint32_t
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.tsvq_codec.codecs.transform.constants import (
     ESCAPED,
@@ -92,15 +92,18 @@ class Coder:
         """List the quiet vectors, with their classes, and the busy ones, by first component."""
         quiet: Index = 0
         busy: Index = 0
+        quiet_firsts, busy_firsts, classes = self._quiet, self._busy, self._classes
+        limit: uint32_t = self._quiet_sum
+        four_levels: uint32_t = 0
         first: Index
         for first in range(0, count, 4):
-            total: int32_t = (
-                levels[first] + levels[first + 1] + levels[first + 2] + levels[first + 3]
-            )
-            self._quiet[quiet] = self._busy[busy] = first
-            self._classes[quiet] = total >> VECTOR_SHIFT
-            quiet += total < self._quiet_sum
-            busy += total >= self._quiet_sum
+            memcpy(cython.address(four_levels), levels + first, 4)
+            total: uint32_t = four_levels * 0x01010101  # its top byte is the sum of the four
+            total >>= 24
+            quiet_firsts[quiet] = busy_firsts[busy] = first
+            classes[quiet] = total >> VECTOR_SHIFT
+            quiet += total < limit
+            busy += total >= limit
         self._quiet_count, self._busy_count = quiet, busy
 
     @cython.cfunc

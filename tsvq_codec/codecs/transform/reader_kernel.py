@@ -1,8 +1,12 @@
 # mypy: ignore-errors
+# distutils: extra_compile_args = --param=max-completely-peel-times=8
+# (GCC vectorises a loop of 16 only if it has not unrolled it first.)
 """Reads coefficients from a stream: the mirror of `writer_kernel`."""
 
 import cython
-from cython.cimports.libc.stdint import int32_t, uint8_t
+import numpy as np
+from cython.cimports.libc.stdint import int32_t, uint8_t, uint32_t
+from cython.cimports.libc.string import memcpy
 from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
 from cython.cimports.tsvq_codec.codecs.transform.constants import (
     LANES,
@@ -15,15 +19,6 @@ from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder, Tables
 Index = cython.typedef(cython.Py_ssize_t)
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _next_state(state: int32_t, rank: int32_t) -> int32_t:
-    """The trellis is a shift register, with feedback from its low bit and the rank's parity."""
-    return state >> 1 ^ (state & 1) * STATE_FEEDBACK ^ (rank & 1) * PARITY_FEEDBACK
-
-
 @cython.final
 @cython.cclass
 class Reader(Coder):
@@ -31,11 +26,15 @@ class Reader(Coder):
     _flags: Tables
     _vectors: Tables
     _scalars: Tables
+    _busy_levels: uint8_t[::1]
+    _traits: uint32_t[::1]  # of a scalar symbol: its rank's parity, and at bit LANES if it escapes
 
     def __init__(self, codebook: object, capacity: Index, stream: Decoder) -> None:
         super().__init__(codebook, capacity)
         self._stream, self._flags = stream, codebook.flags
         self._vectors, self._scalars = codebook.vectors, codebook.scalars
+        self._busy_levels = np.zeros(capacity + LANES, np.uint8)
+        self._traits = (codebook.ranks & 1 | (codebook.widths > 0) << LANES).astype(np.uint32)
 
     @cython.cfunc
     @cython.nogil
@@ -102,32 +101,40 @@ class Reader(Coder):
         self.place_vectors(levels, out)
         states = cython.declare(int32_t[LANES])
         tables = cython.declare(int32_t[LANES])
-        values, ranks, widths = self._values, self._ranks, self._widths
+        busy_levels = cython.address(self._busy_levels[0])
+        values, traits = self._values, cython.address(self._traits[0])
         first: Index
         vector: Index
-        part: Index
-        for part in range(LANES):
-            states[part] = 0
+        lane: cython.int
+        for vector in range(self._busy_count):
+            memcpy(busy_levels + 4 * vector, levels + self._busy[vector], 4)
+        for lane in range(LANES):
+            states[lane] = 0
         for first in range(0, self._busy_count, 4):
             busy: cython.pointer[int32_t] = self._busy + first
             symbols: cython.pointer[int32_t] = self._scalar_symbols + 4 * first
             vectors: Index = min(4, self._busy_count - first)
-            for vector in range(vectors):
-                own_levels: cython.pointer[uint8_t] = levels + busy[vector]
-                for part in range(4):
-                    lane: Index = 4 * vector + part
-                    tables[lane] = 2 * own_levels[part] | states[lane] & 1
+            for lane in range(LANES):
+                tables[lane] = 2 * busy_levels[4 * first + lane] | states[lane] & 1
             self._stream.symbols(self._scalars, tables, symbols, 4 * vectors)
-            for vector in range(vectors):
+            found: uint32_t = 0  # each lane's traits, shifted left by its number
+            for vector in range(vectors - 1, -1, -1):
                 target: cython.pointer[cython.float] = out + busy[vector]
-                for part in range(4):
-                    lane = 4 * vector + part
-                    symbol: Index = symbols[lane]
-                    rank: int32_t = ranks[symbol]
-                    target[part] = values[symbol]
-                    if widths[symbol]:
-                        rank += self._escape(symbol, target + part)
-                    states[lane] = _next_state(states[lane], rank)
+                for lane in range(3, -1, -1):
+                    symbol: Index = symbols[4 * vector + lane]
+                    target[lane] = values[symbol]
+                    found = 2 * found + traits[symbol]
+            lane = 0
+            while found >> LANES >> lane:
+                if found >> LANES >> lane & 1:
+                    extra: int32_t = self._escape(symbols[lane], out + busy[lane >> 2] + (lane & 3))
+                    found ^= (extra & 1) << lane
+                lane += 1
+            for lane in range(LANES):
+                # The trellis is a shift register, with feedback from its low bit and the parity.
+                parity: int32_t = found >> lane & 1
+                odd: int32_t = states[lane] & 1
+                states[lane] = states[lane] >> 1 ^ -odd & STATE_FEEDBACK ^ -parity & PARITY_FEEDBACK
 
     @cython.cfunc
     @cython.nogil
