@@ -148,7 +148,7 @@ def test_nothing_is_unpickled():
     assert not Path("unpickled").exists()
 
 
-@pytest.mark.parametrize("kind", ["NIfTI-1", "NIfTI, gzipped", "npy"])
+@pytest.mark.parametrize("kind", ["NIfTI-1", "NIfTI, gzipped", "npy of doubles"])
 def test_damage_gives_a_reason(kind):
     data = CODED[kind]()
     for size in (len(data) // 2, len(data) - 1):

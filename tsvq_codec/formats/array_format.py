@@ -76,9 +76,14 @@ class ArrayFormat(ImageFormat):
 
     def describe_array(self, source: Source, header: ArrayHeader, gzip: bool) -> Image:
         """Reads all samples if they are wide or gzipped. Raises `Unmodelled` as `describe` does."""
-        content, size = self._whole_content(source, header, gzip)
+        content = _content_of(source, header, gzip)
         shape, stored = header.frames_shape, header.sample_type
         code = stored.str[1:]
+        try:
+            low, high = _range_of_whole_values(content, header) if code in WIDE_TYPES else (0, 0)
+        finally:
+            # This comes second so that a gzip file is inflated once, but its errors come first.
+            size = self._checked_size(content, header)
         if code not in (*_NARROW_TYPES, *WIDE_TYPES):
             raise Unmodelled(f"values of type {stored.name}")
         if not math.prod(shape):
@@ -89,7 +94,6 @@ class ArrayFormat(ImageFormat):
         layout = SampleLayout(planar=header.planar, big_endian=stored.str[0] == ">", gzip=gzip)
         never_lossy = "a mask" if code == "b1" else None
         if code in WIDE_TYPES:
-            low, high = _range_of_whole_values(content, header)
             dtype, offset = _narrow_type(low, high)
             layout = layout._replace(wide=code, offset=offset)
             if stored.kind == "f" and max(-low, high) > 2 << np.finfo(stored).nmant:
@@ -138,7 +142,8 @@ class ArrayFormat(ImageFormat):
     def array_in(self, source: Source) -> NDArray[Any]:
         start = source.read(0, HEADER_READ_BYTES)
         header = self.parse(_content_start(start))
-        content, _ = self._whole_content(source, header, start.startswith(gzipped.SIGNATURE))
+        content = _content_of(source, header, start.startswith(gzipped.SIGNATURE))
+        self._checked_size(content, header)
         if not header.dtype.itemsize:
             raise InputError("it has no pixels: its elements are empty")
         data = bytearray(content.read(header.start, header.end - header.start))
@@ -166,20 +171,13 @@ class ArrayFormat(ImageFormat):
         check_limits(shape)
         return shape[0]
 
-    def _whole_content(
-        self, source: Source, header: ArrayHeader, gzip: bool
-    ) -> tuple[Content, int]:
-        """What the file holds, and its size. Raises `CutShort` unless the array is all there."""
-        content: Content = source
-        size = source.size
-        if gzip:
-            if header.end > MAX_INFLATED_BYTES:
-                raise Unmodelled(f"it would inflate to more than {MAX_INFLATED_BYTES} bytes")
-            content = gzipped.gzip_content(source)
-            size = content.measure(header.end + MAX_HEADER_BYTES)
+    def _checked_size(self, content: Content, header: ArrayHeader) -> int:
+        """The content's size. Raises `CutShort` unless the array is all there."""
+        most = header.end + MAX_HEADER_BYTES
+        size = content.size if isinstance(content, Source) else content.measure(most)
         if size < header.end:
             raise CutShort(f"a damaged {self.name} file: it is cut short")
-        return content, size
+        return size
 
     def _spread_frames(self, image: Image) -> Iterator[Pixels]:
         """Some frames from all through the image, the middle ones first."""
@@ -188,6 +186,12 @@ class ArrayFormat(ImageFormat):
         for number in sorted(numbers, key=lambda number: abs(2 * number - count)):
             data = b"".join(self.read_frames(image, number, 1))
             yield split_samples(data, image.shape[1:], image.dtype, image.layout, None)[0][0]
+
+
+def _content_of(source: Source, header: ArrayHeader, gzip: bool) -> Content:
+    if gzip and header.end > MAX_INFLATED_BYTES:
+        raise Unmodelled(f"it would inflate to more than {MAX_INFLATED_BYTES} bytes")
+    return gzipped.gzip_content(source) if gzip else source
 
 
 def _content_start(start: bytes) -> bytes:
@@ -204,7 +208,10 @@ def _range_of_whole_values(content: Content, header: ArrayHeader) -> tuple[int, 
     """Raises `Unmodelled` unless all samples are whole numbers that span at most 16 bits."""
     ends: list[int] = []
     for at in range(header.start, header.end, _CHUNK_BYTES):
-        samples = np.frombuffer(content.read(at, min(_CHUNK_BYTES, header.end - at)), header.dtype)
+        count = min(_CHUNK_BYTES, header.end - at)
+        if len(data := content.read(at, count)) < count:
+            break  # `_checked_size` reports it
+        samples = np.frombuffer(data, header.dtype)
         if samples.dtype.kind == "f" and not _are_whole(samples):
             raise Unmodelled("floats that are not all whole numbers")
         ends += int(samples.min()), int(samples.max())
@@ -213,7 +220,7 @@ def _range_of_whole_values(content: Content, header: ArrayHeader) -> tuple[int, 
             raise Unmodelled("values that span more than 16 bits")
         if ends[0] < -(1 << 63) or ends[1] >= 1 << 63:
             raise Unmodelled("values beyond the range of signed 64-bit integers")
-    return ends[0], ends[1]
+    return min(ends, default=0), max(ends, default=0)
 
 
 def _are_whole(samples: NDArray[Any]) -> bool:

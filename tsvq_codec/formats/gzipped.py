@@ -14,8 +14,8 @@ from tsvq_codec.storage.source import Source
 SIGNATURE = b"\x1f\x8b\x08"
 
 _WITH_GZIP_HEADER = 16 + zlib.MAX_WBITS
-_INPUT_BYTES = 1 << 17  # read at a time
-_OUTPUT_BYTES = 1 << 20  # inflated at a time, and the least distance between checkpoints
+_INPUT_BYTES = 1 << 16  # read at a time
+_OUTPUT_BYTES = 1 << 18  # inflated at a time, and the least distance between checkpoints
 _SPACING_SHARE = 256  # checkpoints of 40 kB each also lie this share of their position apart
 
 
