@@ -8,7 +8,6 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from tests.command import SAMPLES, refused, run, run_json
-from tsvq_codec.evaluation import metrics
 from tsvq_codec.evaluation.windows import Window, parse_window, shown
 from tsvq_codec.formats.reading import Display
 
@@ -30,8 +29,7 @@ def archive(tmp_path_factory):
     return path, run_json("encode", SAMPLES / "ct", "--ratio", 10, "-o", path)[0]
 
 
-def test_figures_equal_those_of_scikit_image(tmp_path, monkeypatch):
-    monkeypatch.setattr(metrics, "_BAND_PIXELS", 10_000)
+def test_figures_equal_those_of_scikit_image(tmp_path):
     source = SAMPLES / "png/xray-16bit.png"
     before = np.asarray(Image.open(source))
     after = before // 64 * 64
@@ -41,6 +39,48 @@ def test_figures_equal_those_of_scikit_image(tmp_path, monkeypatch):
     assert found["psnr"] == pytest.approx(peak_signal_noise_ratio(before, after, data_range=peak))
     assert found["ssim"] == pytest.approx(structural_similarity(before, after, data_range=peak))
     assert (found["peak"], found["max_error"], found["units"]) == (peak, 63, "stored")
+
+
+def phantom():
+    """Noise of 10 on a level of 1,000, a textured band, and four spots that stand 300 above."""
+    rng = np.random.default_rng(0)
+    noise, spots = rng.normal(0, 10, (128, 128)), np.zeros((128, 128))
+    spots[[24, 24, 56, 56], [24, 88, 40, 104]] = 300
+    level = np.full((128, 128), 1000.0)
+    level[96:] += 400 * np.sin(np.arange(128) / 3)
+    return level, noise, spots
+
+
+def compare_arrays(folder, original, other, dtype="i2"):
+    for name, array in (("a.npy", original), ("b.npy", other)):
+        np.save(folder / name, np.rint(array).astype(dtype))
+    return run_json("compare", folder / "a.npy", folder / "b.npy")[0]
+
+
+def test_bias_noise_and_contrast_have_their_known_answers(tmp_path):
+    level, noise, spots = phantom()
+    shift = np.ones(level.shape)
+    shift[64:80, 16:32] = -7
+    shift[96:] = 20  # not uniform, so it counts only towards the mean
+    found = compare_arrays(tmp_path, level + noise + spots, level + shift + noise / 2 + 0.8 * spots)
+    assert found["mean_bias"] == pytest.approx(shift.mean(), abs=0.1)
+    assert found["uniform_regions"] == 6 * 8
+    assert found["worst_region_bias"] == pytest.approx(-7, abs=0.8)
+    assert found["details"] == 4
+    assert found["contrast_kept"] == pytest.approx(0.8, abs=0.015)
+    found = compare_arrays(tmp_path, level + noise, level + noise / 2)
+    assert found["noise_change"] == pytest.approx(-0.5, abs=0.01)
+    assert (found["details"], found["contrast_kept"]) == (0, None)
+    text = run("compare", tmp_path / "a.npy", tmp_path / "b.npy").stdout
+    assert "48 uniform regions" in text and "noise -50.0%" in text
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f4"])
+def test_wide_arrays_are_compared_by_their_values(tmp_path, dtype):
+    level, noise, _ = phantom()
+    original = np.rint(level + noise) + 1_000_000
+    found = compare_arrays(tmp_path, original, original - 3, dtype)
+    assert (found["mean_bias"], found["max_error"]) == (-3, 3)
 
 
 def test_ct_errors_are_in_hounsfield_units_and_leave_out_the_padding(tmp_path):

@@ -10,6 +10,7 @@ from tsvq_codec.cli import console
 from tsvq_codec.cli.batches import PATH, load_model
 from tsvq_codec.cli.outputs import check_drawing, write_drawing
 from tsvq_codec.errors import UsageError
+from tsvq_codec.evaluation import wording
 from tsvq_codec.evaluation.comparison import Comparison, compare
 
 
@@ -40,7 +41,8 @@ def command(
 ) -> None:
     """Measure how far OTHER is from ORIGINAL.
 
-    Both are DICOM or PNG files, or folders; OTHER may be a .tsvq file. Padding is left out.
+    Both are DICOM, PNG, NIfTI or .npy files, or folders; OTHER may be a .tsvq file. Padding is
+    left out.
     """
     if window and not picture:
         raise UsageError("--window needs --picture")
@@ -68,16 +70,12 @@ def command(
 
 def _lines(result: Comparison, verbose: bool) -> Iterator[str]:
     fields = result.fields
-    units = " HU" * (fields["units"] == "HU")
+    hounsfield = fields["units"] == "HU"
 
     def figures(of: dict[str, Any]) -> str:
-        if of["psnr"] is None:
-            return "identical" + " outside the background" * bool(fields["background_changed"])
-        ssim = "" if of["ssim"] is None else f", SSIM {of['ssim']:.5f}"
-        return (
-            f"PSNR {of['psnr']:.2f} dB, RMSE {of['rmse']:.3f}{units},"
-            f" max error {of['max_error']:g}{units}{ssim}"
-        )
+        if of["psnr"] is None and fields["background_changed"]:
+            return "identical outside the background"
+        return wording.error_text(of, hounsfield)
 
     def place(of: dict[str, Any]) -> str:
         name: str = of["name"]
@@ -86,8 +84,9 @@ def _lines(result: Comparison, verbose: bool) -> Iterator[str]:
     multi_frame = {each["name"] for each in result.slices if each["frame"] > 1}
     for each in result.slices if verbose else ():
         yield f"{place(each)}: {figures(each)}"
-    peak = f" (peak {fields['peak']:g}{units})" * (fields["psnr"] is not None)
-    yield f"{fields['slices']:,} slice{'s' * (fields['slices'] > 1)}{peak}: {figures(fields)}"
+    peak = f" (peak {fields['peak']:g}{' HU' if hounsfield else ''})" if fields["psnr"] else ""
+    yield f"{wording.counted(fields['slices'], 'slice')}{peak}: {figures(fields)}"
+    yield from wording.fidelity_lines(fields, hounsfield)
     if fields["worst"] and fields["slices"] > 1:
         yield f"Worst is {place(fields['worst'])}: {figures(fields['worst'])}"
     if fields["background_changed"]:

@@ -10,6 +10,8 @@ from tsvq_codec.archive.reader import open_archive
 from tsvq_codec.batch.decoding import decode_file
 from tsvq_codec.errors import InputError, TsvqError
 from tsvq_codec.evaluation.inspection import group_bits
+from tsvq_codec.formats.image import Image
+from tsvq_codec.formats.reading import open_image
 from tsvq_codec.tree.tree import Reals
 
 
@@ -18,6 +20,9 @@ class Counterpart:
     path: Path  # a DICOM or PNG file
     archive: Path | None = None  # that it was restored from
     entry: str = ""  # its name there, if that holds a folder
+
+    def open(self) -> Image:
+        return open_image(self.path)
 
     def bits(self, frame: int, model: ModelLike) -> Reals | None:
         """The bits that a lossy coder spent on each pixel of a frame."""

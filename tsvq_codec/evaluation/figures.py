@@ -1,4 +1,4 @@
-"""What all pictures share. None holds a file's name, which may be a patient's."""
+"""What all pictures share."""
 
 from io import BytesIO
 from typing import Any

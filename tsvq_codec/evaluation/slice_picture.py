@@ -1,5 +1,7 @@
 """Draws a slice, what became of it, their difference and the bits spent, side by side."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,8 @@ from tsvq_codec.tree.tree import Reals
 from tsvq_codec.vectors.background import Padding, Pixels
 
 _SMALLEST, _LARGEST = 400, 2048  # a panel's longer side; between them, pixels are not resampled
-_GAP, _TOP, _BOTTOM = 16, 36, 72
+_GAP, _TOP, _BOTTOM = 16, 36, 136
+_CAPTION_TOP = 64  # above the lower edge
 
 
 def draw_slice(
@@ -21,6 +24,7 @@ def draw_slice(
     padding: Padding,
     display: Display,
     asked: Window | None,
+    caption: Sequence[str],
 ) -> bytes:
     """A PNG file, from two arrays of channels x rows x columns."""
     window = choose_window(original, padding, display, asked)
@@ -55,4 +59,8 @@ def draw_slice(
             figure.colorbar(drawn, bar, orientation="horizontal", label=legend)
     label = f"{window.name} window: centre {window.centre:.6g}, width {window.width:.6g}"
     figure.text(_GAP / size[0], (_BOTTOM - 24) / size[1], label.strip().capitalize())
-    return png(figure)
+    place = _GAP / size[0], _CAPTION_TOP / size[1]
+    figure.text(*place, "\n".join(caption), verticalalignment="top", parse_math=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name may be in any script
+        return png(figure)

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from tsvq_codec.archive.arrays import decode, encode
-from tsvq_codec.codecs.quality import Quality
-from tsvq_codec.evaluation.metrics import slice_quality
+from tsvq_codec.codecs.quality import Quality, SliceErrors
 from tsvq_codec.evaluation.peers import Peer, Round
 from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Padding, Pixels, extent, find_background
@@ -79,9 +78,10 @@ class Bench:
         return sorted(lossy, key=lambda trial: trial.quality.rmse)
 
     def _quality(self, decoded: Pixels) -> Quality:
-        masks = [None] * len(decoded) if self._background is None else self._background
-        slices = zip(self.pixels, decoded, masks, strict=True)
-        return Quality.total(slice_quality(*each, self.peak) for each in slices)
+        if self._background is not None:
+            decoded = np.where(self._background, self.pixels, decoded)
+        errors = SliceErrors.of(self.pixels, decoded, self._background)
+        return Quality.total(Quality(*numbers, self.peak) for numbers in errors.by_slice)
 
 
 def _between(curve: list[Trial], lossless: Trial, goal: Quality) -> Trial | None:

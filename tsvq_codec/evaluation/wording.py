@@ -1,4 +1,4 @@
-"""An evaluation as sentences and tables of plain text, for the terminal and the report alike."""
+"""Results as sentences and tables of plain text, for the terminal, reports and pictures alike."""
 
 from typing import Any
 
@@ -16,6 +16,44 @@ def size_text(count: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def error_text(figures: Fields, hounsfield: bool) -> str:
+    if figures["psnr"] is None:
+        return "identical"
+    units = " HU" if hounsfield else ""
+    ssim = "" if figures["ssim"] is None else f", SSIM {figures['ssim']:.5f}"
+    return (
+        f"PSNR {figures['psnr']:.2f} dB, RMSE {figures['rmse']:.3f}{units},"
+        f" max error {figures['max_error']:g}{units}{ssim}"
+    )
+
+
+def fidelity_lines(figures: Fields, hounsfield: bool) -> list[str]:
+    """Bias, noise and contrast; nothing for identical images."""
+    if figures["psnr"] is None:
+        return []
+    units = " HU" if hounsfield else ""
+    regions, details = "no uniform regions", "No small bright details"
+    if figures["uniform_regions"]:
+        regions = (
+            f"in {counted(figures['uniform_regions'], 'uniform region')},"
+            f" worst bias {figures['worst_region_bias']:+.2f}{units}"
+        )
+    if figures["noise_change"] is not None:
+        regions += f" and noise {figures['noise_change']:+.1%}"
+    if figures["contrast_kept"] is not None:
+        details = (
+            f"Contrast kept by {counted(figures['details'], 'small bright detail')}:"
+            f" {figures['contrast_kept']:.1%}"
+        )
+    return [f"Mean bias {figures['mean_bias']:+.3f}{units}; {regions}", details]
+
+
+def slice_caption(figures: Fields, hounsfield: bool) -> list[str]:
+    name = "".join(c if c.isprintable() else "?" for c in figures["name"])
+    first = f"{name}, frame {figures['frame']}: {error_text(figures, hounsfield)}"
+    return [first, *fidelity_lines(figures, hounsfield)]
 
 
 def summary(fields: Fields) -> list[str]:
