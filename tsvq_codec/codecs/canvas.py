@@ -69,7 +69,9 @@ class Canvas:
         else:
             form = _VALUE_A_PIXEL
         writer.signed(self.low, self.high)
-        writer.unsigned(form + _PADDED * bool(self.padding) + _RANGED * bool(self.slice_ranges))
+        writer.unsigned(
+            form + (_PADDED if self.padding else 0) + (_RANGED if self.slice_ranges else 0)
+        )
         writer.signed(*self.padding or ())
         for low, high in self.slice_ranges:
             writer.unsigned(low - self.low, self.high - high)

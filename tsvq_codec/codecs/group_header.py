@@ -36,8 +36,8 @@ class GroupHeader:
     method: Method
     shape: Shape
     dtype: np.dtype[Any]
-    model_id: str | None  # None for stored pixels
-    errors: tuple[tuple[int, int, int], ...] = ()  # each slice's squared, samples and largest
+    model_id: str | None  # None for the methods that need no model
+    errors: tuple[tuple[int, int, int], ...] = ()  # as `SliceErrors.by_slice` gives them
     peak: int = 0
 
     @property
@@ -58,8 +58,8 @@ class GroupHeader:
 
     def write(self, writer: Writer) -> None:
         slices, channels, rows, columns = self.shape
-        writer.unsigned(self.method | DTYPES.index(self.dtype) << 3 | bool(self.errors) << 5)
-        writer.unsigned(slices - 1 | channels - 1 << 4, rows, columns)
+        writer.unsigned(self.method | (DTYPES.index(self.dtype) << 3) | (bool(self.errors) << 5))
+        writer.unsigned((slices - 1) | ((channels - 1) << 4), rows, columns)
         writer.raw(bytes.fromhex(self.model_id or ""))
         if self.errors:
             writer.unsigned(self.peak)
@@ -87,4 +87,4 @@ class GroupHeader:
                 errors.append(
                     (reader.unsigned(), size - reader.unsigned(size), reader.unsigned(65535))
                 )
-        return cls(method, shape, DTYPES[kind >> 3 & 3], model_id, tuple(errors), peak)
+        return cls(method, shape, DTYPES[(kind >> 3) & 3], model_id, tuple(errors), peak)

@@ -19,8 +19,8 @@ from tsvq_codec.vectors.background import (
 
 Mode = Literal["lossy", "bounded", "lossless"]
 
-# A transform codes a constant almost for nothing, so there a mask pays only by sparing it a step
-# of this share of the range.
+# A transform codes a constant area almost for nothing. So in lossy coding a mask pays only if the
+# area's outline is a sharp step, of at least this share of the range.
 _LOSSY_STEP = 1 / 16
 _THREAD_WORTHY = 1 << 18  # samples in a slice; on smaller ones, threads only wait for the GIL
 
@@ -76,7 +76,7 @@ class _SliceAreas:
         hidden = background = None if mode == "lossless" else find_background(one, padding)
         shown_range = value_range = extent(one, background)
         if background is None and value_range:
-            least_step = (value_range[1] - value_range[0]) * _LOSSY_STEP * (mode == "lossy")
+            least_step = (value_range[1] - value_range[0]) * _LOSSY_STEP if mode == "lossy" else 0
             if (area := find_flat_area(one[0], least_step)) is not None:
                 hidden = area[None, None]
                 if one.shape[1] > 1:

@@ -15,10 +15,10 @@ Padding = tuple[int, int] | None  # the lowest and the highest padding value
 # An undeclared background lies more than this below all else, over more than this share.
 _GAP = 100
 _SHARE = 0.05
-_GAP_IN_LEVELS = 8  # of the next two values' distance, so that sparse levels are not taken for one
+_GAP_IN_LEVELS = 8  # times the next gap up, so that widely spaced grey levels are no background
 
 _SHORTEST_RUN = 24
-_AREA_PER_END = 16  # below this, an outline costs more than the area inside it saves
+_AREA_PER_END = 16  # pixels for each end of a run; with fewer, the mask costs more than it saves
 
 
 def find_background(pixels: Pixels, padding: Padding) -> Mask | None:

@@ -1,4 +1,4 @@
-"""The parts of a transform model that belong to a block size, and the transforms across planes."""
+"""Reads a model's transforms: a basis for each block size, and the cosines across planes."""
 
 from dataclasses import dataclass
 from math import prod
@@ -22,7 +22,7 @@ class Basis:
     size: int
     analysis: Floats  # as `lapped_kernel` takes them
     synthesis: Floats
-    band_networks: Floats  # these two for the first plane, and for the later ones
+    band_networks: Floats  # this and the next have one network for a first plane, one for others
     networks: NDArray[np.int16]
 
     @classmethod
@@ -51,6 +51,6 @@ def read_mixers(model: Model) -> dict[tuple[int, bool], Floats]:
     for count in counts:
         matrix, cosines = cosines[: count * count].reshape(count, count), cosines[count * count :]
         for inverse in (False, True):
-            mixers[count, inverse] = np.zeros((count, count + 3 & ~3), np.float32)
+            mixers[count, inverse] = np.zeros((count, -(-count // 4) * 4), np.float32)
             mixers[count, inverse][:, :count] = matrix if inverse else matrix.T
     return mixers

@@ -30,9 +30,9 @@ class Codebook:
     vectors: Tables  # one for each quiet class
     codewords: NDArray[np.float32]
     escapes: NDArray[np.uint8]  # marks the last symbol of each class
-    scalars: Tables  # two for each class: its even leaves, and zero with its odd leaves
-    values: NDArray[np.float32]  # of an escape, the smallest magnitude that it stands for
-    ranks: NDArray[np.int32]  # the place of that magnitude in its table
+    scalars: Tables  # two for each class, one for each of the trellis's two quantizers
+    values: NDArray[np.float32]  # an escape has the smallest magnitude that it stands for
+    ranks: NDArray[np.int32]  # how many smaller magnitudes its quantizer has
     widths: NDArray[np.uint8]  # of the number that follows an escape; 0 for a leaf
 
     @classmethod

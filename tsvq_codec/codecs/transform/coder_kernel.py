@@ -1,8 +1,9 @@
 # mypy: ignore-errors
 """What the writer and the reader of coefficients share. A `Walk` drives either.
 
-Coefficients come a pass at a time, each with a level, as vectors of four. A quiet vector is a leaf
-of its class's tree. The components of a busy one are leaves of scalar trees, chosen by a trellis.
+Coefficients come a pass at a time, in vectors of four. Each has a level, which is its expected
+magnitude. A vector with low levels is "quiet", and gets the nearest codeword of a small codebook.
+The other, "busy" coefficients use trellis-coded scalar quantization, with 32 states.
 """
 
 import cython

@@ -20,6 +20,7 @@ MOST_STRIPES = 4096
 
 
 def step_of(code: int) -> float:
+    """The quantizer step that a step code stands for."""
     return math.ldexp(256 + code % 256, code // 256 - 12)
 
 
@@ -45,8 +46,8 @@ class BandGrid:
 
     @property
     def blocks(self) -> int:
-        """With those that fill the last vector of a band."""
-        return self.down * self.across + 3 & ~3
+        """The number of blocks in a plane, rounded up to whole vectors of four."""
+        return -(-self.down * self.across // 4) * 4
 
     @property
     def planes(self) -> int:
@@ -59,7 +60,8 @@ class BandGrid:
 
     def allocate(self) -> Floats:
         """Planes x bands x blocks, uninitialised but for the spare numbers after each band."""
-        pitch = (self.blocks + CHUNK - 1) // CHUNK + 1 | 1  # odd, to spread bands over the cache
+        # An odd number of cache lines from band to band spreads the bands over the cache's sets.
+        pitch = (-(-self.blocks // CHUNK) + 1) | 1
         coefficients = np.empty((self.planes, self.size**2, CHUNK * pitch), np.float32)
         coefficients[..., self.down * self.across :] = 0
         return coefficients
@@ -88,7 +90,10 @@ class CoefficientLayout:
 
     @property
     def plane_order(self) -> list[tuple[int, float]]:
-        """Each plane, after the one most like it, and a measure of its frequency across slices."""
+        """The planes in coding order, in which each follows the one most like it.
+
+        With each comes its depth: from 0 to 1, how high a frequency across planes it holds.
+        """
         channels = self.grid.shape[1]
         keys = [
             (channel, frequency, index * channels + channel)
@@ -101,11 +106,9 @@ class CoefficientLayout:
         ]
 
     def write(self, writer: Writer) -> None:
-        writer.unsigned(
-            SIZES.index(self.grid.size) | self.mixes_channels << 2 | len(self.step_codes) - 1 << 3,
-            self.stripe_count,
-            self.step_codes[0],
-        )
+        runs = len(self.step_codes)
+        choices = SIZES.index(self.grid.size) | (self.mixes_channels << 2) | ((runs - 1) << 3)
+        writer.unsigned(choices, self.stripe_count, self.step_codes[0])
         writer.signed(*(b - a for a, b in pairwise(self.step_codes)))
 
     @classmethod

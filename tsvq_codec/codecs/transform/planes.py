@@ -10,14 +10,15 @@ from tsvq_codec.threads import even_ranges, thread_map
 from tsvq_codec.vectors import lapped_kernel, rows_kernel
 from tsvq_codec.vectors.background import Pixels
 
-_JOB_SAMPLES = 1 << 19  # a thread's piece of a plane
+_JOB_SAMPLES = 1 << 19  # about the most of a plane that is one job for a thread
 
 
 def row_jobs(grid: BandGrid) -> list[tuple[int, range]]:
     """The work of a lapped transform, cut up for threads: a plane, and rows of blocks in it."""
     parts = min(grid.down // 8, grid.blocks * grid.size**2 // _JOB_SAMPLES)
-    pieces = even_ranges(grid.down, max(parts & ~1, 1))  # even, for two threads to share
-    return [(plane, rows) for plane in range(grid.planes) for rows in pieces]
+    even_parts = parts - parts % 2  # so that two threads share them equally
+    spans = even_ranges(grid.down, max(even_parts, 1))
+    return [(plane, rows) for plane in range(grid.planes) for rows in spans]
 
 
 def mix(

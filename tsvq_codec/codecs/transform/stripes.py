@@ -23,7 +23,7 @@ class Trace:
     levels: NDArray[np.uint8]  # UNUSED in the means and in empty bands
     symbols: NDArray[np.int32]  # a vector's symbol s stands as ~s
     features: NDArray[np.int16] | None
-    band_features: Floats  # these two are of the last stripe
+    band_features: Floats  # this and the next hold what the last stripe saw
     flag_contexts: NDArray[np.uint8]
 
     @classmethod
@@ -38,7 +38,7 @@ class Trace:
         )
 
     def bits(self, codebook: Codebook) -> Floats:
-        """What each coefficient took, but for flags and the leaves of escaped vectors."""
+        """The bits of each coefficient. Flags, and the escapes of vectors, are not counted."""
         scalars = code_lengths(codebook.scalars) + codebook.widths + (codebook.widths > 0)
         lengths = np.concatenate([scalars, code_lengths(codebook.vectors)[::-1] / 4])
         coded = self.levels != UNUSED
@@ -50,7 +50,7 @@ class Trace:
 def code_means(
     layout: CoefficientLayout, coder: Coder, coefficients: Floats, trace: Trace | None
 ) -> Floats:
-    """The first stripe's coder takes the means before anything else. Gives their residuals."""
+    """Code all the blocks' means, which come first in stream 0, and return their residuals."""
     grid = layout.grid
     residuals = np.zeros((grid.planes, grid.blocks), np.float32)
     walk_means(coder, coefficients, residuals, grid.down, grid.across, trace)

@@ -11,7 +11,7 @@ from tsvq_codec.vectors.background import Pixels
 
 _ROWS_A_SAMPLE = 64  # two rows in so many are looked at
 _FEWEST_PIXELS = 2048  # that are looked at, if the group has them
-_GOLDEN = 0.6180339887  # its multiples spread evenly, and fall in with no enlargement's period
+_GOLDEN = 0.6180339887  # its multiples, less their whole parts, spread evenly and have no period
 
 LEAST_DOUBLED_SHARE = 1 / 12  # of the rows or the columns of an enlarged picture
 _LEAST_JUMP_SHARE = 0.04  # of the bits

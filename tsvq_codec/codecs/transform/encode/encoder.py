@@ -25,10 +25,15 @@ from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Writer
 
 _LOG2_STEPS = np.arange(STEP_CODES) / 256
-_ENOUGH_ERROR = 0.965  # 0.15 dB
-_NEAR_MISS = 0.02
+_ENOUGH_ERROR = 0.965  # the share of the allowed error at which the search stops: within 0.15 dB
+_NEAR_MISS = 0.02  # a steered pass that misses its size by no more than this share is repeated
 _STRIP_ROWS = 32
-_WIDEST_SPREAD = 80  # step codes between runs, so that plain slices do not get much coarser ones
+_FEWEST_STRIPS = 12  # a slice with fewer is estimated whole
+# Step codes between the finest and the coarsest run, so that plain slices do not get much coarser.
+_WIDEST_SPREAD = 80
+_CAUTION_CODES = 3  # the search starts this much finer than the estimate, to start within the limit
+# A target is met within 3%. Headers may leave a few bytes unused, which count in a small budget.
+_ENOUGH_BYTES, _MOST_ENOUGH_BYTES, _UNUSED_HEADER_BYTES = 0.974, 0.992, 12
 
 
 def encode(
@@ -65,8 +70,8 @@ def size_curve(group_input: GroupInput, model: Model, paths: str) -> list[tuple[
 
 
 def _every_fourth_strip(group_input: GroupInput) -> GroupInput:
-    """Enough to compare one group with another, if the slices are large."""
-    if group_input.pixels.shape[2] < 12 * _STRIP_ROWS:
+    """A quarter of the rows of large slices, which is enough to compare one group with another."""
+    if group_input.pixels.shape[2] < _FEWEST_STRIPS * _STRIP_ROWS:
         return group_input
     rows = np.arange(group_input.pixels.shape[2]) // _STRIP_ROWS % 4 == 1
     pixels, hidden = group_input.pixels.compress(rows, axis=2), group_input.canvas.hidden
@@ -86,8 +91,8 @@ def aim_at_bits(bits: float) -> Aim:
 
 
 def _enough_of(budget: int) -> float:
-    """So that, with what the headers may leave unused, a target is met within 3%."""
-    return min(0.974 + 12 / budget, 0.992)
+    """The share of a budget at which the search stops."""
+    return min(_ENOUGH_BYTES + _UNUSED_HEADER_BYTES / budget, _MOST_ENOUGH_BYTES)
 
 
 def _fits(group_input: GroupInput, model: Model) -> bool:
@@ -185,6 +190,6 @@ class _Trials:
             shares = np.maximum(errors.squared / np.maximum(errors.samples, 1) / limit, 1e-3)
             wanted = -256 / power * np.log2([shares[run].max() for run in first.runs])
             offsets[:] = np.minimum(wanted - wanted.min(), _WIDEST_SPREAD)
-            code = int(np.clip(code + wanted.min() - 3, 0, STEP_CODES - 1))
+            code = int(np.clip(code + wanted.min() - _CAUTION_CODES, 0, STEP_CODES - 1))
         found = search_rate(trial, _LOG2_STEPS, code, power, _ENOUGH_ERROR)
         return found.result if found else None

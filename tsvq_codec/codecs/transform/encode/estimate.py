@@ -23,7 +23,7 @@ OCTAVES = _SHIFTS / 2  # log2 of the steps at which curves are sampled
 
 @dataclass(frozen=True)
 class Curve:
-    """Logarithms to base 2, of totals over all samples."""
+    """log2 of the total bits and of the total squared error, at each of `OCTAVES`."""
 
     bits: Reals
     errors: Reals
@@ -42,7 +42,7 @@ class Curve:
         )
 
     def powers(self, step: float) -> tuple[float, float]:
-        """The powers of the step as which bits and error go here; neither is near zero."""
+        """The slopes of log bits and of log error against log step here, kept away from zero."""
         below, above = self.at(step / 2**0.25), self.at(step * 2**0.25)
         bits, error = (2 * math.log2(b / a) for a, b in zip(below, above, strict=True))
         return min(bits, -0.1), max(error, 0.3)
@@ -77,7 +77,7 @@ def _matrices(model: Model) -> dict[int, Reals]:
 
 def _sampler(coefficients: Floats, size: int) -> estimate_kernel.Sampler:
     sparsity = max(min(coefficients.size // _SAMPLES, coefficients.shape[2] // 48, 16), 1)
-    return estimate_kernel.Sampler(coefficients, size, 1 << sparsity.bit_length() - 1)
+    return estimate_kernel.Sampler(coefficients, size, 1 << (sparsity.bit_length() - 1))
 
 
 def histograms(coefficients: Floats, size: int, blocks: int, threads: int = 1) -> NDArray[np.int32]:

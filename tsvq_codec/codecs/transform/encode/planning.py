@@ -18,12 +18,14 @@ from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors import lapped_kernel
 from tsvq_codec.vectors.background import Pixels
 
-# The step that meets a target, from the curve of this share of the group's samples.
+# Takes the curve of a sample, and the share of the group that it is; gives the step for a target.
 Aim = Callable[[Curve, float], float]
 
 LARGE_PLANE = 1 << 19  # smaller pictures are too detailed for blocks of 32
-_MIXING_SAMPLE = 1 << 18
-_GOLDEN = 0.6180339887  # its multiples spread evenly, and fall in with no row's length
+_FEWEST_STRIPS, _MOST_STRIPS = 3, 8  # in the trial of block sizes
+_RUN_LENGTHS = (1, 2, 3, 4, 8, 16)  # of slices that may be transformed together
+_MIXING_SAMPLE = 1 << 18  # the most coefficients in the trial of those
+_GOLDEN = 0.6180339887  # its multiples, less their whole parts, spread evenly and have no period
 _STRIPE_SAMPLES = 1 << 20
 _STRIPE_PIXELS = 1 << 18  # of one plane, so that its contexts stay in the cache
 _ONE_STRIPE_SAMPLES = 1 << 19
@@ -68,14 +70,14 @@ def transform_again(
 
 
 def _choose_size(planes: Pixels, low: int, model: Model, aim: Aim, threads: int) -> int:
-    """By a trial on strips from all over the group, as high as the largest block."""
+    """Choose the block size by transforming a few strips from all over the group at each size."""
     smallest, *others = model.parsed(read_bases).values()
     bases = [smallest, *(b for b in others if b.size < 32 or planes[0].size >= LARGE_PLANE)]
     if len(bases) == 1:
         return bases[0].size
     (count, rows, columns), height = planes.shape, bases[-1].size
     down = max(rows // height, 1)
-    strips = min(max(round(planes.size**0.5 / 128), 3), 8, count * down)
+    strips = min(max(round(planes.size**0.5 / 128), _FEWEST_STRIPS), _MOST_STRIPS, count * down)
     places = [(count * k // strips, int((k * _GOLDEN + 0.5) % 1 * down)) for k in range(strips)]
 
     def trial(basis: Basis) -> tuple[Floats, BandGrid]:
@@ -114,13 +116,13 @@ def _choose_mixing(
     if channels > 1:
         layout = best([layout, replace(layout, mixes_channels=True)])
     if slices > 1:
-        counts = sorted({-(-slices // length) for length in (1, 2, 3, 4, 8, 16)})
+        counts = sorted({-(-slices // length) for length in _RUN_LENGTHS})
         layout = best([replace(layout, step_codes=(0,) * each) for each in counts])
     return layout
 
 
 def stripe_count(grid: BandGrid) -> int:
-    """Even, so that two threads share the work equally."""
+    """How many streams to code. Several come in an even number, which two threads share equally."""
     pixels = grid.blocks * grid.size**2
     if grid.planes * pixels <= _ONE_STRIPE_SAMPLES:
         return 1

@@ -17,7 +17,7 @@ from tsvq_codec.entropy import rans_kernel
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 
-STREAM_BYTES = 20  # beyond its symbols' bits: the states, and its part of the header
+STREAM_BYTES = 20  # what a stream takes besides its symbols: the rANS states and its length
 
 
 def quantize(
@@ -29,7 +29,7 @@ def quantize(
     trace: Trace | None = None,
     target_bytes: float | None = None,
 ) -> list[bytes]:
-    """Each stripe's stream, steered towards a target if there is one.
+    """Code each stripe into a stream. Given a target, the step is adjusted on the way to meet it.
 
     `codewords` takes what they decode to, in steps. It may be `source` itself.
     """

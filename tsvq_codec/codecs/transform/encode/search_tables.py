@@ -10,11 +10,11 @@ from tsvq_codec.codecs.transform.encode.trellis_kernel import MOST_COST
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
 
-SLOPE = 0.34  # squared steps a bit
+SLOPE = 0.34  # the Lagrange multiplier: the squared error, in steps, that one bit is worth
 SEARCHED_RANKS = 12  # they reach past 16 steps, where the tables end
 _CELLS = (np.arange(256, dtype=np.float32) + 0.5) / 16
-_COST_UNIT = 128
-_FLAT_LEVEL = 38
+_COST_UNIT = 128  # costs are whole numbers, with so many to a squared step
+_FLAT_LEVEL = 38  # from this level on, all the searched ranks are taken to cost the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ def _vector_search(codebook: Codebook) -> tuple[NDArray[np.float32], NDArray[np.
     counts = np.diff(offsets) - 1
     if counts.min() < 1 or codebook.codewords[offsets[:-1]].any():
         raise FormatError("damaged model: a vector tree has no zero leaf")
-    leaves = np.zeros((len(counts), 5, counts.max() + 7 & ~7), np.float32)
+    leaves = np.zeros((len(counts), 5, -(-counts.max() // 8) * 8), np.float32)
     leaves[:, 0] = 1 << 21
     reaches = np.empty((len(counts), 2), np.float32)
     for table, (first, count) in enumerate(zip(offsets, counts, strict=False)):
@@ -84,7 +84,7 @@ def _scalar_search(
     symbols = np.searchsorted(keys, wanted, side="right") - 1
     values = codebook.values[symbols] + 2 * (ranks - codebook.ranks[symbols])
     bits = (code_lengths(tables) + widths + (widths > 0))[symbols]
-    # Where most values lie past the tables, the chance differences between these ranks mislead.
+    # At high levels most values lie past the tables, and these ranks' rates differ only by chance.
     bits[2 * _FLAT_LEVEL : -2] = 0
     # Within a subset the cost is |x|² plus the lowest of a few straight lines in |x|.
     lines = [

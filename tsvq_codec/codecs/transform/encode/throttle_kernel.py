@@ -1,11 +1,14 @@
 # mypy: ignore-errors
-"""Steers a stripe onto its budget, by stretching the step a little between passes."""
+"""Rate control: meets a stripe's budget by changing the step a little between passes."""
 
 import cython
 import numpy as np
 from cython.cimports.libc.math import log2, lround, pow
 
+# The step stays as it is while the expected total is within this share of the target.
 TOLERANCE = cython.declare(cython.double, 0.008)
+# Trust in the estimate counts as much as having seen this share of the stripe come out as foreseen.
+PRIOR_SHARE = cython.declare(cython.double, 0.4)
 
 
 @cython.final
@@ -30,8 +33,8 @@ class Throttle:
         before: cython.double = self._rest[self._passes - 1, 0] + 1
         slope: cython.double = max(2 * log2(before / (self._rest[self._passes - 1, 1] + 1)), 0.2)
         self._foreseen += max(before * pow(factor, -slope) - ahead, 0)
-        # The estimate's error so far is taken to go on, more surely as more of it is seen.
-        doubt: cython.double = 0.4 * self._rest[0, 0] + 1
+        # If the estimate has been off so far, it is likely to stay off by the same factor.
+        doubt: cython.double = PRIOR_SHARE * self._rest[0, 0] + 1
         ahead *= (spent + doubt) / (self._foreseen + doubt)
         if abs(spent + ahead - self._target) < TOLERANCE * (self._target + ahead):
             return 0

@@ -23,7 +23,7 @@ from cython.cimports.tsvq_codec.codecs.transform.constants import (
 Index = cython.typedef(cython.Py_ssize_t)
 Shorts = cython.typedef(cython.pointer[int16_t])
 
-MOST_COST = 2000  # so that a path's lead over five steps, and the first steps' bar, fit 16 bits
+MOST_COST = 2000  # of one step, so that the differences between paths fit in 16 bits
 
 
 @cython.cfunc
@@ -92,7 +92,7 @@ def best_subsets(
     quarter: Index
     state: Index
     for lane in range(TOTALS):
-        even[lane] = 0 if lane < LANES else 12000
+        even[lane] = 0 if lane < LANES else 12000  # every path must start in state 0
     for row in range(rows):
         for lane in range(LANES):
             memcpy(

@@ -36,7 +36,7 @@ class Crop:
 def cut_crops(
     groups: Sequence[TrainingGroup], rate: float, rng: np.random.Generator, threads: int
 ) -> list[Crop]:
-    """Large groups give more crops, but less than in proportion, so that none rules the model."""
+    """Random parts of the images, at rates around `rate`, and a few at very high rates."""
     samples = sum(math.prod(group.shape) for group in groups)
     count = min(max(samples // _CROP_SAMPLES, 8), _MOST_CROPS)
 

@@ -45,7 +45,7 @@ def _onwards(values: NDArray[Any]) -> Reals:
 
 
 def _fit(plain: Floats, counts: Reals, totals: Reals, scales: Reals) -> Reals:
-    """For the least error in proportion to `scales`, with little heed to the odd crop."""
+    """Fit the errors relative to `scales`, by reweighted least squares that discounts outliers."""
     tents = np.array([np.interp(np.arange(BINS), _KNOTS, row) for row in np.eye(len(_KNOTS))])
     shapes = tents * plain[2]
     prior = 0.04 * np.eye(len(plain) * len(shapes))

@@ -28,7 +28,7 @@ def _layers(weights: Numbers) -> list[Numbers]:
 
 
 def _in_levels(weights: Numbers) -> Network:
-    """From networks that give the natural logarithm of a magnitude in quanta."""
+    """Convert networks that give ln(magnitude / `_QUANTUM`) to the decoder's fixed-point levels."""
     _, second, hidden = _layers(weights)
     second *= 128 * _LEVELS_A_NEPER
     second[-1, :_UNITS] += np.count_nonzero(hidden, axis=1) / 2  # products are rounded down
@@ -43,7 +43,7 @@ def plain_network() -> Network:
     weights = np.zeros(_WEIGHTS, np.float32)
     _, second, hidden = _layers(weights)
     hidden[0, 3:5] = 0.23, 0.46
-    second[-1, 0], second[-1, _UNITS] = 1.4, -3.5  # with a floor, or zeros would breed zeros
+    second[-1, 0], second[-1, _UNITS] = 1.4, -3.5  # a floor, or a run of zeros would never end
     return _in_levels(weights)
 
 

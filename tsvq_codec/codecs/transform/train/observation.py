@@ -29,7 +29,7 @@ class Observation:
     flag_counts: NDArray[Any]
     contexts: Floats  # rows of: whether a plane came before, magnitude, features, band features
     several_planes: bool
-    histograms: NDArray[np.int32]  # these two for each diagonal
+    histograms: NDArray[np.int32]  # this and the next have a row for each diagonal
     bits: Reals
     squared_error: float
 
@@ -49,7 +49,7 @@ def observe(crop: Crop, model: Model, size: int, rng: np.random.Generator) -> Ob
 
     used = trace.levels[..., layout.stripes[-1].start] != UNUSED
     flags = (2 * trace.flag_contexts + used)[:, 1:].ravel()
-    # A bit counts for more where a crop has few, so each is sampled by its coefficients a bit.
+    # A bit saved matters more in a crop that has few, so such crops give more samples.
     planes, bands = np.nonzero(used)
     coded = len(planes) * grid.blocks
     count = int(

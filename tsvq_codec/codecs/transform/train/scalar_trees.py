@@ -1,4 +1,4 @@
-"""A class's tree of magnitudes, and the two tables into which its leaves are dealt."""
+"""One class's scalar codebook: its magnitudes alternate between the trellis's two quantizers."""
 
 from dataclasses import dataclass, replace
 from typing import Any
