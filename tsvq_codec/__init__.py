@@ -10,19 +10,22 @@ if TYPE_CHECKING:
     from tsvq_codec.archive.arrays import decode as decode
     from tsvq_codec.archive.arrays import encode as encode
     from tsvq_codec.archive.arrays import preview as preview
+    from tsvq_codec.archive.options import EncodeOptions as EncodeOptions
+    from tsvq_codec.archive.random_access import open as open
     from tsvq_codec.archive.report import Failure as Failure
     from tsvq_codec.archive.report import Report as Report
     from tsvq_codec.archive.streams import decode_slices as decode_slices
     from tsvq_codec.archive.streams import encode_slices as encode_slices
-    from tsvq_codec.archive.treatment import EncodeOptions as EncodeOptions
     from tsvq_codec.batch.checking import describe_file as describe_file
     from tsvq_codec.batch.checking import verify_file as verify_file
+    from tsvq_codec.batch.checking import verify_files as verify_files
+    from tsvq_codec.batch.decode_batch import decode_file as decode_file
     from tsvq_codec.batch.decode_batch import decode_files as decode_files
-    from tsvq_codec.batch.decode_batch import verify_files as verify_files
     from tsvq_codec.batch.decode_options import DecodeOptions as DecodeOptions
-    from tsvq_codec.batch.decoding import decode_file as decode_file
     from tsvq_codec.batch.encode_batch import encode_files as encode_files
     from tsvq_codec.batch.encoding import encode_file as encode_file
+    from tsvq_codec.batch.erasing import remove_files as remove_files
+    from tsvq_codec.batch.finding import list_files as list_files
     from tsvq_codec.codecs.settings import Settings as Settings
     from tsvq_codec.errors import TsvqError as TsvqError
     from tsvq_codec.evaluation.comparison import compare as compare
@@ -36,7 +39,7 @@ __version__ = "1.0.0"
 # Each name's module is imported on first use, so that the command starts without numpy.
 _EXPORTS = {
     "DecodeOptions": "batch.decode_options",
-    "EncodeOptions": "archive.treatment",
+    "EncodeOptions": "archive.options",
     "Failure": "archive.report",
     "Model": "models.model",
     "Report": "archive.report",
@@ -44,7 +47,7 @@ _EXPORTS = {
     "TsvqError": "errors",
     "compare": "evaluation.comparison",
     "decode": "archive.arrays",
-    "decode_file": "batch.decoding",
+    "decode_file": "batch.decode_batch",
     "decode_files": "batch.decode_batch",
     "decode_slices": "archive.streams",
     "describe_file": "batch.checking",
@@ -53,13 +56,16 @@ _EXPORTS = {
     "encode_files": "batch.encode_batch",
     "encode_slices": "archive.streams",
     "evaluate": "evaluation.savings",
+    "list_files": "batch.finding",
+    "open": "archive.random_access",
     "preview": "archive.arrays",
     "prune": "training",
+    "remove_files": "batch.erasing",
     "train": "training",
     "verify_file": "batch.checking",
-    "verify_files": "batch.decode_batch",
+    "verify_files": "batch.checking",
 }
-__all__ = list(_EXPORTS)
+__all__ = [name for name in _EXPORTS if name != "open"]  # which would hide the built-in one
 
 sys.meta_path.insert(0, KernelFinder)
 

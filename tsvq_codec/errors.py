@@ -15,6 +15,13 @@ class InputError(TsvqError, ValueError):
     """An image, a file or a folder cannot be used as asked."""
 
 
+class NotInArchiveError(InputError, KeyError):
+    """An open archive holds no file or series of that name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put it in quotes
+
+
 class FormatError(TsvqError, ValueError):
     """A .tsvq file or a model is damaged, or is not one."""
 

@@ -3,6 +3,7 @@
 from tsvq_codec.errors import FormatError
 
 Bytes = bytes | bytearray | memoryview
+_ENDS_EARLY = "truncated: the data ends early"
 
 
 class Writer:
@@ -43,8 +44,12 @@ class Reader:
 
     def unsigned(self, most: int = (1 << 63) - 1, least: int = 0) -> int:
         value = 0
-        for shift in range(0, 63, 7):
-            byte = self.raw(1)[0]
+        for shift in (0, 7, 14, 21, 28, 35, 42, 49, 56):
+            try:
+                byte = self._data[self.position]
+            except IndexError:
+                raise FormatError(_ENDS_EARLY) from None
+            self.position += 1
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
                 if least <= value <= most:
@@ -62,7 +67,7 @@ class Reader:
     def raw(self, count: int) -> memoryview:
         start, end = self.position, self.position + count
         if end > len(self._data):
-            raise FormatError("truncated: the data ends early")
+            raise FormatError(_ENDS_EARLY)
         self.position = end
         return self._data[start:end]
 

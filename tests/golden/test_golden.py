@@ -9,6 +9,7 @@ from tests.command import ROOT, environment
 from tests.golden.digests import FOLDER, digest, digests
 from tests.reference import container
 from tsvq_codec import cpu_kernel, errors
+from tsvq_codec.messages import for_command
 
 VALID, INVALID = (
     json.loads((FOLDER / f"{kind}.json").read_text()) for kind in ("valid", "invalid")
@@ -42,4 +43,4 @@ def test_an_invalid_file_is_refused(name):
     kind, message = INVALID[name]
     with pytest.raises(getattr(errors, kind)) as caught:
         tsvq_codec.decode((FOLDER / "invalid" / name).read_bytes())
-    assert str(caught.value) == message
+    assert for_command(errors.describe_error(caught.value)) == message

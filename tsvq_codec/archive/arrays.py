@@ -1,30 +1,28 @@
-"""Arrays to the bytes of a .tsvq file, and back."""
+"""Arrays to the bytes of a .tsvq file, and back.
 
+A stack of 8- or 16-bit images is just its groups. Any other array is archived as a .npy file.
+"""
+
+import io
 import operator
-from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from tsvq_codec.archive.axes import Axes
-from tsvq_codec.archive.container import (
-    HEADER_BYTES,
-    Container,
-    Holds,
-    file_header,
-    frame,
-    framing_bytes,
-)
+from tsvq_codec.archive.array_groups import ArrayWriter, array_groups, overhead_bytes
+from tsvq_codec.archive.axes import Axes, is_stack
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
-from tsvq_codec.codecs.group_decoder import decode_group, describe_group, preview_group
+from tsvq_codec.codecs.group_decoder import ModelFinder, decode_group, preview_group
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
-from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
 from tsvq_codec.codecs.method import has_preview
 from tsvq_codec.codecs.series import allowed_bytes, group_lengths, plan_series
 from tsvq_codec.codecs.settings import Settings
+from tsvq_codec.container.framing import ARRAY
+from tsvq_codec.container.reader import Damage, RecordReader
 from tsvq_codec.errors import FormatError, InputError, UsageError
 from tsvq_codec.threads import thread_count, thread_map
 from tsvq_codec.vectors.background import Padding, Pixels
@@ -43,6 +41,7 @@ def encode(
     model: ModelLike = None,
     paths: str = "entropy",
     effort: str = "default",
+    group: int | None = None,
     padding: PaddingLike = None,
     channel_axis: int | None = None,
     threads: int | None = None,
@@ -52,13 +51,18 @@ def encode(
     Parameters
     ----------
     pixels : array_like
-        Rows x columns, or slices x rows x columns, of 8- or 16-bit integers.
+        Numbers whose last two axes, but for any channels, are rows and columns. Wider integers and
+        floats are coded if their values are whole and span 16 bits, and otherwise stored exactly.
     rate, ratio, psnr, max_error : optional
         At most one target; see `Settings`. A rate or a ratio covers all the bytes returned.
         Pixels that cannot meet their target are kept exact.
     model : Model or path, optional
         Takes the built-in model's place, and is needed again to decode.
     paths : {"entropy", "raw"}
+    effort : {"fast", "default", "best"}
+        How hard lossless and bounded coding tries.
+    group : int, optional
+        The most slices in a group, up to 16. 1 gives the quickest random access.
     padding : int or (low, high), optional
         Values that are no part of the picture. They stay exact, and no other pixel takes them.
     channel_axis : int, optional
@@ -71,18 +75,21 @@ def encode(
     bytes
         A whole .tsvq file.
     """
-    settings = Settings(rate, ratio, psnr, max_error, as_model(model), paths, effort)
-    array = np.asarray(pixels)
-    axes = Axes.of_array(array, channel_axis)
+    settings = Settings(rate, ratio, psnr, max_error, as_model(model), paths, effort, group)
+    array, threads = np.asarray(pixels), thread_count(threads)
+    if not is_stack(array, channel_axis):
+        from tsvq_codec.archive.other_arrays import encode_as_npy
+
+        bounds = padding_range(padding, array.dtype)
+        return encode_as_npy(array, channel_axis, bounds, settings, threads)
+    axes, file = Axes.of_array(array, channel_axis), io.BytesIO()
     stack = axes.to_stack(array)
-    chunked = has_preview(settings) and len(group_lengths(stack.shape)) == 1
-    groups = code_stack(stack, padding, settings, thread_count(threads), chunked)
-    parts: list[Bytes] = [file_header(axes.kind)]
-    for number, group in enumerate(groups):
-        lossy = group.header.mode == "lossy"
-        last = number == len(groups) - 1
-        parts += frame(axes.kind, number, group.data, chunked=chunked and lossy, last=last)
-    return b"".join(parts)
+    several = len(group_lengths(stack.shape, settings.group)) > 1
+    chunked, writer = has_preview(settings) and not several, ArrayWriter(file, axes)
+    for coded in code_stack(stack, padding, settings, threads, chunked, indexed=several):
+        writer.write(coded, chunked and coded.header.mode == "lossy")
+    writer.close()
+    return file.getvalue()
 
 
 def code_stack(
@@ -90,38 +97,39 @@ def code_stack(
     padding: PaddingLike,
     settings: Settings,
     threads: int,
-    chunked: bool = False,
-    first_number: int = 0,
+    chunked: bool,
+    indexed: bool,
 ) -> list[CodedGroup]:
-    """The groups of one series, within a target that also covers their framing."""
-    bounds, stacks = padding_range(padding, stack.dtype), split_stack(stack)
-    body_bytes = allowed_bytes(stack.shape, stack.itemsize, settings) or 0
-    framing = framing_bytes(0, first_number + len(stacks), 0, body_bytes, chunked)
+    """The groups of one series, within a target that also covers what the file adds to them."""
+    bounds, parts = padding_range(padding, stack.dtype), split_stack(stack, settings.group)
+    budget_bytes = allowed_bytes(stack.shape, stack.itemsize, settings) or 0
+    side_by_side = threads_that_fit(threads, working_bytes(parts[0].shape, settings))
     native = stack.dtype.newbyteorder("=")
     goals = plan_series(
-        [partial(np.ascontiguousarray, part, native) for part in stacks],
+        [partial(np.ascontiguousarray, part, native) for part in parts],
         stack.shape,
         stack.itemsize,
         bounds,
         settings,
-        HEADER_BYTES + len(stacks) * framing,
-        partial(thread_map, threads=threads),
+        overhead_bytes(len(parts), budget_bytes, chunked, indexed),
+        partial(thread_map, threads=side_by_side),
     )
-    spare = max(1, threads // len(stacks))
-    return thread_map(
-        lambda job: encode_group(job[0], bounds, settings, job[1], spare),
-        list(zip(stacks, goals, strict=True)),
-        threads,
-    )
+    within = threads // min(side_by_side, len(parts))
+
+    def code(index: int) -> CodedGroup:
+        return encode_group(parts[index], bounds, settings, goals[index], within)
+
+    return thread_map(code, range(len(parts)), side_by_side)
 
 
-def split_stack(stack: Pixels) -> list[Pixels]:
+def split_stack(stack: Pixels, most_slices: int | None = None) -> list[Pixels]:
     """A view for each group."""
-    ends = pairwise(accumulate(group_lengths(stack.shape), initial=0))
+    ends = pairwise(accumulate(group_lengths(stack.shape, most_slices), initial=0))
     return [stack[start:end] for start, end in ends]
 
 
 def padding_range(padding: Any, dtype: np.dtype[Any]) -> Padding:
+    """The caller's padding as a range of the values that this type has."""
     if padding is None:
         return None
     try:
@@ -129,13 +137,12 @@ def padding_range(padding: Any, dtype: np.dtype[Any]) -> Padding:
         low, high = sorted(map(operator.index, pair))
     except (TypeError, ValueError):
         raise UsageError("padding must be a whole number, or a pair of them") from None
-    bits = 8 * dtype.itemsize
-    least = -(1 << bits - 1) if dtype.kind == "i" else 0
-    low, high = max(low, least), min(high, least + (1 << bits) - 1)
+    if dtype.kind in "iu":
+        low, high = max(low, np.iinfo(dtype).min), min(high, np.iinfo(dtype).max)
     return (low, high) if low <= high else None
 
 
-def decode(data: Bytes, *, model: ModelLike = None, threads: int | None = None) -> Pixels:
+def decode(data: Bytes, *, model: ModelLike = None, threads: int | None = None) -> NDArray[Any]:
     """The array that `encode` was given, in the same shape and type.
 
     Parameters
@@ -152,44 +159,32 @@ def decode(data: Bytes, *, model: ModelLike = None, threads: int | None = None) 
     ModelError
         If the model is not found; the message names its hash.
     """
-    return decode_container(Container.of_bytes(data), ModelStore(as_model(model)), threads)
+    reader, models = RecordReader(data), ModelStore(as_model(model))
+    if reader.header.kind < ARRAY:
+        from tsvq_codec.archive.other_arrays import decode_npy
+
+        return decode_npy(data, models, thread_count(threads))
+    return decode_array(reader, models, thread_count(threads))
 
 
-def decode_container(container: Container, models: ModelStore, threads: int | None) -> Pixels:
-    axes, threads = Axes.of_kind(container.kind), thread_count(threads)
-    bodies = list(group_bodies(container))
-    if len(bodies) == 1:
-        return axes.from_stack(decode_group(bodies[0], models, threads))
-    headers = [header for header, _ in matching_groups(iter(bodies), axes)]
-    starts = list(accumulate((header.shape[0] for header in headers), initial=0))
-    stack = np.empty((starts[-1], *headers[0].shape[1:]), headers[0].dtype)
-    spare = max(1, threads // len(bodies))
+def decode_array(
+    reader: RecordReader, find_model: ModelFinder, threads: int, damage: Damage | None = None
+) -> Pixels:
+    axes, groups = Axes.of_kind(reader.header.kind), list(array_groups(reader, damage))
+    first, first_body = groups[0]
+    if len(groups) == 1:
+        return axes.from_stack(decode_group(first_body, find_model, threads))
+    starts = list(accumulate((header.shape[0] for header, _ in groups), initial=0))
+    stack = np.empty((starts[-1], *first.shape[1:]), first.dtype)
+    side_by_side = threads_that_fit(threads, working_bytes(first.shape))
+    within = threads // min(side_by_side, len(groups))
 
     def fill(index: int) -> None:
-        stack[starts[index] : starts[index + 1]] = decode_group(bodies[index], models, spare)
+        pixels = decode_group(groups[index][1], find_model, within)
+        stack[starts[index] : starts[index + 1]] = pixels
 
-    thread_map(fill, range(len(bodies)), threads)
+    thread_map(fill, range(len(groups)), side_by_side)
     return axes.from_stack(stack)
-
-
-def group_bodies(container: Container) -> Iterator[Bytes]:
-    for record in container.records():
-        if record.holds != Holds.DATA or record.table:
-            raise FormatError("damaged: an array holds nothing but groups")
-        yield container.body(record)
-
-
-def matching_groups(bodies: Iterator[Bytes], axes: Axes) -> Iterator[tuple[GroupHeader, Bytes]]:
-    """Each group with its header, once it is known to continue the same array."""
-    first, slices = None, 0
-    for body in bodies:
-        header = describe_group(body)
-        first = first or header
-        if (header.shape[1:], header.dtype) != (first.shape[1:], first.dtype):
-            raise FormatError("damaged: the groups of an array differ in shape or type")
-        slices += header.shape[0]
-        axes.check(slices, header.shape[1])
-        yield header, body
 
 
 def preview(prefix: Bytes, *, model: ModelLike = None) -> Pixels:
@@ -197,13 +192,13 @@ def preview(prefix: Bytes, *, model: ModelLike = None) -> Pixels:
 
     It needs transform vectors, or pixel vectors with raw paths, and at most one group of slices.
     """
-    container = Container.of_bytes(prefix)
-    axes, record = Axes.of_kind(container.kind), next(container.records())
-    intact = b"".join(container.intact_chunks(record))
+    reader = RecordReader(prefix)
+    axes, record = Axes.of_kind(reader.header.kind), next(reader.records())
+    intact = b"".join(reader.intact_chunks(record))
     return axes.from_stack(preview_start(intact, record.chunked, ModelStore(as_model(model))))
 
 
-def preview_start(intact: Bytes, chunked: bool, models: ModelStore) -> Pixels:
+def preview_start(intact: Bytes, chunked: bool, find_model: ModelFinder) -> Pixels:
     if not chunked:
         raise InputError(
             "no preview: that needs one lossy image, coded with transform vectors"
@@ -211,4 +206,4 @@ def preview_start(intact: Bytes, chunked: bool, models: ModelStore) -> Pixels:
         )
     if not intact:
         raise FormatError("too little of the file is intact for a preview")
-    return preview_group(intact, models)
+    return preview_group(intact, find_model)

@@ -6,11 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.archive.container import ARRAY
 from tsvq_codec.codecs.group_header import check_shape
+from tsvq_codec.container.framing import ARRAY
 from tsvq_codec.errors import FormatError, InputError, LimitError, UsageError
 from tsvq_codec.limits import MAX_FRAMES
 from tsvq_codec.vectors.background import Pixels
+
+
+def is_stack(pixels: NDArray[Any], channel_axis: int | None) -> bool:
+    """Whether `Axes` is the one to describe an array, or to say what is wrong with it."""
+    spatial = pixels.ndim - (channel_axis is not None)
+    return spatial < 2 or not pixels.size or (spatial <= 3 and _is_narrow(pixels))
+
+
+def _is_narrow(pixels: NDArray[Any]) -> bool:
+    return pixels.dtype.kind in "iu" and pixels.itemsize <= 2
 
 
 class Axes(NamedTuple):
@@ -20,14 +30,14 @@ class Axes(NamedTuple):
 
     @classmethod
     def of_array(cls, pixels: NDArray[Any], channel_axis: int | None) -> "Axes":
-        if pixels.dtype.kind not in "iu" or pixels.itemsize > 2:
-            raise InputError(f"pixels must be integers of 8 or 16 bits, not {pixels.dtype}")
         spatial = pixels.ndim - (channel_axis is not None)
         if spatial not in (2, 3) or not pixels.size:
             raise InputError(
                 "pixels must be rows x columns or slices x rows x columns, with channel_axis for"
                 f" colour, and not empty; the shape is {pixels.shape}"
             )
+        if not _is_narrow(pixels):
+            raise InputError(f"pixels must be integers of 8 or 16 bits, not {pixels.dtype}")
         if channel_axis is not None:
             if not -pixels.ndim <= channel_axis < pixels.ndim:
                 raise UsageError(f"channel_axis {channel_axis} is out of range")
@@ -49,7 +59,7 @@ class Axes(NamedTuple):
     @property
     def kind(self) -> int:
         channel = 0 if self.channel_axis is None else self.channel_axis + 1
-        return ARRAY | self.big_endian << 4 | self.stacked << 3 | channel
+        return ARRAY | (self.big_endian << 4) | (self.stacked << 3) | channel
 
     def to_stack(self, pixels: Pixels) -> Pixels:
         """A view with the four axes of a group."""

@@ -6,7 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from tsvq_codec.errors import FormatError, ModelError
+from tsvq_codec.limits import MAX_MODEL_BYTES
+from tsvq_codec.messages import Message, option
 from tsvq_codec.models.model import ID_BYTES, Model
+from tsvq_codec.storage.location import Location, Url
+from tsvq_codec.storage.stored_file import open_if_present
 
 ModelLike = Model | str | os.PathLike[str] | None
 _DIGEST_BYTES = 32
@@ -24,20 +28,21 @@ def copy_name(model_id: str) -> str:
 class ModelStore:
     """Looks at the given model, in `folder`, then at the entries of TSVQ_MODEL_PATH."""
 
-    def __init__(self, given: Model | None, folder: Path | None = None) -> None:
+    def __init__(self, given: Model | None, folder: Location | None = None) -> None:
         self._given, self._folder = given, folder
         self._known = {given.id: given} if given else {}
 
-    def add(self, model: Model) -> None:
-        self._known[model.id] = model
-
     def __call__(self, model_id: str) -> Model:
         if model_id not in self._known:
-            self.add(self._search(model_id))
+            self._known[model_id] = self._search(model_id)
         return self._known[model_id]
 
     def _search(self, model_id: str) -> Model:
         problem = f"wrong model: {self._given.id} was given; " if self._given else ""
+        copy = self._folder / copy_name(model_id) if isinstance(self._folder, Url) else None
+        if copy and (file := open_if_present(copy)):
+            with file:
+                return Model(file.read(MAX_MODEL_BYTES + 1))
         for path in self._candidates(model_id):
             try:
                 with suppress(OSError):
@@ -47,13 +52,17 @@ class ModelStore:
             except FormatError:
                 problem = f"{path} is damaged; "
         raise ModelError(
-            f"{problem}model {model_id} is needed: give it with -m, put it beside the file,"
-            " or name its folder in TSVQ_MODEL_PATH"
+            Message(
+                f"{problem}model {model_id} is needed: give it with ",
+                option("the model argument", "-m"),
+                ", put it beside the file, or name its folder in TSVQ_MODEL_PATH",
+            )
         )
 
     def _candidates(self, model_id: str) -> Iterator[Path]:
         listed = os.environ.get("TSVQ_MODEL_PATH", "").split(os.pathsep)
-        for place in filter(None, (self._folder, *listed)):
+        beside = self._folder if isinstance(self._folder, Path) else None
+        for place in filter(None, (beside, *listed)):
             path = Path(place)
             yield from filter(Path.is_file, (path, path / copy_name(model_id)))
             yield from filter(Path.is_file, sorted(path.glob("*.model")))

@@ -1,225 +1,221 @@
-"""Writes the records of a file or a folder archive."""
+"""Packs files into a .tsvq file.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+Each file gets a coding policy. The policies then take their turns: each makes jobs of its files,
+threads run the jobs, and their records are written in an order that threads do not affect.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass
 from functools import partial
 from operator import call
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-from tsvq_codec.archive.container import FOLDER, Holds, file_header, frame
-from tsvq_codec.archive.group_packing import Packed, SeriesPacker, name_of
-from tsvq_codec.archive.pieces import Contents, Piece, digest_of, pack, write_body, write_table
-from tsvq_codec.archive.portions import NO_LOSS_NEEDED, Portion, labelled_envelope, why_stored
-from tsvq_codec.archive.spool import Spool
-from tsvq_codec.archive.treatment import EncodeOptions, Treatment, decide, needs_dicom_decoder
-from tsvq_codec.codecs.settings import Settings
-from tsvq_codec.errors import LimitError
+from tsvq_codec.archive import stored_packing
+from tsvq_codec.archive.builder import ArchiveBuilder
+from tsvq_codec.archive.long_file import LongFile, PackedFrames
+from tsvq_codec.archive.options import EncodeOptions
+from tsvq_codec.archive.outcome import Outcome
+from tsvq_codec.archive.policy import CodingPolicy, choose_policy, policy_after
+from tsvq_codec.archive.series_packing import PackingContext, SeriesPacker
+from tsvq_codec.archive.sharing import InputFile, assign_dictionaries, distinct_files, name_of
+from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
+from tsvq_codec.codecs.series import group_lengths
+from tsvq_codec.container.framing import FILE, FOLDER, LONG_FILE
+from tsvq_codec.container.names import Contents
 from tsvq_codec.formats.identify import FileInfo
-from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.series import Series, form_series
-from tsvq_codec.limits import MAX_FRAMES, MAX_PIECES
-from tsvq_codec.models.builtin import builtin_model
-from tsvq_codec.models.model import Model
+from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.storage.source import Source
-from tsvq_codec.threads import Progress, Workers, local_workers, thread_count, threads_within
-from tsvq_codec.wire import Bytes
+from tsvq_codec.threads import (
+    Progress,
+    Workers,
+    local_workers,
+    no_progress,
+    thread_count,
+    threads_within,
+)
 
-_STORED_BYTES = 1 << 23  # a record's worth of stored files
-_SPARE_MODEL = 20  # an archive this many times its model's size holds a second copy, against damage
+if TYPE_CHECKING:
+    from tsvq_codec.archive.reader import Archive
 
-Job = Callable[[], Packed]
+Job = Callable[[], Outcome | PackedFrames]
 
 
-class Packer:
-    """Makes records in worker threads, and writes them in an order that threads do not affect.
+@dataclass(frozen=True)
+class PackResult:
+    notices: list[Notice]
+    needs_model: bool  # whether the custom model was used
 
-    Attributes
+
+def pack(
+    file: BinaryIO,
+    files: Sequence[FileInfo],
+    folders: Sequence[Source],
+    options: EncodeOptions,
+    *,
+    referenced: Set[bytes] = frozenset(),
+    embed_model: bool = False,
+    base: "Archive | None" = None,
+    drop: Set[str] = frozenset(),
+    other_bytes: int = 0,
+    progress: Progress = no_progress,
+) -> PackResult:
+    """Write a whole .tsvq file, from front to back.
+
+    Parameters
     ----------
-    notices : list of (Source, str)
-    needs_model : bool
-        Whether any record needs the custom model.
+    files, folders
+        What to pack, under their sources' names. With no folders and no `base`, it is one file.
+    referenced : set of bytes
+        The UIDs that other objects point to.
+    embed_model : bool
+        Put a custom model inside a single file too; a folder archive always holds it.
+    base : Archive, optional
+        A folder archive whose files are carried over, without being coded again.
+    drop : set of str
+        The files and folders of `base` to erase instead.
+    other_bytes : int
+        Bytes that a rate must cover besides the coded pixels.
     """
+    inputs = distinct_files(files)
+    contents = Contents([name_of(folder) for folder in folders], [f.source.name for f in files])
+    kind = FOLDER if folders or base else _kind_of_file(files[0], options)
+    if base:
+        from tsvq_codec.archive.copying import Copier
 
-    def __init__(self, file: BinaryIO, kind: int, options: EncodeOptions, embed: bool) -> None:
-        self._file, self._kind, self._options, self._embed = file, kind, options, embed
+        copier = Copier(base, drop, options)
+        builder = ArchiveBuilder(file, kind, copier.contents_with(contents), embed_model)
+        inputs = copier.adopt_duplicates(inputs)
+        copier.copy_into(builder)
+    else:
+        builder = ArchiveBuilder(file, kind, contents, embed_model)
+    assign_dictionaries(inputs, options.group)
+    packer = _Packer(builder, options, other_bytes, progress)
+    packer.pack(inputs, referenced)
+    builder.close()
+    return PackResult(packer.notices, builder.needs_model)
+
+
+def _kind_of_file(file: FileInfo, options: EncodeOptions) -> int:
+    groups = len(group_lengths(file.image.shape, options.group)) if file.image else 0
+    is_long = groups > 1 or file.source.size > stored_packing.STORED_RECORD_BYTES
+    return LONG_FILE if is_long else FILE
+
+
+class _Packer:
+    def __init__(
+        self, builder: ArchiveBuilder, options: EncodeOptions, other_bytes: int, progress: Progress
+    ) -> None:
+        self._builder, self._options, self._other_bytes = builder, options, other_bytes
         self._threads = thread_count(options.threads)
-        self._records = 0
-        self._left_over: list[Source] = []
-        self._portions: list[Portion] = []  # of a file of several groups that is being written
-        self._before_portions = (0, 0, False, 0)
-        self.notices: list[tuple[Source, str]] = []
-        self.needs_model = False
+        self._progress = progress
+        self._queues: dict[CodingPolicy, list[InputFile]] = defaultdict(list)
+        self._notices: dict[InputFile, list[Notice]] = defaultdict(list)
+        self._share_done = 0.0
 
-    def write(
-        self,
-        infos: Sequence[FileInfo],
-        folders: Sequence[Source],
-        referenced: Set[bytes],
-        progress: Progress,
-    ) -> None:
-        self._file.write(file_header(self._kind))
-        contents = b""
-        if self._kind == FOLDER:
-            files = [found.source.name for found in infos]
-            contents = Contents([name_of(folder) for folder in folders], files).write()
-            self._record(b"", contents, holds=Holds.CONTENTS)
-        series = self._sort(infos, referenced)
-        groups = sum(len(one.groups) for one, _ in series)
-        stored = sum(source.size for source in self._left_over) // _STORED_BYTES + 1
-        with local_workers(self._threads, groups + stored - 1) as workers:
-            for done, packed in enumerate(workers.map(call, self._jobs(series, groups, workers))):
-                self._take(packed)
-                progress((done + 1) / (groups + stored))
-            for done, packed in enumerate(workers.map(call, self._stored_jobs())):
-                self._record(packed.body, packed.table, last=self._ends_file(packed))
-                progress(min(1.0, (groups + done + 1) / (groups + stored)))
-        if self._kind == FOLDER:
-            model = self._options.model
-            if model and self.needs_model and self._file.tell() > _SPARE_MODEL * len(model.data):
-                self._embed_model(model)
-            self._record(b"", contents, holds=Holds.CONTENTS, last=True)
-
-    def _embed_model(self, model: Model) -> None:
-        self._record(pack(model.data), bytes.fromhex(model.id), holds=Holds.MODEL)
-
-    def _sort(
-        self, infos: Iterable[FileInfo], referenced: Set[bytes]
-    ) -> list[tuple[Series, Settings]]:
-        images: dict[Treatment, list[Image]] = {Treatment.TARGET: [], Treatment.EXACT: []}
-        for found in infos:
-            treatment, notice = decide(found, self._options, referenced)
-            if notice:
-                self.notices.append((found.source, notice))
-            if found.image and treatment in images:
-                images[treatment].append(found.image)
-            else:
-                self._left_over.append(found.source)
-        settings = {Treatment.TARGET: self._options.settings, Treatment.EXACT: Settings()}
-        return [(one, settings[key]) for key in images for one in form_series(images[key])]
-
-    def _jobs(
-        self, series: list[tuple[Series, Settings]], groups: int, workers: Workers
-    ) -> Iterator[Job]:
-        done = 0
-        for one, settings in series:
-            if len(one.groups) == 1:
-                threads = threads_within(done, groups, self._threads)
-                yield partial(self._pack_whole, one, settings, threads)
-            else:
-                rejected, packer = self._prepare(one, settings, workers)
-                yield partial(lambda packed: packed, rejected)
-                for index in range(len(packer.groups) if packer else 0):
-                    assert packer
-                    threads = threads_within(done + index, groups, self._threads)
-                    yield partial(packer.pack, index, threads)
-            done += len(one.groups)
-
-    def _prepare(
-        self, series: Series, settings: Settings, workers: Workers
-    ) -> tuple[Packed, SeriesPacker | None]:
-        """The files that no decoder can read, and a packer for the rest."""
-        spool, rejected = Spool(series, workers), Packed()
-        for source, cause in spool.rejected:
-            rejected.leave(source, cause)
-        if not spool.series.images:
-            return rejected, None
-        return rejected, SeriesPacker(spool, settings, self._options, self._kind, workers)
-
-    def _pack_whole(self, series: Series, settings: Settings, threads: int) -> Packed:
-        with local_workers(threads, sum(map(needs_dicom_decoder, series.images))) as workers:
-            rejected, packer = self._prepare(series, settings, workers)
-        packed = packer.pack(0, threads) if packer else Packed()
-        packed.notices += rejected.notices
-        packed.left_over += rejected.left_over
-        return packed
-
-    def _take(self, packed: Packed) -> None:
-        if packed.portion and not self._portions:
-            state = (self._file.tell(), self._records, self.needs_model, len(self.notices))
-            self._before_portions = state
-        self.notices += packed.notices
-        self._left_over += packed.left_over
-        if not packed.table:
-            return
-        model = self._options.model
-        uses_model = model and packed.model_id == model.id and not builtin_model(model.id)
-        if model and uses_model and not self.needs_model:
-            self.needs_model = True
-            if self._embed:
-                self._embed_model(model)
-        self._record(packed.body, packed.table, packed.chunked, last=self._ends_file(packed))
-        if packed.portion:
-            image, groups, portion = packed.portion
-            self._portions.append(portion)
-            if len(self._portions) == groups:
-                self._take(self._head(image))
-
-    def _head(self, image: Image) -> Packed:
-        """The first piece of a file of several groups. Its label depends on them all."""
-        portions, self._portions, packed, source = self._portions, [], Packed(), image.source
-        if reason := why_stored(image, portions, self._options):
-            position, self._records, self.needs_model, notices = self._before_portions
-            self._file.truncate(self._file.seek(position))
-            del self.notices[notices:]
-            packed.leave(source, reason)
-            return packed
-        if not (self._options.lossless or any(portion.max_error for portion in portions)):
-            noticed = any(file is source for file, _ in self.notices)
-            self.notices += [] if noticed else [(source, NO_LOSS_NEEDED)]
-        head, _ = labelled_envelope(image, portions, self._options)
-        piece = Piece(name_of(source), source.size, digest_of(head), 0, len(portions) + 1)
-        return self._plain([(piece, head)], final=True)
-
-    def _stored_jobs(self) -> Iterator[Job]:
-        """Small files share a record; a large one takes several."""
-        batch: list[Source] = []
-        room = _STORED_BYTES
-        for source in self._left_over:
-            out_of = -(-source.size // _STORED_BYTES)
-            if out_of > MAX_FRAMES:
-                raise LimitError(f"a file may have at most {MAX_FRAMES * _STORED_BYTES} bytes")
-            if out_of > 1:
-                yield from (partial(self._store, [source], n, out_of) for n in range(out_of))
-                continue
-            if source.size > room or len(batch) == MAX_PIECES:
-                yield partial(self._store, batch, 0, 1)
-                batch, room = [], _STORED_BYTES
-            batch.append(source)
-            room -= source.size
-        if batch:
-            yield partial(self._store, batch, 0, 1)
-
-    def _store(self, sources: list[Source], number: int, out_of: int) -> Packed:
-        heads = [source.read(number * _STORED_BYTES, _STORED_BYTES) for source in sources]
-        pieces = [
-            (Piece(name_of(source), source.size, digest_of(head), number, out_of), head)
-            for source, head in zip(sources, heads, strict=True)
+    @property
+    def notices(self) -> list[Notice]:
+        return [
+            notice.about(name.path)
+            for file in sorted(self._notices, key=lambda file: file.source.name)
+            for name in file.names
+            for notice in dict.fromkeys(self._notices[file])
         ]
-        return self._plain(pieces, final=number == out_of - 1)
 
-    def _plain(self, pieces: list[tuple[Piece, bytes]], final: bool) -> Packed:
-        table = write_table([piece for piece, _ in pieces], named=self._kind == FOLDER)
-        return Packed(table, write_body(b"", b"", ((head, b"") for _, head in pieces)), final=final)
+    def pack(self, files: Sequence[InputFile], referenced: Set[bytes]) -> None:
+        for file in files:
+            policy, notice = choose_policy(file.info, self._options, referenced)
+            self._queues[policy].append(file)
+            if notice:
+                self._notices[file].append(notice)
+        for policy in CodingPolicy:
+            if self._queues[policy]:
+                self._pack_queue(policy)
 
-    def _ends_file(self, packed: Packed) -> bool:
-        return self._kind != FOLDER and packed.final
+    def _pack_queue(self, policy: CodingPolicy) -> None:
+        files = sorted(self._queues[policy], key=lambda file: file.source.name)
+        options = self._options
+        left_bytes = sum(f.source.size for queue in self._queues.values() for f in queue)
+        share = (1 - self._share_done) * sum(f.source.size for f in files) / max(left_bytes, 1)
+        del self._queues[policy]
+        stored: list[Job] = []
+        series: list[Series] = []
+        if policy == CodingPolicy.STORE:
+            stored += stored_packing.stored_jobs(files, options.effort, options.group)
+            largest = min(sum(f.source.size for f in files), stored_packing.STORED_RECORD_BYTES)
+            job_bytes = largest * stored_packing.WORKING_BYTES_A_BYTE
+        else:
+            images = [file.info.image for file in files if file.info.image]
+            series = form_series(images, group_slices=options.group, reorder=True)
+            job_bytes = max(self._working_bytes(one, policy) for one in series)
+        count = len(stored) + sum(len(one.groups) for one in series)
+        side_by_side = threads_that_fit(self._threads, job_bytes)
+        by_name = {file.source.name: file for file in files}
+        context = PackingContext(self._builder.header, options, policy, by_name, self._other_bytes)
+        with local_workers(side_by_side, count) as workers:
+            jobs = stored or self._series_jobs(series, context, count, side_by_side, workers)
+            for done, result in enumerate(workers.map(call, jobs), 1):
+                outcome = result.file.take(result) if isinstance(result, PackedFrames) else result
+                self._take(outcome, policy)
+                self._progress(self._share_done + share * min(done / count, 1))
+        self._share_done += share
 
-    def _record(
+    def _working_bytes(self, series: Series, policy: CodingPolicy) -> int:
+        image, options = series.images[0], self._options
+        slices = max(sum(run.frames for run in runs) for runs in series.groups)
+        settings = options if policy == CodingPolicy.APPROXIMATE else options.exact_settings
+        # The samples are held as they were read, and again as they will be restored.
+        return working_bytes((slices, *image.shape[1:]), settings) + 2 * slices * image.frame_bytes
+
+    def _series_jobs(
         self,
-        body: Bytes,
-        table: Bytes,
-        chunked: bool = False,
-        holds: Holds = Holds.DATA,
-        last: bool = False,
-    ) -> None:
-        self._file.writelines(
-            frame(
-                self._kind,
-                self._records,
-                body,
-                holds=holds,
-                table=table,
-                chunked=chunked,
-                last=last,
-            )
-        )
-        self._records += 1
+        all_series: Sequence[Series],
+        context: PackingContext,
+        count: int,
+        side_by_side: int,
+        workers: Workers,
+    ) -> Iterator[Job]:
+        """A job for each group. A series of several groups is planned first, on all the threads."""
+
+        def threads_for(index: int) -> int:
+            return self._threads // side_by_side * threads_within(index, count, side_by_side)
+
+        done = 0
+        for series in all_series:
+            if len(series.groups) == 1:
+                yield partial(_pack_short_series, series, context, threads_for(done))
+            else:
+                packer = SeriesPacker(series, context, workers)
+                self._take(packer.unreadable, context.policy)
+                is_one_file = len(series.images) == 1 and packer.groups
+                pack_group = LongFile(packer).pack_group if is_one_file else packer.pack_whole_files
+                for index in range(len(packer.groups)):
+                    yield partial(pack_group, index, threads_for(done + index))
+            done += len(series.groups)
+
+    def _take(self, outcome: Outcome, policy: CodingPolicy) -> None:
+        for record in outcome.records:
+            self._builder.write(record)
+        for entry in outcome.entries:
+            self._builder.add_entry(entry)
+        for file, notice in outcome.notices:
+            self._notices[file].append(notice)
+        for file in outcome.turned_down:
+            assert file.info.image
+            later = policy_after(policy, file.info.image, self._options)
+            self._queues[later].append(file)
+            # The notice must name what will really become of the file.
+            kind = NoticeKind.STORED if later == CodingPolicy.STORE else NoticeKind.KEPT_EXACT
+            reason = self._notices[file][-1].reason
+            is_expected = self._options.lossless and later != CodingPolicy.STORE
+            self._notices[file] = [] if is_expected else [Notice(kind, reason)]
+
+
+def _pack_short_series(series: Series, context: PackingContext, threads: int) -> Outcome:
+    with local_workers(threads, sum(image.recoded for image in series.images)) as workers:
+        packer = SeriesPacker(series, context, workers)
+    outcome = packer.pack_whole_files(0, threads) if packer.groups else Outcome()
+    outcome.notices += packer.unreadable.notices
+    outcome.turned_down += packer.unreadable.turned_down
+    return outcome

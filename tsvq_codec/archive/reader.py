@@ -1,130 +1,208 @@
-"""Opens a .tsvq file: finds its records, its files and its model, as far as they are intact."""
+"""An open .tsvq file. It reads no more than each question needs."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import BinaryIO, Generic, TypeVar
 
-from tsvq_codec.archive.arrays import group_bodies
-from tsvq_codec.archive.container import ARRAY, FOLDER, Container, Holds, Record
-from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
-from tsvq_codec.archive.pieces import Contents, Name, Piece, read_body, read_table, unpack
-from tsvq_codec.errors import FormatError, InputError, LimitError
-from tsvq_codec.limits import MAX_FILES, MAX_MODEL_BYTES
-from tsvq_codec.models.model import MAGIC as MODEL_MAGIC
+from tsvq_codec.archive.catalogue import Catalogue
+from tsvq_codec.archive.model_store import ModelStore
+from tsvq_codec.container.framing import ARRAY, FOLDER, RecordType
+from tsvq_codec.container.index import (
+    FOLDER_MODE,
+    Entry,
+    Index,
+    SeriesTotal,
+    SharedPlace,
+    series_totals,
+)
+from tsvq_codec.container.names import Name
+from tsvq_codec.container.packed import Dictionary, unpack
+from tsvq_codec.container.reader import RecordReader
+from tsvq_codec.errors import FormatError, LimitError, ModelError, NewerFormatError
+from tsvq_codec.limits import MAX_DICTIONARY_BYTES, MAX_MODEL_BYTES
 from tsvq_codec.models.model import Model
-from tsvq_codec.storage.source import Source, StrPath
-from tsvq_codec.storage.standard_input import as_source
 from tsvq_codec.wire import Bytes
 
-
-@dataclass(frozen=True)
-class Holder:
-    """A record of pieces."""
-
-    record: Record
-    pieces: list[Piece]
-    name_bytes: int
+Shared = TypeVar("Shared", Model, Dictionary)
+Value = TypeVar("Value")
+_MOST_DICTIONARIES_KEPT = 64
 
 
-@dataclass
-class Entry:
-    """One archived file, and the records that were found for it, by piece number."""
+class _computed_once(Generic[Value]):
+    """Like `functools.cached_property`, whose lock in Python 3.11 is shared by all archives.
 
-    name: Name
-    out_of: int
-    source_bytes: int
-    holders: dict[int, Holder] = field(default_factory=dict)
+    That lock would make threads wait for each other's reads, and could be held across a fork.
+    """
+
+    def __init__(self, compute: "Callable[[Archive], Value]") -> None:
+        self._compute = compute
+
+    def __get__(self, archive: "Archive", owner: type) -> Value:
+        value: Value = vars(archive).setdefault(self._compute.__name__, self._compute(archive))
+        return value
 
 
 class Archive:
-    """The catalogue of a file or folder archive, from the tables of its records alone."""
+    """A folder archive answers from its index. Without an intact index, the records are scanned.
 
-    def __init__(self, container: Container, models: ModelStore, source: Source) -> None:
-        self.container, self.models, self.source = container, models, source
-        self.is_folder, self.is_array = container.kind == FOLDER, container.kind >= ARRAY
-        self.entries: dict[str, Entry] = {}
-        self.contents: Contents | None = None
-        self.faults = container.faults
-        self.embedded_model: str | None = None
-        self._contents_tables: list[bytes] = []
-        self._model_records = 0
+    Parameters
+    ----------
+    file : binary file or bytes-like
+    models : ModelStore, optional
+        Where to look for a model that is neither built in nor in the archive.
+    """
 
-    def read_catalogue(self) -> None:
-        for record in () if self.is_array else self.container.records():
-            try:
-                self.add(record)
-            except (FormatError, LimitError) as error:
-                if not self.is_folder:
-                    raise
-                self.faults.append(str(error))
-        if self.is_folder and not self.faults:
-            if len(self._contents_tables) != 2 or len(set(self._contents_tables)) != 1:
-                self.faults.append("damaged: the two lists of contents differ")
-            elif self.contents and self.entries.keys() - set(self.contents.files):
-                self.faults.append("damaged: a file is not in the list of contents")
-        elif not (self.is_folder or self.is_array or self.entries):
-            raise FormatError("damaged: it holds no file")
+    def __init__(self, file: BinaryIO | Bytes, models: ModelStore | None = None) -> None:
+        self.reader = RecordReader(file)
+        self.size = self.reader.size
+        self.is_folder = self.reader.header.kind == FOLDER
+        self.is_array = self.reader.header.kind >= ARRAY
+        self._model_store = models or ModelStore(None)
+        self._models: dict[str, Model] = {}
+        self._dictionaries: dict[bytes, Dictionary] = {}
+        self._faults: list[str] = []
+        self.has_scanned = False
 
-    def add(self, record: Record) -> None:
-        if record.holds == Holds.DATA:
-            self._add_pieces(Holder(record, *read_table(record.table, self.is_folder)))
-        elif record.holds == Holds.MODEL:
-            self._model_records += 1
-            if self._model_records > 2:
-                raise FormatError("damaged: more than two copies of a model")
-            model = Model(bytes(unpack(self.container.body(record), MAX_MODEL_BYTES).rest()))
-            if model.id != record.table.hex() or self.embedded_model not in (None, model.id):
-                raise FormatError("damaged: the embedded model is not the one named")
-            self.models.add(model)
-            self.embedded_model = model.id
-        else:
-            if not self.is_folder or record.body_bytes or len(self._contents_tables) == 2:
-                raise FormatError("damaged: a list of contents is out of place")
-            self.contents = self.contents or Contents.read(record.table)
-            self.container.body(record)
-            self._contents_tables.append(record.table)
+    @_computed_once
+    def index(self) -> Index | None:
+        return Index.of(self.reader) if self.is_folder else None
 
-    def _add_pieces(self, holder: Holder) -> None:
-        for piece in holder.pieces:
-            new = Entry(piece.name, piece.out_of, piece.source_bytes)
-            entry = self.entries.setdefault(piece.name.path, new)
-            if piece.number in entry.holders or entry.out_of != piece.out_of:
-                raise FormatError("damaged: the pieces of a file do not fit together")
-            entry.holders[piece.number] = holder
-        if len(self.entries) > MAX_FILES:
-            raise LimitError(f"an archive may hold at most {MAX_FILES} files")
+    @_computed_once
+    def catalogue(self) -> Catalogue:
+        """Of all the records."""
+        catalogue = Catalogue(self.reader) if self.is_array else Catalogue.scan(self.reader)
+        self.has_scanned = True
+        return catalogue
+
+    @_computed_once
+    def indexed(self) -> list[Entry] | None:
+        """All that the index lists, folders too; None unless it is intact."""
+        with suppress(FormatError):
+            return list(self.index.entries()) if self.index else None
+        return None
+
+    @_computed_once
+    def entries(self) -> dict[str, Entry]:
+        """The files by name. Those that were found by a scan may lack their `sha256`."""
+        if self.indexed is not None:
+            return {entry.name: entry for entry in self.indexed if entry.mode != FOLDER_MODE}
+        from tsvq_codec.archive.scanning import scan_entries
+
+        entries, self._faults = scan_entries(self)
+        return entries
+
+    @property
+    def faults(self) -> list[str]:
+        """Why `entries` may be incomplete; empty if it surely lists every file."""
+        return self._faults if self.entries is not None else []
 
     @property
     def names(self) -> list[str]:
         """Every file that the archive is known to have held, whether or not it is intact."""
-        return list(dict.fromkeys([*self.entries, *(self.contents.files if self.contents else ())]))
+        contents = self.catalogue.contents
+        names = [*self.catalogue.files, *(contents.files if contents else ())]
+        if contents is None and self.indexed:
+            names += self.entries
+        return list(dict.fromkeys(names))
 
-    def groups(self) -> Iterator[tuple[list[Piece], Bytes]]:
-        """Each coded group, with the pieces that take its slices (none in an array)."""
-        if self.is_array:
-            yield from (([], body) for body in group_bodies(self.container))
-        holders = {h.record.number: h for e in self.entries.values() for h in e.holders.values()}
-        for _, holder in sorted(holders.items()):
-            if group := read_body(self.container.body(holder.record)).group:
-                yield holder.pieces, group
+    @property
+    def listed_names(self) -> list[str]:
+        """Like `names`, but from the index alone where that is intact."""
+        with suppress(FormatError):
+            if self.index:
+                return self.index.file_names()
+        return self.names
 
+    @property
+    def folders(self) -> list[Name]:
+        """Parents first."""
+        if self.indexed is not None:
+            return [entry.as_name for entry in self.indexed if entry.mode == FOLDER_MODE]
+        return self.catalogue.contents.folders if self.catalogue.contents else []
 
-@contextmanager
-def open_archive(
-    path: StrPath, model: ModelLike = None, *, catalogue: bool = True
-) -> Iterator[Archive]:
-    """`path` may be "-" for standard input. Models are also looked for beside the file."""
-    with as_source(path, follow_links=True) as source:
-        if source.is_folder:
-            raise InputError("a folder, not a .tsvq file")
-        with source.path.open("rb", buffering=0) as file:
-            if file.read(len(MODEL_MAGIC)) == MODEL_MAGIC:
-                raise FormatError("a model, not a .tsvq file")
-            beside = None if os.fspath(path) == "-" else Path(path).parent
-            models = ModelStore(as_model(model), beside)
-            archive = Archive(Container.of_descriptor(file.fileno()), models, source)
-            if catalogue:
-                archive.read_catalogue()
-            yield archive
+    @property
+    def series(self) -> list[SeriesTotal]:
+        return self.index.series if self.index else series_totals(self.entries.values())
+
+    def find(self, name: str) -> Entry | None:
+        """The entry of a file or a folder. It takes one page of the index."""
+        with suppress(FormatError):
+            if self.index:
+                return self.index.find(name)
+        return self.entries.get(name) or self._scanned_folders.get(name)
+
+    @_computed_once
+    def _scanned_folders(self) -> dict[str, Entry]:
+        return {folder.path: Entry(*folder, FOLDER_MODE) for folder in self.folders}
+
+    def catalogue_of(self, names: Collection[str]) -> Catalogue:
+        """One that has these files. Only their records are read, unless those are damaged."""
+        if self.index and not self.has_scanned:
+            try:
+                entries = [entry for name in names if (entry := self.index.find(name))]
+                part = Catalogue.of_spans(self.reader, ((e.start, e.end) for e in entries))
+                if all(name in part.files and part.files[name].in_order() for name in names):
+                    return part
+            except NewerFormatError:
+                raise
+            except (FormatError, LimitError):
+                pass
+        return self.catalogue
+
+    def find_model(self, model_id: str) -> Model:
+        if model_id not in self._models:
+            places = self._places(RecordType.MODEL, bytes.fromhex(model_id))
+            try:
+                self._models[model_id] = self._first_intact(places, self.read_model)
+            except FormatError as damage:
+                try:
+                    self._models[model_id] = self._model_store(model_id)
+                except ModelError:
+                    if places:
+                        raise damage from None
+                    raise
+        return self._models[model_id]
+
+    def find_dictionary(self, dictionary_id: bytes) -> Dictionary:
+        dictionary = self._dictionaries.get(dictionary_id)
+        if dictionary is None:
+            places = self._places(RecordType.DICTIONARY, dictionary_id)
+            dictionary = self._first_intact(places, self.read_dictionary)
+            if len(self._dictionaries) >= _MOST_DICTIONARIES_KEPT:
+                self._dictionaries = {}
+            self._dictionaries[dictionary_id] = dictionary
+        return dictionary
+
+    def read_model(self, place: SharedPlace) -> Model:
+        model = Model(bytes(self._shared_content(place, MAX_MODEL_BYTES)))
+        if model.id != place.id.hex():
+            raise FormatError("damaged: the embedded model is not the one named")
+        return model
+
+    def read_dictionary(self, place: SharedPlace) -> Dictionary:
+        dictionary = Dictionary(self._shared_content(place, MAX_DICTIONARY_BYTES))
+        if dictionary.id != place.id:
+            raise FormatError("damaged: a dictionary is not the one named")
+        return dictionary
+
+    def _shared_content(self, place: SharedPlace, most_bytes: int) -> Bytes:
+        reader = self.reader.buffered(place.start, min(place.end, place.start + most_bytes))
+        record = reader.record_at(place.start, place.end - place.start)
+        return unpack(reader.body(record), most_bytes).rest()
+
+    def _places(self, record_type: RecordType, shared_id: bytes) -> Sequence[SharedPlace]:
+        if self.index and not self.has_scanned:
+            return self.index.shared.get((record_type, shared_id), [])
+        return self.catalogue.shared.get((record_type, shared_id), [])
+
+    @staticmethod
+    def _first_intact(
+        places: Iterable[SharedPlace], read: Callable[[SharedPlace], Shared]
+    ) -> Shared:
+        error = FormatError("damaged: a record is missing")
+        for place in places:
+            try:
+                return read(place)
+            except FormatError as damage:
+                error = damage
+        raise error

@@ -3,12 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.quality import Quality, pooled_psnr
+from tsvq_codec.container.framing import HEADER_BYTES
+from tsvq_codec.container.index import MODES
+from tsvq_codec.messages import Notice
 
-_MODES = ("stored", "lossless", "bounded", "lossy")  # a file's is the last that any piece has
+if TYPE_CHECKING:
+    from tsvq_codec.archive.records import OpenedRecord
 
 
 @dataclass
@@ -34,7 +38,8 @@ class Report:
         The content hash of the model; a lossy one, if there are several.
     files : dict
         How many files have each mode.
-    notices : list of str
+    notices : list of Notice
+        Each is a `str` that also has its `kind`, `reason` and `name`.
     """
 
     input: str
@@ -51,7 +56,7 @@ class Report:
     max_error: int | None = None
     model: str | None = None
     files: dict[str, int] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}
@@ -84,36 +89,38 @@ class Tally:
     qualities: list[Quality] = field(default_factory=list)
     pixels: int = 0
     pixel_bytes: int = 0
-    coded_bytes: int = 0
-    source_bytes: int = 0
+    coded_bytes: int = HEADER_BYTES
+    restored_bytes: int = 0
     model: str | None = None
     first_group: GroupHeader | None = None
     slices: int = 0
 
-    def add_group(self, header: GroupHeader, coded_bytes: int, alpha: bool = False) -> None:
-        slices, channels, rows, columns = header.shape
+    def add_group(self, header: GroupHeader, slice_bytes: int) -> None:
+        slices, _, rows, columns = header.shape
         self.pixels += slices * rows * columns
-        self.pixel_bytes += slices * (channels + alpha) * rows * columns * header.dtype.itemsize
-        self.coded_bytes += coded_bytes
+        self.pixel_bytes += slices * slice_bytes
         self.slices += slices
         self.qualities += header.slice_qualities
         self.first_group = self.first_group or header
         if header.model_id and (self.model is None or header.quantized):
             self.model = header.model_id
 
-    def add_piece(self, name: str, header: GroupHeader | None, frames: slice) -> None:
-        mode = "stored"
-        if header and frames.stop != frames.start:
-            approximated = any(largest for _, _, largest in header.errors[frames])
-            mode = header.mode if approximated else "lossless"
-        self.modes[name] = max(mode, self.modes.get(name, mode), key=_MODES.index)
+    def add_record(self, opened: "OpenedRecord") -> None:
+        if opened.header:
+            data = opened.data
+            self.add_group(opened.header, max(map(opened.frame_bytes, data.pieces)))
+            self.coded_bytes += data.record.end - data.record.start
+            self.coded_bytes -= data.name_bytes + len(opened.body.envelopes)
 
-    def report(self, name: str, folder: bool, archive_bytes: int) -> Report:
+    def add_piece(self, name: str, mode: str) -> None:
+        self.modes[name] = max(mode, self.modes.get(name, mode), key=MODES.index)
+
+    def report(self, is_folder: bool, archive_bytes: int) -> Report:
         """As for `verify`: the .tsvq file is the input, and there is no output."""
-        mode = "mixed" if folder else self.modes[""]
-        report = Report(name, None, mode, archive_bytes, self.source_bytes, model=self.model)
+        mode = "mixed" if is_folder else self.modes.get("", "stored")
+        report = Report("", None, mode, archive_bytes, self.restored_bytes, model=self.model)
         report.files = dict(Counter(self.modes.values()))
-        report.ratio = self.source_bytes / archive_bytes
+        report.ratio = self.restored_bytes / archive_bytes
         if self.pixels:
             report.ratio = self.pixel_bytes / self.coded_bytes
             report.bpp = 8 * self.coded_bytes / self.pixels

@@ -1,6 +1,5 @@
 """Series of any length, one slice at a time, in the memory of a few groups."""
 
-import io
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import BinaryIO
@@ -8,13 +7,15 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsvq_codec.archive.arrays import PaddingLike, code_stack, group_bodies, matching_groups
+from tsvq_codec.archive.array_groups import ArrayWriter, array_groups
+from tsvq_codec.archive.arrays import PaddingLike, code_stack
 from tsvq_codec.archive.axes import Axes
-from tsvq_codec.archive.container import Container, file_header, frame
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
 from tsvq_codec.codecs.group_decoder import decode_group
 from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.codecs.settings import Settings
+from tsvq_codec.container.framing import ARRAY
+from tsvq_codec.container.reader import RecordReader
 from tsvq_codec.errors import InputError
 from tsvq_codec.limits import MAX_FRAMES
 from tsvq_codec.threads import thread_count
@@ -54,22 +55,18 @@ def encode_slices(
         stacked=True, channel_axis=None if own.channel_axis is None else own.channel_axis + 1
     )
     _, channels, rows, columns = own.to_stack(first).shape
-    length = group_lengths((MAX_FRAMES, channels, rows, columns))[0]
-    file.write(file_header(axes.kind))
-    number, count, upcoming = 0, 0, [first]
-    while upcoming:
-        batch = list(islice(chain(upcoming, images), length))
-        upcoming = list(islice(images, 1))
+    settings, writer = settings or Settings(), ArrayWriter(file, axes)
+    length = group_lengths((MAX_FRAMES, channels, rows, columns), settings.group)[0]
+    remaining, count = chain([first], images), 0
+    while batch := list(islice(remaining, length)):
         if any((image.shape, image.dtype) != (first.shape, first.dtype) for image in batch):
             raise InputError("the slices differ in shape or type")
         count += len(batch)
         axes.check(count, 1)
         stack = axes.to_stack(np.stack(batch))
-        [group] = code_stack(
-            stack, padding, settings or Settings(), thread_count(threads), first_number=number
-        )
-        file.writelines(frame(axes.kind, number, group.data, last=not upcoming))
-        number += 1
+        [group] = code_stack(stack, padding, settings, thread_count(threads), False, indexed=True)
+        writer.write(group)
+    writer.close()
 
 
 def decode_slices(
@@ -79,14 +76,14 @@ def decode_slices(
 
     `file` must be seekable, and is read from its current position to its end.
     """
-    origin = file.tell()
+    reader, models = RecordReader(file), ModelStore(as_model(model))
+    if reader.header.kind < ARRAY:
+        from tsvq_codec.archive.other_arrays import decode_npy
 
-    def read(start: int, count: int) -> bytes:
-        file.seek(origin + start)
-        return file.read(count)
-
-    container = Container(read, file.seek(0, io.SEEK_END) - origin)
-    axes, models = Axes.of_kind(container.kind), ModelStore(as_model(model))
-    for _, body in matching_groups(group_bodies(container), axes):
+        array = decode_npy(file, models, thread_count(threads))
+        yield from array if array.ndim > 2 else [array]
+        return
+    axes = Axes.of_kind(reader.header.kind)
+    for _, body in array_groups(reader):
         pixels = axes.from_stack(decode_group(body, models, thread_count(threads)))
         yield from np.moveaxis(pixels, int(axes.channel_axis == 0), 0) if axes.stacked else [pixels]

@@ -1,171 +1,205 @@
-"""Turns records back into the bytes of files, and checks each against its hash."""
+"""Turns records back into files, a record at a time, and checks each file against its hashes."""
 
-from collections.abc import Callable, Iterable
+import hashlib
+import math
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import count
+from typing import TYPE_CHECKING
 
-from tsvq_codec.archive.arrays import group_bodies, matching_groups
-from tsvq_codec.archive.axes import Axes
-from tsvq_codec.archive.container import HEADER_BYTES
-from tsvq_codec.archive.pieces import Body, Piece, digest_of, read_body, read_envelopes
-from tsvq_codec.archive.reader import Archive, Holder
+from tsvq_codec.archive.catalogue import ArchivedFile, Catalogue, DataRecord, PiecePlace
+from tsvq_codec.archive.deflating import gzipped
+from tsvq_codec.archive.records import OpenedRecord, decode_record, open_record
 from tsvq_codec.archive.report import Tally
-from tsvq_codec.codecs.group_decoder import decode_group, describe_group
-from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.errors import DamageError, FormatError, LimitError, ModelError, TsvqError
+from tsvq_codec.codecs.group_decoder import describe_group
+from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
+from tsvq_codec.container.names import Name
+from tsvq_codec.container.pieces import Piece
+from tsvq_codec.errors import FormatError, LimitError, ModelError, NewerFormatError, TsvqError
 from tsvq_codec.formats.png import png_data
-from tsvq_codec.formats.samples import join_samples
+from tsvq_codec.limits import MAX_WAITING_BYTES
 from tsvq_codec.threads import Progress, local_workers, no_progress, threads_within
-from tsvq_codec.wire import Bytes
+from tsvq_codec.wire import Bytes, Reader
 
-# Takes a piece's bytes. A file's pieces come in order; files of one piece come in any thread.
-Sink = Callable[[Piece, list[Bytes]], None]
+if TYPE_CHECKING:
+    from tsvq_codec.archive.reader import Archive
+
+# What is raised for a file that cannot be restored, while the others still can.
+LOST = (FormatError, LimitError, ModelError)
+RestoredFile = tuple[list[Name], Iterator[Bytes]]
+
+_FEW_THREADS = 3  # with fewer, it is not worth a read of each record to see what fits in memory
+_GROUP_HEADER_BYTES = 512
 
 
 @dataclass
-class Unpacked:
-    tally: Tally = field(default_factory=Tally)
-    lost: dict[str, TsvqError] = field(default_factory=dict)  # by file name
+class _Unpacked:
+    """The wanted pieces of one record, by their places in it."""
 
-
-@dataclass
-class _Opened:
-    header: GroupHeader | None = None
-    packed_bytes: int = 0
-    pending: list[Bytes] = field(default_factory=list)  # of a piece that must wait its turn
+    data: DataRecord
+    opened: OpenedRecord | None = None
+    parts: dict[int, Sequence[Bytes]] = field(default_factory=dict)
     error: TsvqError | None = None
 
 
-def unpack_files(
-    archive: Archive,
-    names: Iterable[str],
-    threads: int,
-    sink: Sink | None = None,
-    decode: bool = True,
-    progress: Progress = no_progress,
-) -> Unpacked:
-    """Restore these files into `sink`. Without `decode`, only checksums are checked."""
-    result, wanted, holders = Unpacked(), set(), {}
-    for name in names:
-        entry = archive.entries.get(name)
-        if entry is None or len(entry.holders) != entry.out_of:
-            result.lost[name] = FormatError("damaged: a record is missing")
-            continue
-        wanted.add(name)
-        for _, holder in sorted(entry.holders.items()):
-            holders[holder.record.number] = holder
-    ordered, tally = list(holders.values()), result.tally
+class Unpacker:
+    """Restores files in the order of their records, which threads decode a little ahead.
 
-    def job(index: int) -> _Opened:
-        within = threads_within(index, len(ordered), threads) if decode else 0
+    Parameters
+    ----------
+    deflate : bool
+        If False, PNG and gzipped files are checked, and their content is given as it is.
+
+    Attributes
+    ----------
+    tally : Tally
+    lost : dict
+        The error for each file that could not be restored, by name.
+    faults : list of str
+        The damage that was met, whether or not it cost a file.
+    """
+
+    def __init__(
+        self, archive: "Archive", catalogue: Catalogue, threads: int, deflate: bool = True
+    ) -> None:
+        self._archive, self._catalogue = archive, catalogue
+        self._threads, self._deflate = threads, deflate
+        self.tally = Tally()
+        self.lost: dict[str, TsvqError] = {}
+        self.faults = list(catalogue.damage.faults)
+        self._wanted: dict[ArchivedFile, list[Name]] = {}
+        self._results: Iterator[_Unpacked] = iter(())
+        self._errors: dict[DataRecord, TsvqError | None] = {}  # of the records taken so far
+        self._waiting: dict[ArchivedFile, dict[int, Sequence[Bytes]]] = {}
+        self._waiting_bytes = 0
+
+    def files(
+        self, names: Iterable[str], progress: Progress = no_progress
+    ) -> Generator[RestoredFile, None, None]:
+        """For each content, its wanted names and its bytes.
+
+        Take the bytes before the next file. If that raises one of `LOST`, the file is not intact.
+        """
+        chains = self._plan(names)
+        places = (place for chain in chains.values() for copies in chain for place in copies)
+        records = list(dict.fromkeys(place.record for place in places))
+        side_by_side = self._threads_that_fit(records)
+
+        def unpack(index: int) -> _Unpacked:
+            within = threads_within(index, len(records), side_by_side)
+            return self._unpack(records[index], self._threads // side_by_side * within)
+
+        with local_workers(side_by_side, len(records)) as workers:
+            self._results = workers.map(unpack, range(len(records)))
+            for file, chain in chains.items():
+                yield self._wanted[file], self._restored(file, chain, len(records), progress)
+                self._forget(file)
+            for result in self._results:  # spare copies, and what remains of lost files
+                self._take(result)
+
+    def _plan(self, names: Iterable[str]) -> dict[ArchivedFile, list[list[PiecePlace]]]:
+        wanted = set(names)
+        chains = {}
+        for file in dict.fromkeys(self._catalogue.files.values()):
+            own = [name for name in file.names if name.path in wanted]
+            if own and (chain := file.in_order()):
+                self._wanted[file], chains[file] = own, chain
+                wanted.difference_update(name.path for name in own)
+        self.lost = dict.fromkeys(wanted, FormatError("damaged: a record is missing"))
+        return chains
+
+    def _threads_that_fit(self, records: Sequence[DataRecord]) -> int:
+        if self._threads < _FEW_THREADS:
+            return self._threads
+        return threads_that_fit(self._threads, max(map(_working_bytes, records), default=0))
+
+    def _unpack(self, data: DataRecord, threads: int) -> _Unpacked:
+        result = _Unpacked(data)
         try:
-            return _open(archive, ordered[index], wanted, within, sink)
-        except (FormatError, LimitError, ModelError) as error:
-            return _Opened(error=error.with_traceback(None))
+            opened = open_record(data)
+            decoded = decode_record(self._archive, opened, threads)
+            for index, piece in enumerate(data.pieces):
+                if self._file_of(piece) in self._wanted:
+                    head, frames, tail = decoded.content(index, threads)
+                    if self._deflate and piece.layout.png and opened.header:
+                        frames = png_data(frames, rows=opened.header.shape[2])
+                    result.parts[index] = (head, frames, tail)
+            result.opened = opened
+        except LOST as error:
+            result.parts, result.error = {}, error.with_traceback(None)
+        return result
 
-    with local_workers(threads, len(ordered)) as workers:
-        for done, holder, opened in zip(count(1), ordered, workers.map(job, range(len(ordered)))):
-            pieces = [piece for piece in holder.pieces if piece.name.path in wanted]
-            _count(tally, holder, pieces, opened)
-            for piece in pieces:
-                if opened.error:
-                    result.lost[piece.name.path] = opened.error
-                elif sink and piece.out_of > 1 and piece.name.path not in result.lost:
-                    sink(piece, opened.pending)
-            progress(done / len(ordered))
-    tally.coded_bytes += HEADER_BYTES
-    return result
+    def _file_of(self, piece: Piece) -> ArchivedFile:
+        return self._catalogue.files[piece.names[0].path]
 
+    def _take(self, result: _Unpacked) -> None:
+        """Count a record, and keep its pieces until their turns come."""
+        self._errors[result.data] = result.error
+        if result.opened is None:
+            if not isinstance(result.error, ModelError | NewerFormatError):
+                self.faults.append(str(result.error))
+            return
+        self.tally.add_record(result.opened)
+        for index, parts in result.parts.items():
+            piece = result.data.pieces[index]
+            file = self._file_of(piece)
+            names = self._wanted.get(file, ())
+            for name in names:
+                self.tally.add_piece(name.path, result.opened.mode_of(piece))
+            if names and piece.number not in self._waiting.setdefault(file, {}):
+                self._waiting[file][piece.number] = parts
+                self._waiting_bytes += sum(map(len, parts))
 
-def _count(tally: Tally, holder: Holder, pieces: list[Piece], opened: _Opened) -> None:
-    record = holder.record
-    coded_bytes = record.end - record.start - holder.name_bytes - opened.packed_bytes
-    if opened.header:
-        tally.add_group(opened.header, coded_bytes, alpha=holder.pieces[0].layout.alpha)
-    for piece in pieces:
-        tally.add_piece(piece.name.path, opened.header, _frames(piece))
-        tally.source_bytes += piece.source_bytes * (piece.number == 0)
+    def _forget(self, file: ArchivedFile) -> None:
+        del self._wanted[file]
+        for parts in self._waiting.pop(file, {}).values():
+            self._waiting_bytes -= sum(map(len, parts))
 
+    def _restored(
+        self, file: ArchivedFile, chain: list[list[PiecePlace]], records: int, progress: Progress
+    ) -> Iterator[Bytes]:
+        first, size = file.first_piece, 0
+        parts = self._content(file, chain, records, progress)
+        try:
+            for part in gzipped(parts) if first.layout.gzip and self._deflate else parts:
+                size += len(part)
+                yield part
+        except LOST as error:
+            self.lost.update((name.path, error) for name in self._wanted[file])
+            raise
+        if first.deflated and not self._deflate:
+            size = first.restored_bytes or first.source_bytes
+        self.tally.restored_bytes += size * len(self._wanted[file])
 
-def _frames(piece: Piece) -> slice:
-    return slice(piece.first_slice, piece.first_slice + piece.slices)
-
-
-def _open(
-    archive: Archive, holder: Holder, wanted: set[str], threads: int, sink: Sink | None
-) -> _Opened:
-    """With 0 threads, nothing is decoded."""
-    body = read_body(archive.container.body(holder.record))
-    opened = _Opened(describe_group(body.group) if body.group else None, len(body.packed))
-    _check_fit(holder.pieces, body, opened.header)
-    if not threads:
-        return opened
-    decode = partial(decode_group, find_model=archive.models, threads=threads)
-    envelopes = read_envelopes(body, len(holder.pieces))
-    pixels = decode(body.group) if body.group else None
-    spare = decode(body.spare) if body.spare else None
-    for piece, (head, tail) in zip(holder.pieces, envelopes, strict=True):
-        if piece.name.path not in wanted:
-            continue
-        samples: Bytes = b""
-        if pixels is not None and piece.slices:
-            rest = None if spare is None else spare[_frames(piece)]
-            samples = join_samples(pixels[_frames(piece)], rest, piece.layout)
-        if digest_of(head, samples, tail) != piece.digest:
+    def _content(
+        self, file: ArchivedFile, chain: list[list[PiecePlace]], records: int, progress: Progress
+    ) -> Iterator[Bytes]:
+        first = file.first_piece
+        digest = hashlib.sha256() if first.file_hash and not first.deflated else None
+        for copies in chain:
+            while any(place.record not in self._errors for place in copies):
+                if self._waiting_bytes > MAX_WAITING_BYTES:
+                    raise LimitError("the pieces of a file are further out of order than the limit")
+                self._take(next(self._results))
+                progress(len(self._errors) / records)
+            parts = self._waiting.get(file, {}).pop(copies[0].piece.number, None)
+            if parts is None:
+                raise self._errors[copies[0].record] or FormatError("damaged: a record is missing")
+            self._waiting_bytes -= sum(map(len, parts))
+            for part in parts:
+                if digest:
+                    digest.update(part)
+                yield part
+        if digest and digest.digest() != first.file_hash:
             raise FormatError("damaged: the restored bytes do not match their hash")
-        if sink and pixels is not None and piece.layout.png:
-            samples = png_data(samples, rows=pixels.shape[2])
-        if sink and piece.out_of > 1:
-            opened.pending = [head, samples, tail]
-        elif sink:
-            sink(piece, [head, samples, tail])
-    return opened
 
 
-def _check_fit(pieces: list[Piece], body: Body, header: GroupHeader | None) -> None:
-    slices, channels, rows, columns = header.shape if header else (0, 0, 0, 0)
-    spare = describe_group(body.spare) if body.spare else None
-    fits = spare is None or (header is not None and spare.dtype == header.dtype)
-    for piece in pieces:
-        layout = piece.layout
-        fits &= piece.first_slice + piece.slices <= slices
-        fits &= piece.slices == 1 if layout.png else not layout.alpha
-        if header and piece.slices:
-            shape = (slices, 1 if layout.alpha else channels, rows, columns)
-            fits &= spare.shape == shape if spare else not layout.alpha
-            fits &= layout.bits + layout.shift <= 8 * header.dtype.itemsize
-    if not fits:
-        raise FormatError("damaged: a piece does not fit its group")
-
-
-def check_array(archive: Archive, threads: int, decode: bool) -> Tally:
-    tally, container = Tally(), archive.container
-    groups = matching_groups(group_bodies(container), Axes.of_kind(container.kind))
-
-    def check(group: tuple[GroupHeader, Bytes]) -> GroupHeader:
-        if decode:
-            decode_group(group[1], archive.models)
-        return group[0]
-
-    with local_workers(threads, threads) as workers:
-        for header in workers.map(check, groups):
-            tally.add_group(header, 0)
-            tally.add_piece("", header, slice(0, header.shape[0]))
-    tally.coded_bytes, tally.source_bytes = container.size, tally.pixel_bytes
-    return tally
-
-
-def raise_if_damaged(archive: Archive, result: Unpacked, restored: bool = False) -> None:
-    errors = list(result.lost.values())
-    only_model = all(isinstance(error, ModelError) for error in errors) and not archive.faults
-    if errors and (only_model or not archive.is_folder):
-        raise errors[0]
-    if errors or archive.faults:
-        total = len(result.lost.keys() | result.tally.modes.keys())
-        unknown = "" if archive.contents else ", and the list of contents is lost"
-        raise DamageError(
-            f"{(archive.faults or errors)[0]}; {total - len(result.lost)} of {total} files"
-            f" {'were restored' if restored else 'are intact'}{unknown}",
-            tuple(sorted(result.lost)),
-        )
+def _working_bytes(data: DataRecord) -> int:
+    """What decoding a record takes, judged by the start of its body, which is not yet checked."""
+    try:
+        start = Reader(data.reader.peek(data.record, _GROUP_HEADER_BYTES))
+        if start.unsigned():
+            header = describe_group(start.rest())
+            return working_bytes(header.shape) + 3 * math.prod(header.shape) * header.dtype.itemsize
+    except LOST:
+        return 0
+    return 3 * sum(piece.source_bytes // piece.out_of for piece in data.pieces)

@@ -1,22 +1,81 @@
-"""Restores or verifies many .tsvq files."""
+"""Restores .tsvq files, one or many."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from tsvq_codec.archive.model_store import ModelLike, as_model
-from tsvq_codec.archive.report import Report
-from tsvq_codec.batch.checking import verify_file
+from tsvq_codec.archive.opening import SUFFIX
+from tsvq_codec.archive.report import Failure, Report
+from tsvq_codec.archive.selection import Selection, Texts
 from tsvq_codec.batch.decode_options import DecodeOptions
-from tsvq_codec.batch.decoding import decode_one, restored_path
-from tsvq_codec.batch.inputs import Input, check_destination, find_archives
-from tsvq_codec.batch.running import Done, Outcome, Task, run_batch
+from tsvq_codec.batch.decoding import DecodeJob, restored_path
+from tsvq_codec.batch.inputs import OUTPUT, OUTPUT_DIR, Input, check_destination, find_archives
+from tsvq_codec.batch.restoring import NothingSelected
+from tsvq_codec.batch.running import REMOVE, Done, Outcome, Task, run_batch
 from tsvq_codec.errors import UsageError
-from tsvq_codec.storage.location import Location
-from tsvq_codec.storage.source import StrPath, StrPaths, path_names
+from tsvq_codec.messages import Message, option
+from tsvq_codec.storage.location import Location, StrPath, StrPaths, locate, path_names, shown
 from tsvq_codec.threads import Progress, no_progress
+
+_NOT_SELECTED = "not selected"  # the mode of a report that a batch leaves out
+
+
+def decode_file(
+    path: StrPath,
+    output: StrPath | None = None,
+    *,
+    model: ModelLike = None,
+    only: StrPaths = (),
+    patient: Texts = (),
+    accession: Texts = (),
+    study: Texts = (),
+    series: Texts = (),
+    instance: Texts = (),
+    format: str = "original",
+    partial: bool = False,
+    salvage: bool = False,
+    reference: StrPath | None = None,
+    force: bool = False,
+    discard_originals: bool = False,
+    threads: int | None = None,
+    progress: Progress = no_progress,
+) -> Report:
+    """Restore a file or a folder. An array is written as a .npy file.
+
+    Parameters
+    ----------
+    path : path or URL
+    output : path or URL, optional
+        The file or folder to create; by default `path` without ".tsvq".
+    progress : callable, optional
+        Is given the share that is done, from 0 to 1.
+    others
+        See `DecodeOptions`.
+
+    Raises
+    ------
+    DamageError
+        For a damaged folder archive, after its intact files were restored; `lost` names the rest.
+    """
+    selection = Selection.of(only, patient, accession, study, series, instance)
+    options = DecodeOptions(
+        model=model,
+        format=format,
+        partial=partial,
+        salvage=salvage,
+        reference=reference,
+        force=force,
+        discard_originals=discard_originals,
+        **vars(selection),
+    )
+    location = locate(path)
+    target = locate(output) if output else restored_path(location, options)
+    report = DecodeJob(options, is_named=bool(output))(location, target, threads, progress).outcome
+    assert isinstance(report, Report)
+    report.input, report.output = shown(path), str(target)
+    return report
 
 
 def decode_files(
@@ -27,85 +86,86 @@ def decode_files(
     skip_existing: bool = False,
     remove: bool = False,
     scheduler: str | None = None,
+    model: ModelLike = None,
+    only: StrPaths = (),
+    patient: Texts = (),
+    accession: Texts = (),
+    study: Texts = (),
+    series: Texts = (),
+    instance: Texts = (),
+    format: str = "original",
+    partial: bool = False,
+    salvage: bool = False,
+    reference: StrPath | None = None,
+    force: bool = False,
+    discard_originals: bool = False,
+    threads: int | None = None,
     progress: Progress = no_progress,
-    **options: Any,
 ) -> Iterator[Outcome]:
     """Restore each input as `decode_file` does. A folder stands for the .tsvq files below it.
 
-    The other arguments and the result are those of `encode_files`.
+    The other arguments and the result are those of `encode_files`. With selectors, an archive that
+    holds nothing selected gives no result; if none holds anything, the last result is a `Failure`.
     """
-    settled = DecodeOptions(**{**options, "model": as_model(options.get("model"))})
-    names = path_names(inputs)
+    selection, names = (
+        Selection.of(only, patient, accession, study, series, instance),
+        path_names(inputs),
+    )
+    options = DecodeOptions(
+        model=as_model(model),
+        format=format,
+        partial=partial,
+        salvage=salvage,
+        reference=Path(reference).absolute() if scheduler and reference else reference,
+        force=force,
+        discard_originals=discard_originals,
+        **vars(selection),
+    )
     check_destination(names, output, output_dir)
-    if remove and (settled.pictures or settled.only):
-        raise UsageError("--rm needs everything restored: not --only, --partial or --format png")
-    if skip_existing and settled.force:
-        raise UsageError("give -f or --skip-existing, not both")
-    if scheduler and settled.reference is not None:
-        settled = replace(settled, reference=Path(settled.reference).absolute())
+    if remove and (options.pictures or selection):
+        raise UsageError(Message(REMOVE, " needs everything restored: no selector and no PNG"))
+    if skip_existing and force:
+        skip = option("skip_existing=True", "--skip-existing")
+        raise UsageError(Message("give ", option("force=True", "-f"), " or ", skip, ", not both"))
     entries = list(find_archives(names, output_dir))
     if output is not None and any(isinstance(e, Input) and e.found_in for e in entries):
-        raise UsageError("a folder of .tsvq files needs --output-dir, not -o")
-    named, default = (
-        output,
-        lambda location: restored_path(str(location), settled),
+        raise UsageError(Message("a folder of .tsvq files needs ", OUTPUT_DIR, ", not ", OUTPUT))
+    job = DecodeJob(options, output is not None, skip_existing, remove)
+    plan = [_task(e, job, output, len(entries) > 1) if isinstance(e, Input) else e for e in entries]
+    outcomes = run_batch(
+        plan, threads=threads, scheduler=scheduler, progress=progress, remove=remove
     )
-    return run_batch(
-        [
-            e.task(named, default, partial(_decode, _options_for(e, settled), skip_existing))
-            if isinstance(e, Input)
-            else e
-            for e in entries
-        ],
-        threads=settled.threads,
-        scheduler=scheduler,
-        progress=progress,
-        remove=remove,
-    )
+    return _selected_only(outcomes, names) if selection else outcomes
 
 
-def verify_files(
-    inputs: StrPaths,
-    *,
-    model: ModelLike = None,
-    threads: int | None = None,
-    scheduler: str | None = None,
-    progress: Progress = no_progress,
-) -> Iterator[Outcome]:
-    """Check each input as `verify_file` does. A folder stands for the .tsvq files below it."""
-    names = path_names(inputs)
-    check_destination(names, None, None)
-    action = partial(_verify, as_model(model))
-    plan = [
-        Task(e.name, e.location, None, action) if isinstance(e, Input) else e
-        for e in find_archives(names, None)
-    ]
-    return run_batch(plan, threads=threads, scheduler=scheduler, progress=progress)
+def _task(
+    entry: Input, job: DecodeJob, output: StrPath | None, is_one_of_many: bool
+) -> Task | Outcome:
+    options = job.options
+    if options.reference is not None and entry.found_in is not None:
+        # A file found in a folder has its original at the same place below the reference.
+        below = entry.name_below.removesuffix(SUFFIX)
+        job = replace(job, options=replace(options, reference=Path(options.reference, below)))
+    action = partial(_if_selected, job) if is_one_of_many else job
+    return entry.task(output, partial(restored_path, options=options), action)
 
 
-def _options_for(entry: Input, options: DecodeOptions) -> DecodeOptions:
-    """A file found in a folder has its original at the same place below the reference."""
-    if options.reference is None or entry.found_in is None:
-        return options
-    below = entry.name_below.removesuffix(".tsvq")
-    return replace(options, reference=Path(options.reference, below))
-
-
-def _decode(
-    options: DecodeOptions,
-    skip_existing: bool,
-    path: Location,
-    output: Location | None,
-    threads: int,
-    progress: Progress,
+def _if_selected(
+    job: DecodeJob, location: Location, output: Location | None, threads: int, progress: Progress
 ) -> Done:
-    assert isinstance(output, Path)
-    if skip_existing and output.exists():
-        return Done(Report("", None, "skipped"))
-    return Done(*decode_one(str(path), output, replace(options, threads=threads), progress))
+    try:
+        return job(location, output, threads, progress)
+    except NothingSelected:
+        return Done(Report("", None, _NOT_SELECTED))
 
 
-def _verify(
-    model: ModelLike, path: Location, output: Location | None, threads: int, progress: Progress
-) -> Done:
-    return Done(verify_file(str(path), model=model, threads=threads, progress=progress))
+def _selected_only(outcomes: Iterator[Outcome], names: list[str]) -> Iterator[Outcome]:
+    is_empty = True
+    for outcome in outcomes:
+        if isinstance(outcome, Failure) or outcome.mode != _NOT_SELECTED:
+            is_empty = is_empty and isinstance(outcome, Report) and outcome.output is None
+            yield outcome
+    if is_empty and names:
+        from tsvq_codec.batch.finding import nothing_selected
+
+        yield nothing_selected(names)

@@ -1,202 +1,115 @@
-"""Restores one .tsvq file: to a file, a folder, PNG pictures or a preview."""
+"""Restores one .tsvq file: to a file, a folder, a tar stream, PNG pictures or a preview."""
 
-import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from tsvq_codec.archive.pieces import Piece
-from tsvq_codec.archive.reader import Archive, open_archive
+from tsvq_codec.archive.opening import SUFFIX, archive_in
+from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.report import Report
-from tsvq_codec.archive.unpacking import Unpacked, raise_if_damaged, unpack_files
 from tsvq_codec.batch.decode_options import DecodeOptions
+from tsvq_codec.batch.inputs import OUTPUT
+from tsvq_codec.batch.restoring import NothingSelected, Restorer
+from tsvq_codec.batch.running import Done
 from tsvq_codec.errors import InputError
-from tsvq_codec.storage.listing import Listing
-from tsvq_codec.storage.location import STANDARD_STREAM, is_stream
-from tsvq_codec.storage.new_file import check_not_input, new_file
-from tsvq_codec.storage.new_folder import new_folder, with_parents
-from tsvq_codec.storage.permissions import Attributes
-from tsvq_codec.storage.source import StrPath
+from tsvq_codec.messages import Message
+from tsvq_codec.storage.location import STANDARD_STREAM, Location, is_stream
+from tsvq_codec.storage.new_file import check_not_input
+from tsvq_codec.storage.receipts import Receipt
+from tsvq_codec.storage.stored_file import StoredFile
 from tsvq_codec.storage.temporary import temporary
-from tsvq_codec.threads import Progress, no_progress, thread_count
-from tsvq_codec.wire import Bytes
+from tsvq_codec.threads import Progress, no_progress
 
 
-def restored_path(path: StrPath, options: DecodeOptions) -> Path:
-    """Where `path` is restored to by default."""
-    if os.fspath(path) == "-":
-        return STANDARD_STREAM
-    if Path(path).suffix != ".tsvq" or Path(path).stem in (".", ".."):
-        Path(path).stat()
-        raise InputError("its name does not end in .tsvq, so name the output with -o")
-    plain = Path(path).with_suffix("")
-    added = ".preview.png" if options.partial else ".png" * options.pictures
-    restored = plain.with_name(plain.name + added)
-    return restored.absolute() if restored == STANDARD_STREAM else restored
+@dataclass(frozen=True)
+class DecodeJob:
+    """One archive's restoration, as the batch runner calls it.
 
-
-def decode_file(
-    path: StrPath,
-    output: StrPath | None = None,
-    *,
-    progress: Progress = no_progress,
-    **options: Any,
-) -> Report:
-    """Restore a file or a folder. An array is written as a .npy file.
-
-    Parameters
+    Attributes
     ----------
-    path : path
-    output : path, optional
-        The file or folder to create; by default `path` without ".tsvq".
-    progress : callable, optional
-        Is given the share that is done, from 0 to 1.
-    **options
-        The fields of `DecodeOptions`.
-
-    Raises
-    ------
-    DamageError
-        For a damaged folder archive, after its intact files were restored; `lost` names the rest.
+    is_named : bool
+        Whether the user named the output, and so means to replace whatever is there.
+    removes : bool
+        Whether the archive is to be removed, for which each restored file needs a receipt.
     """
-    settled = DecodeOptions(**options)
-    target = Path(output) if output else restored_path(path, settled)
-    return decode_one(path, target, settled, progress)[0]
 
+    options: DecodeOptions
+    is_named: bool
+    skip_existing: bool = False
+    removes: bool = False
 
-def decode_one(
-    path: StrPath, output: Path, options: DecodeOptions, progress: Progress = no_progress
-) -> tuple[Report, Listing]:
-    """Also returns the .tsvq file, as it was when it was read."""
-    with open_archive(path, options.model, catalogue=not options.partial) as archive:
-        check_not_input(output, archive.source.path)
-        if options.only and not archive.is_folder:
-            raise InputError("--only needs a folder archive")
+    def __call__(
+        self,
+        location: Location,
+        output: Location | None,
+        threads: int | None,
+        progress: Progress = no_progress,
+    ) -> Done:
+        assert output
+        options = replace(self.options, threads=threads)
+        check_not_input(output, location)
+        with StoredFile(location) as file:
+            archive = archive_in(file, options.model)
+            is_derived = options.pictures or archive.is_array
+            if self.skip_existing and is_derived and _exists(output):
+                return self._compare(archive, file, output, options)
+            report, receipts = self._write(archive, file, output, options, progress)
+            return Done(report, file.version, receipts)
+
+    def _write(
+        self,
+        archive: Archive,
+        file: StoredFile,
+        output: Location,
+        options: DecodeOptions,
+        progress: Progress,
+    ) -> tuple[Report, list[Receipt]]:
         if options.partial or archive.is_array:
             from tsvq_codec.batch.pixel_output import write_array, write_preview
 
-            report = (write_preview if options.partial else write_array)(archive, output, options)
-        elif archive.is_folder and not is_stream(output):
-            report = _restore_folder(archive, output, options, progress)
-        else:
-            report = _restore_file(archive, output, options, progress)
-    report.input, report.output = os.fspath(path), str(output)
-    return report, Listing([archive.source])
+            if options.selection:
+                raise NothingSelected("it holds an array, and no files to select from")
+            if options.partial:
+                return write_preview(archive, output, file.attributes(output), options), []
+            return write_array(archive, output, file.attributes(output), options, self.is_named)
+        restorer = Restorer(archive, file, output, options, progress, self.removes)
+        if self.skip_existing and not options.pictures:
+            restorer.leave_out_restored()
+        elif options.force and not options.discard_originals:
+            restorer.refuse_loss(any_image=not self.is_named)
+        return restorer.run(), restorer.receipts
+
+    def _compare(
+        self, archive: Archive, file: StoredFile, output: Location, options: DecodeOptions
+    ) -> Done:
+        """An archive has no hashes of pictures or of a .npy file, so they are made again."""
+        with temporary(folder=True) as scratch:
+            again = scratch / "output"
+            self._write(archive, file, again, options, no_progress)
+            receipts = []
+            for path in [again] if again.is_file() else filter(Path.is_file, again.rglob("*")):
+                with StoredFile(path) as made:
+                    place = output if path == again else output / path.relative_to(again)
+                    receipts.append(Receipt.of(made, place))
+        if not all(receipt.holds() for receipt in receipts):
+            raise InputError(f"{output} exists, and is not what the archive holds")
+        return Done(Report("", None, "skipped"), file.version, receipts)
 
 
-def _chosen(names: Sequence[str], only: Sequence[str]) -> list[str]:
-    """The names that `only` gives, or that lie below one of them."""
-    wanted = {Path(name).as_posix() for name in only}
-    return [n for n in names if not only or wanted.intersection(with_parents([n]))]
+def _exists(output: Location) -> bool:
+    return isinstance(output, Path) and output.exists() and not is_stream(output)
 
 
-def _select(archive: Archive, only: Sequence[str]) -> list[str]:
-    names = _chosen(archive.names, only)
-    folders = [folder.path for folder in archive.contents.folders] if archive.contents else []
-    known = set(with_parents([*names, *folders]))
-    for name in only:
-        if Path(name).as_posix() not in known:
-            raise InputError(f"it holds no {name} ('tsvq info -v' lists its files)")
-    return names
-
-
-def _originals(archive: Archive, names: list[str], reference: StrPath) -> dict[str, Path]:
-    original = Path(reference)
-    one_of_many = archive.is_folder and len(names) == 1 and original.is_file()
-    return {name: original if one_of_many else original / name for name in names}
-
-
-def _spare_reference(
-    archive: Archive, names: list[str], options: DecodeOptions, final: Callable[[str], Path]
-) -> None:
-    """Even with -f, an original that is to be measured against is never replaced."""
-    if options.reference is not None:
-        for name, original in _originals(archive, names, options.reference).items():
-            with suppress(OSError):
-                if final(name).samefile(original):
-                    raise InputError(f"the output would replace the reference {original}; use -o")
-
-
-def _restore(
-    archive: Archive,
-    names: list[str],
-    place: Callable[[str], Path],
-    options: DecodeOptions,
-    progress: Progress,
-) -> tuple[Report, Unpacked]:
-    """Write each file to its place, and remove what there is of those that turn out lost."""
-    sizes, in_folder = [], place("").is_dir()
-
-    def sink(piece: Piece, parts: list[Bytes]) -> None:
-        # "x" catches two names that a file system takes for one; "r+" makes no draft anew once a
-        # signal has removed it.
-        with place(piece.name.path).open("xb" if in_folder and not piece.number else "r+b") as file:
-            file.seek(0, os.SEEK_END)
-            file.writelines(parts)
-        sizes.append(sum(map(len, parts)))
-
-    result = unpack_files(archive, names, thread_count(options.threads), sink, progress=progress)
-    notices = []
-    if options.only and not result.lost and archive.faults:
-        notices, archive.faults = [f"elsewhere it is {archive.faults[0]}"], []
-    if len(result.lost) == len(names):
-        raise_if_damaged(archive, result)
-    for name in result.lost:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            place(name).unlink()
-    report = result.tally.report("", archive.is_folder, archive.container.size)
-    report.bytes_out, report.notices = sum(sizes), notices
-    if options.reference is not None:
-        from tsvq_codec.archive.measuring import measure
-
-        originals = _originals(archive, names, options.reference)
-        pairs = ((originals[name], place(name)) for name in names if name not in result.lost)
-        report.set_quality(measure(pairs))
-    return report, result
-
-
-def _restore_file(
-    archive: Archive, output: Path, options: DecodeOptions, progress: Progress
-) -> Report:
-    names = _select(archive, options.only)
-    if archive.is_folder and (len(names) != 1 or not options.only):
-        raise InputError("a folder archive needs -o with a folder's name, or --only with one file")
-    _spare_reference(archive, names, options, lambda _: output)
-    attributes = Attributes.like(archive.source, output)
-    if not options.pictures:
-        with new_file(output, attributes, options.force) as draft:
-            return _restore(archive, names, lambda _: draft.path, options, progress)[0]
-    from tsvq_codec.batch.pixel_output import convert_to_png
-
-    with temporary(None if is_stream(output) else output.parent) as draft:
-        report, _ = _restore(archive, names, lambda _: draft, options, progress)
-        report.bytes_out, notices = convert_to_png(draft, output, attributes, options.force)
-    report.notices += notices
-    return report
-
-
-def _restore_folder(
-    archive: Archive, output: Path, options: DecodeOptions, progress: Progress
-) -> Report:
-    names = _select(archive, options.only)
-    _spare_reference(archive, names, options, output.joinpath)
-    folders = archive.contents.folders if archive.contents else []
-    attributes = {
-        name.path: Attributes(name.mode, name.mtime_ns, archive.source.owner)
-        for name in (*folders, *(entry.name for entry in archive.entries.values()))
-    }
-    chosen = _chosen([folder.path for folder in folders], options.only)
-    parents = [name.rpartition("/")[0] for name in names]
-    with new_folder(output, attributes, options.force, bool(options.only)) as draft:
-        for folder in with_parents([*parents, *chosen])[1:]:
-            (draft / folder).mkdir(0o700)
-        report, result = _restore(archive, names, draft.joinpath, options, progress)
-        if options.pictures:
-            from tsvq_codec.batch.pixel_output import convert_all_to_png
-
-            intact = {name: attributes[name] for name in names if name not in result.lost}
-            report.notices += convert_all_to_png(draft, intact)
-            report.bytes_out = sum(p.stat().st_size for p in draft.rglob("*") if p.is_file())
-    raise_if_damaged(archive, result, restored=True)
-    return report
+def restored_path(location: Location, options: DecodeOptions) -> Location:
+    """Where an archive is restored to by default."""
+    if location == STANDARD_STREAM:
+        return STANDARD_STREAM
+    name = location.name.removesuffix(SUFFIX)
+    if name in (location.name, "", ".", ".."):
+        StoredFile(location).close()  # A missing file is the more likely mistake.
+        raise InputError(
+            Message("its name does not end in .tsvq, so name the output with ", OUTPUT)
+        )
+    if options.pictures:
+        name += ".preview.png" if options.partial else ".png"
+    restored = location.with_name(name)
+    return restored.absolute() if restored == STANDARD_STREAM else restored

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tsvq_codec.archive.model_store import as_model
+from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.report import Report
-from tsvq_codec.archive.treatment import EncodeOptions
 from tsvq_codec.batch.encoding import archive_path, encode_one
 from tsvq_codec.batch.inputs import Input, check_destination, expand
 from tsvq_codec.batch.running import Done, Outcome, run_batch
@@ -61,7 +62,10 @@ def encode_files(
     iterator of Report or Failure
         One for each input, in order.
     """
-    settled, names = EncodeOptions.of(options), path_names(inputs)
+    settled, names = (
+        EncodeOptions(**{**options, "model": as_model(options.get("model"))}),
+        path_names(inputs),
+    )
     check_destination(names, output, output_dir)
     if each and output is not None:
         raise UsageError("--each writes many files: use --output-dir, not -o")

@@ -6,16 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tsvq_codec.archive.container import FILE, FOLDER
-from tsvq_codec.archive.model_store import copy_name
-from tsvq_codec.archive.packing import Packer
-from tsvq_codec.archive.reader import open_archive
+from tsvq_codec.archive.checking import check
+from tsvq_codec.archive.model_store import as_model, copy_name
+from tsvq_codec.archive.opening import open_archive
+from tsvq_codec.archive.options import EncodeOptions
+from tsvq_codec.archive.packing import pack
 from tsvq_codec.archive.report import Report
-from tsvq_codec.archive.treatment import EncodeOptions
-from tsvq_codec.batch.checking import check
 from tsvq_codec.errors import FormatError, InputError
 from tsvq_codec.formats.dicom.references import references_above, references_near
 from tsvq_codec.formats.identify import NOT_AN_IMAGE_FILE, identify
+from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.models.model import Model
 from tsvq_codec.storage.listing import Listing, walk
 from tsvq_codec.storage.location import STANDARD_STREAM, is_stream
@@ -60,7 +60,10 @@ def encode_file(
     -------
     Report
     """
-    settled, referenced = EncodeOptions.of(options), set()
+    settled, referenced = (
+        EncodeOptions(**{**options, "model": as_model(options.get("model"))}),
+        set(),
+    )
     if settled.changes_uids and os.fspath(path) != "-" and Path(path).is_file():
         referenced = references_near(Path(path).parent)
     target = Path(output) if output else archive_path(path)
@@ -91,8 +94,9 @@ def encode_one(
         share = 0.6 if options.verify else 1.0
         with new_file(output, attributes, options.force) as draft:
             with draft.file as file:
-                packer = Packer(file, FOLDER if source.is_folder else FILE, options, embed)
-                packer.write(infos, tree.folders, referenced, lambda done: progress(share * done))
+                packer = pack(
+                    file, infos, tree.folders, options, referenced=referenced, embed_model=embed
+                )
             report = _read_back(
                 draft.path, options, lambda done: progress(share + (1 - share) * done)
             )
@@ -102,9 +106,7 @@ def encode_one(
                 _leave_copy(options.model, output.parent)
     report.input, report.output = os.fspath(path), str(output)
     report.bytes_in, report.bytes_out = report.bytes_out, report.bytes_in
-    named = [(file.name, notice) for file, notice in packer.notices]
-    named += [(name, f"left out: {reason}") for name, reason in tree.left_out]
-    report.notices = [f"{n}: {text}" if n else text for n, text in dict.fromkeys(named)]
+    report.notices = packer.notices + [Notice(NoticeKind.LEFT_OUT, r, n) for n, r in tree.left_out]
     return report, tree
 
 
@@ -124,8 +126,7 @@ def _walk(folder: Source, output: Path) -> Listing:
 def _read_back(draft: Path, options: EncodeOptions, progress: Progress) -> Report:
     try:
         with open_archive(draft, options.model) as archive:
-            tally = check(archive, options.threads, options.verify, progress)
-            return tally.report("", archive.is_folder, archive.container.size)
+            return check(archive, threads=options.threads, decode=options.verify, progress=progress)
     except FormatError as error:
         raise FormatError(f"what was written failed verification ({error})") from None
 

@@ -1,37 +1,47 @@
 """What `decode` writes when it is not the original file: PNG pictures, previews and arrays."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 
-from tsvq_codec.archive.arrays import decode_container, preview_start
+from tsvq_codec.archive.arrays import decode_array, preview_start
 from tsvq_codec.archive.axes import Axes
-from tsvq_codec.archive.container import Holds
+from tsvq_codec.archive.checking import tally_array, zeros_text
 from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.report import Report
-from tsvq_codec.archive.unpacking import check_array
-from tsvq_codec.batch.decode_options import DecodeOptions
+from tsvq_codec.batch.decode_options import PARTIAL, DecodeOptions
+from tsvq_codec.batch.inputs import OUTPUT
+from tsvq_codec.batch.overwriting import present_file
 from tsvq_codec.batch.png_export import shown_frames, write_frames
 from tsvq_codec.codecs.group_decoder import describe_group
+from tsvq_codec.container.framing import RecordType
+from tsvq_codec.container.reader import Damage
 from tsvq_codec.errors import FormatError, InputError, describe_error
 from tsvq_codec.formats.identify import identify
 from tsvq_codec.formats.png import SIGNATURE
+from tsvq_codec.messages import Message, Notice, NoticeKind
+from tsvq_codec.storage.location import Location, is_stream
 from tsvq_codec.storage.new_file import new_file
 from tsvq_codec.storage.permissions import Attributes
+from tsvq_codec.storage.receipts import Receipt
 from tsvq_codec.storage.source import Source
+from tsvq_codec.threads import thread_count
 from tsvq_codec.wire import Reader
+
+_WRITTEN_AS_NPY = "it holds an array, which was written in NumPy's .npy format"
 
 
 def convert_to_png(
-    restored: Path, output: Path, attributes: Attributes, force: bool
-) -> tuple[int, list[str]]:
+    restored: Path, output: Location, attributes: Attributes, force: bool
+) -> tuple[int, list[Notice]]:
     """Returns the bytes written, and notices."""
     source = Source.of(restored)
     if source.read(0, len(SIGNATURE)) == SIGNATURE:
-        with new_file(output, attributes, force) as draft:
-            shutil.copyfile(restored, draft.path)
+        with new_file(output, attributes, force) as draft, restored.open("rb") as file:
+            shutil.copyfileobj(file, draft.file)
         return source.size, []
     found = identify(source)
     if found.image is None:
@@ -39,8 +49,8 @@ def convert_to_png(
     return write_frames(shown_frames(found.image), found.image.shape[0], output, attributes, force)
 
 
-def convert_all_to_png(folder: Path, files: dict[str, Attributes]) -> list[str]:
-    """Replace each DICOM image with NAME.png. Returns notices."""
+def convert_all_to_png(folder: Path, files: dict[str, Attributes]) -> list[Notice]:
+    """Replace each image with NAME.png. Returns notices."""
     notices = []
     for name, attributes in files.items():
         source, picture = Source.of(folder / name), folder / f"{name}.png"
@@ -51,48 +61,74 @@ def convert_all_to_png(folder: Path, files: dict[str, Attributes]) -> list[str]:
                 raise InputError(f"the name {picture.name} is taken")
             _, added = convert_to_png(source.path, picture, attributes, force=False)
             source.path.unlink()
-        except ValueError as error:
-            added = [f"restored as it was: {describe_error(error).removeprefix(f'{folder}/')}"]
-        notices += [f"{name}: {notice}" for notice in added]
+        except (ValueError, OSError) as error:
+            if isinstance(error, OSError) and error.errno != errno.ENAMETOOLONG:
+                raise
+            cause = describe_error(error).removeprefix(f"{folder}/")
+            added = [Notice(NoticeKind.REMARK, f"restored as it was: {cause}")]
+        notices += [notice.about(name) for notice in added]
     return notices
 
 
-def write_array(archive: Archive, output: Path, options: DecodeOptions) -> Report:
+def write_array(
+    archive: Archive,
+    output: Location,
+    attributes: Attributes,
+    options: DecodeOptions,
+    is_named: bool,
+) -> tuple[Report, list[Receipt]]:
+    """`is_named` says that the user named the output, and so means to replace what is there."""
     if options.reference is not None:
-        raise InputError("--reference needs a .tsvq file of DICOM or PNG, and this holds an array")
-    container, attributes = archive.container, Attributes.like(archive.source, output)
-    report = check_array(archive, 1, decode=False).report("", False, container.size)
-    pixels = decode_container(container, archive.models, options.threads)
+        raise InputError("a reference needs a .tsvq file of image files, and this holds an array")
+    damage, threads = Damage(), thread_count(options.threads)
+    report = tally_array(archive, 0, damage).report(False, archive.size)
+    pixels = decode_array(archive.reader, archive.find_model, threads, Damage())
+    if damage.zeros_after_end:
+        report.notices.append(Notice(NoticeKind.LEFT_OUT, zeros_text(damage.zeros_after_end)))
     if options.pictures:
-        stack = Axes.of_kind(container.kind).to_stack(pixels)
+        stack = Axes.of_kind(archive.reader.header.kind).to_stack(pixels)
         written = write_frames(stack, len(stack), output, attributes, options.force)
-        report.bytes_out, report.notices = written
-        return report
-    with new_file(output, attributes, options.force) as draft, draft.file as file:
-        np.save(file, pixels)
-        report.bytes_out = file.tell()
-    report.notices = ["it holds an array, which was written in NumPy's .npy format"]
-    return report
+        report.bytes_out = written[0]
+        report.notices += written[1]
+        return report, []
+    is_guarded = not (options.discard_originals or is_stream(output))
+    is_guarded &= options.force and (report.mode != "lossless" or not is_named)
+    with new_file(output, attributes, options.force) as draft:
+        np.save(draft.file, pixels)
+        with draft.read_back() as written_file:
+            receipt = Receipt.of(written_file, output)
+        if is_guarded:
+            _refuse_to_replace_array(receipt)
+    report.bytes_out = receipt.size
+    report.notices.append(Notice(NoticeKind.REMARK, _WRITTEN_AS_NPY))
+    return report, [receipt]
 
 
-def write_preview(archive: Archive, output: Path, options: DecodeOptions) -> Report:
+def _refuse_to_replace_array(new: Receipt) -> None:
+    """An array has no hash of its original, so any other array may be that original."""
+    with present_file(new.location) as present:
+        if present and present.image and not new.holds():
+            cause = f"{new.location} is another image, or the original; name another place with "
+            raise InputError(Message(cause, OUTPUT))
+
+
+def write_preview(
+    archive: Archive, output: Location, attributes: Attributes, options: DecodeOptions
+) -> Report:
     if archive.is_folder:
-        raise InputError("--partial needs one image; decode a folder archive without it")
-    for record in archive.container.records():
-        if record.holds == Holds.DATA:
-            break
-        archive.add(record)
-    else:
+        raise InputError(Message(PARTIAL, " needs one image; decode a folder archive without it"))
+    record = next((r for r in archive.reader.records() if r.type == RecordType.DATA), None)
+    if record is None:
         raise FormatError("damaged: it holds no file")
-    intact = b"".join(archive.container.intact_chunks(record))
+    intact = b"".join(archive.reader.intact_chunks(record))
     if intact and not archive.is_array:
         reader = Reader(intact)
         length = reader.unsigned()
         intact = bytes(reader.raw(min(length, reader.remaining)))
-    pixels = preview_start(intact, record.chunked, archive.models)
-    attributes = Attributes.like(archive.source, output)
+    pixels = preview_start(intact, record.chunked, archive.find_model)
     written, notices = write_frames(pixels, len(pixels), output, attributes, options.force)
-    report = Report("", None, "lossy", archive.container.size, written)
+    report = Report("", None, "lossy", archive.size, written)
     report.model = describe_group(intact).model_id
-    report.notices = [f"a preview from {len(intact)} intact bytes of coded pixels", *notices]
+    remark = f"a preview from {len(intact)} intact bytes of coded pixels"
+    report.notices = [Notice(NoticeKind.REMARK, remark), *notices]
     return report

@@ -20,6 +20,8 @@ from tsvq_codec.storage.temporary import remove_all_temporaries
 COMMANDS = {
     "encode": "Compress image files and folders.",
     "decode": "Restore files and folders.",
+    "list": "Find studies, series and files in archives.",
+    "remove": "Erase files from archives.",
     "verify": "Decode in full and check, writing nothing.",
     "info": "Describe a .tsvq file or a model.",
     "train": "Train a model on your own images.",

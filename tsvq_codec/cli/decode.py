@@ -7,6 +7,7 @@ import click
 from tsvq_codec.batch.decode_batch import decode_files
 from tsvq_codec.cli import batches
 from tsvq_codec.cli.console import force_option
+from tsvq_codec.cli.selectors import selector_options
 from tsvq_codec.errors import UsageError
 
 
@@ -14,25 +15,29 @@ from tsvq_codec.errors import UsageError
 @click.option("-o", "--output", type=batches.PATH, help="Name the file, or the folder to create.")
 @batches.output_dir_option
 @click.option("-m", "--model", type=batches.PATH, metavar="MODEL", help="The model, if not found.")
-@click.option(
-    "--only", multiple=True, metavar="NAME", help="Just this file or sub-folder of an archive."
-)
+@selector_options
 @click.option(
     "--format",
     type=click.Choice(["original", "png"]),
     help="png writes the pixels alone, as does an -o name that ends in .png.",
 )
 @click.option("--partial", is_flag=True, help="Write a PNG preview from the start of a file.")
+@click.option(
+    "--salvage", is_flag=True, help="Also write what is left of a damaged file, as NAME.damaged."
+)
 @click.option("--reference", type=batches.PATH, help="Measure the error against this original.")
 @click.option("--rm", "remove", is_flag=True, help="Remove each .tsvq file once it is restored.")
 @force_option
+@click.option(
+    "--discard-originals", is_flag=True, help="Let -f replace an original or another image."
+)
 @batches.skip_option
 @batches.batch_options
 def command(paths: tuple[str, ...], files_from: BinaryIO | None, **options: Any) -> None:
     """Restore files and folders.
 
     a.dcm.tsvq gives a.dcm, and study.tsvq the folder study. A folder among PATHS stands for the
-    .tsvq files below it.
+    .tsvq files below it. With -o - a folder is written as a tar stream.
     """
     inputs, style = batches.all_inputs(paths, files_from), batches.take_style(options)
     output = (options["output"] or "").lower()

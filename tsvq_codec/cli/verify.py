@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from tsvq_codec.batch.decode_batch import verify_files
+from tsvq_codec.batch.checking import verify_files
 from tsvq_codec.cli import batches
 
 

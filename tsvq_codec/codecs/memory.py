@@ -16,6 +16,7 @@ _DECODING = 9, 3
 _EXACT_ENCODING = 10, 13
 _LOSSY_ENCODING = 19, 15
 _FIXED_BYTES = 1 << 20
+_MOST_BYTES_IN_FLIGHT = 600 << 20
 
 
 def working_bytes(shape: Shape, settings: Settings | None = None) -> int:
@@ -29,3 +30,8 @@ def working_bytes(shape: Shape, settings: Settings | None = None) -> int:
         whole, scratch = _LOSSY_ENCODING if settings.quantized else _EXACT_ENCODING
     samples = math.prod(shape)
     return _FIXED_BYTES + whole * samples + scratch * min(samples, _MOST_SCRATCH_SAMPLES)
+
+
+def threads_that_fit(threads: int, job_bytes: int) -> int:
+    """How many jobs of this size may run side by side, so that more threads take no more memory."""
+    return max(1, min(threads, _MOST_BYTES_IN_FLIGHT // max(job_bytes, 1)))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tsvq_codec.archive.container import MAGIC
 from tsvq_codec.archive.model_store import ModelLike
-from tsvq_codec.archive.reader import open_archive
-from tsvq_codec.batch.decoding import decode_file
+from tsvq_codec.archive.opening import open_archive
+from tsvq_codec.archive.records import group_of_frame
+from tsvq_codec.batch.decode_batch import decode_file
+from tsvq_codec.container.framing import MAGIC
 from tsvq_codec.errors import InputError, TsvqError
 from tsvq_codec.evaluation.inspection import group_bits
 from tsvq_codec.formats.image import Image
@@ -29,13 +30,9 @@ class Counterpart:
         if self.archive is None:
             return None
         with open_archive(self.archive, model) as archive:
-            for pieces, group in archive.groups():
-                for piece in (piece for piece in pieces if piece.name.path == self.entry):
-                    if frame < piece.slices:
-                        bits = group_bits(group, archive.models)
-                        return None if bits is None else bits[piece.first_slice + frame]
-                    frame -= piece.slices
-        return None
+            found = group_of_frame(archive, self.entry, frame)
+            bits = group_bits(found[0], archive.find_model) if found else None
+        return None if found is None or bits is None else bits[found[1]]
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from tsvq_codec.codecs.group_input import GroupInput
-from tsvq_codec.codecs.quality import Quality
+from tsvq_codec.codecs.quality import Quality, measure_series
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.reading import open_image
-from tsvq_codec.formats.series import Series, form_series, load_group
+from tsvq_codec.formats.series import Run, Series, form_series, load_group
+from tsvq_codec.vectors.background import Pixels
 
 
 def measure(pairs: Iterable[tuple[Path, Path]]) -> list[Quality]:
@@ -35,14 +35,8 @@ def _form(image: Image) -> object:
 
 
 def _series(series: Series, restored: dict[Path, Image]) -> list[Quality]:
-    numbers: list[tuple[int, int, int]] = []
-    values: list[int] = []
-    for runs in series.groups:
-        group_input = GroupInput.of(load_group(runs), series.images[0].padding)
-        other = load_group([run._replace(image=restored[run.image.source.path]) for run in runs])
-        errors = group_input.errors(other)
-        values += group_input.value_range or ()
-        if errors.largest.any():
-            columns = (errors.squared.tolist(), errors.samples.tolist(), errors.largest.tolist())
-            numbers += zip(*columns, strict=True)
-    return [Quality(*row, max(values) - min(values)) for row in numbers]
+    def both(runs: list[Run]) -> tuple[Pixels, Pixels]:
+        others = [run._replace(image=restored[run.image.source.path]) for run in runs]
+        return load_group(runs), load_group(others)
+
+    return measure_series(map(both, series.groups), series.images[0].padding)

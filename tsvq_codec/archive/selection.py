@@ -1,0 +1,112 @@
+"""Picks files from an archive, by name or by what their headers say."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from tsvq_codec.archive.reader import Archive
+from tsvq_codec.container.index import FOLDER_MODE
+from tsvq_codec.errors import UsageError
+from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.storage.listing import with_parents
+from tsvq_codec.storage.location import StrPaths, path_names
+
+Texts = str | Iterable[str]
+
+
+class Selected(NamedTuple):
+    files: list[str]
+    folders: list[str]  # that were named, or lie below one that was
+    unmatched: list[str]  # the names and patterns that matched nothing
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A file is selected if it matches any value of every field that has values."""
+
+    only: Sequence[str] = ()  # names of files or folders, or shell patterns for them
+    patient: Sequence[str] = ()
+    accession: Sequence[str] = ()
+    study: Sequence[str] = ()
+    series: Sequence[str] = ()
+    instance: Sequence[str] = ()
+
+    @classmethod
+    def of(
+        cls,
+        only: StrPaths = (),
+        patient: Texts = (),
+        accession: Texts = (),
+        study: Texts = (),
+        series: Texts = (),
+        instance: Texts = (),
+    ) -> "Selection":
+        """Each argument may be one value or several."""
+        names = path_names(only)
+        values = [path_names(each) for each in (patient, accession, study, series, instance)]
+        if not all(text.strip() for texts in (names, *values) for text in texts):
+            # A shell variable that is not set must not select everything that lacks an identifier.
+            raise UsageError("a selector's value is empty")
+        stripped = ([text.strip() for text in texts] for texts in values)
+        return cls([PurePosixPath(name).as_posix() for name in names], *stripped)
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def by_header(self) -> bool:
+        return bool(self.patient or self.accession or self.study or self.series or self.instance)
+
+    def admits_series(self, found: Identifiers) -> bool:
+        pairs = (
+            (self.patient, found.patient),
+            (self.accession, found.accession),
+            (self.study, found.study),
+            (self.series, found.series),
+        )
+        return all(value in wanted for wanted, value in pairs if wanted)
+
+    def admits(self, found: Identifiers) -> bool:
+        return self.admits_series(found) and (not self.instance or found.instance in self.instance)
+
+    def pick(self, archive: Archive, own_name: str = "") -> Selected:
+        """`own_name` stands for the name of the file in an archive of one file."""
+        if self.by_header and not any(self.admits_series(s.identifiers) for s in archive.series):
+            return Selected([], [], [])
+        named = self._named(archive, own_name)
+        if not self.by_header:
+            return named
+        entries = (archive.find(name) for name in named.files)
+        files = [entry.name for entry in entries if entry and self.admits(entry.identifiers)]
+        return Selected(files, [], named.unmatched)
+
+    def pick_name(self, name: str) -> bool:
+        """Whether `only` admits a file with this name that lies in no folder."""
+        return not self.only or any(name == each or fnmatchcase(name, each) for each in self.only)
+
+    def _named(self, archive: Archive, own_name: str) -> Selected:
+        if archive.index and self.only:
+            entries = [archive.find(name) for name in self.only]
+            if all(entry and entry.mode != FOLDER_MODE for entry in entries):
+                return Selected(list(dict.fromkeys(self.only)), [], [])
+        files = archive.listed_names
+        if not self.only:
+            return Selected(files, [], [])
+        folders = [folder.path for folder in archive.folders]
+        known = set(with_parents([*folders, *(name or own_name for name in files)]))
+        tops: set[str] = set()
+        unmatched = []
+        for pattern in self.only:
+            # A name that exists is never taken for a pattern.
+            matched = {"" if pattern == "." else pattern} & known
+            matched = matched or {name for name in known if name and fnmatchcase(name, pattern)}
+            tops |= matched
+            if not matched:
+                unmatched.append(pattern)
+        return Selected(
+            [name for name in files if not tops.isdisjoint(with_parents([name or own_name]))],
+            [name for name in folders if not tops.isdisjoint(with_parents([name]))],
+            unmatched,
+        )

@@ -1,0 +1,157 @@
+"""Erases files from archives, so that nothing of their headers or pixels remains."""
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import PurePosixPath
+
+from tsvq_codec.archive.checking import check
+from tsvq_codec.archive.opening import archive_in, own_name
+from tsvq_codec.archive.options import EncodeOptions
+from tsvq_codec.archive.packing import pack
+from tsvq_codec.archive.reader import Archive
+from tsvq_codec.archive.report import Failure
+from tsvq_codec.archive.selection import Selection, Texts
+from tsvq_codec.batch.finding import ListedFile, search, selected_entries
+from tsvq_codec.batch.inputs import Input
+from tsvq_codec.batch.running import failure
+from tsvq_codec.container.index import Entry
+from tsvq_codec.errors import FormatError, InputError, TsvqError, UsageError
+from tsvq_codec.messages import Notice, NoticeKind
+from tsvq_codec.storage.listing import parent_name, with_parents
+from tsvq_codec.storage.location import STANDARD_STREAM, StrPaths, is_stream
+from tsvq_codec.storage.new_file import ConflictError, new_file, retry_on_conflict
+from tsvq_codec.storage.removal import remove_version
+from tsvq_codec.storage.stored_file import StoredFile, open_if_present
+
+_LISTS_OTHERS = Notice(NoticeKind.REMARK, "it stays, and may still name what was erased")
+_OTHER_LINKS = Notice(
+    NoticeKind.REMARK, "the archive has other hard links, which stay as they were"
+)
+
+
+@dataclass
+class Erasure:
+    """What is selected in one archive.
+
+    Attributes
+    ----------
+    files : list of ListedFile
+    is_gone : bool
+        Whether the archive itself was removed, since it held nothing else.
+    notices : list of Notice
+    """
+
+    found: Input = field(repr=False)
+    entries: list[Entry] = field(repr=False)
+    named_folders: list[str] = field(default_factory=list, repr=False)
+    is_gone: bool = False
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def archive(self) -> str:
+        return self.found.name
+
+    @property
+    def files(self) -> list[ListedFile]:
+        return [ListedFile.of(self.found, entry) for entry in self.entries]
+
+
+def remove_files(
+    archives: StrPaths,
+    *,
+    only: StrPaths = (),
+    patient: Texts = (),
+    accession: Texts = (),
+    study: Texts = (),
+    series: Texts = (),
+    instance: Texts = (),
+    threads: int | None = None,
+) -> list[Erasure | Failure]:
+    """Erase the selected files from these archives, without asking.
+
+    The arguments are those of `list_files`. An archive that holds nothing else is removed.
+    """
+    selection = Selection.of(only, patient, accession, study, series, instance)
+    planned = list(plan_erasures(archives, selection))
+    return [each if isinstance(each, Failure) else erase(each, threads) for each in planned]
+
+
+def plan_erasures(archives: StrPaths, selection: Selection) -> Iterator[Erasure | Failure]:
+    if not selection:
+        raise UsageError("give at least one selector")
+
+    def plan(found: Input, archive: Archive) -> list[Erasure]:
+        if found.location == STANDARD_STREAM or is_stream(found.location):
+            raise InputError("a stream cannot be changed")
+        name = own_name(found.location)
+        entries = selected_entries(archive, selection, name)
+        folders = selection.pick(archive, name).folders if archive.is_folder else []
+        return [Erasure(found, entries, folders)] if entries or folders else []
+
+    return search(archives, selection, plan)
+
+
+def erase(erasure: Erasure, threads: int | None) -> Erasure | Failure:
+    try:
+        retry_on_conflict(partial(_attempt, erasure, threads))
+    except (OSError, TsvqError) as error:
+        return failure(erasure.archive, error)
+    return erasure
+
+
+def _attempt(erasure: Erasure, threads: int | None) -> None:
+    location = erasure.found.location
+    old = open_if_present(location)
+    if old is None:
+        return  # Another run has erased all of it.
+    with old:
+        archive = archive_in(old)
+        # Another run may have changed the archive since the plan was shown.
+        erased = {entry.name for entry in erasure.entries if _still_holds(archive, entry)}
+        kept = [] if archive.is_array else sorted(set(archive.listed_names) - erased)
+        if archive.is_folder and archive.index is None and archive.faults:
+            raise FormatError(archive.faults[0])
+        erasure.notices = [_OTHER_LINKS] if _has_other_links(old) else []
+        if not kept:
+            _remove_archive(old)
+            erasure.is_gone = True
+            return
+        indexes = (name for name in kept if "DICOMDIR" in PurePosixPath(name).name.upper())
+        erasure.notices += map(_LISTS_OTHERS.about, indexes)
+        drop = erased | _emptied_folders(archive, erased, kept, erasure.named_folders)
+        attributes = replace(old.attributes(location), mtime_ns=None)
+        with new_file(location, attributes, old.version) as draft:
+            pack(draft.file, [], [], EncodeOptions(threads=threads), base=archive, drop=drop)
+            with draft.read_back() as written:
+                check(Archive(written), threads=threads)
+
+
+def _still_holds(archive: Archive, planned: Entry) -> bool:
+    if archive.is_array:
+        return True
+    entry = archive.find(planned.name)
+    return entry is not None and entry.identifiers == planned.identifiers
+
+
+def _has_other_links(file: StoredFile) -> bool:
+    return file.source is not None and file.source.path.stat().st_nlink > 1
+
+
+def _remove_archive(file: StoredFile) -> None:
+    version = file.version
+    if file.source and file.source.path.is_symlink():
+        # Removing only the link would erase nothing.
+        version = version._replace(location=file.source.path.resolve())
+    if remove_version(version):
+        raise ConflictError(f"another run has just written {file.location}")
+
+
+def _emptied_folders(
+    archive: Archive, erased: Set[str], kept: Sequence[str], named: Sequence[str]
+) -> set[str]:
+    """A folder is often named after its patient, so it goes with the last file below it."""
+    occupied = set(with_parents(map(parent_name, kept)))
+    emptied = {*with_parents(map(parent_name, erased)), *named} - occupied
+    paths = (folder.path for folder in archive.folders)
+    return {path for path in paths if not emptied.isdisjoint(with_parents([path]))}

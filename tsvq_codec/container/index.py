@@ -1,0 +1,265 @@
+"""The index at the end of a folder archive: a small root, and pages of entries sorted by name.
+
+The root alone lists the studies. One page more finds a file. Everything here can be worked out
+again from the other records, so a damaged index loses nothing.
+"""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from tsvq_codec.container.framing import RecordType
+from tsvq_codec.container.names import MOST_SECONDS, NANOSECONDS, Name, decode_paths, encode_path
+from tsvq_codec.container.packed import pack, unpack
+from tsvq_codec.container.pieces import HASH_BYTES, SHORT_HASH_BYTES
+from tsvq_codec.container.reader import Record, RecordReader
+from tsvq_codec.container.writer import RecordWriter
+from tsvq_codec.errors import FormatError
+from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.limits import MAX_FILES
+from tsvq_codec.wire import Bytes, Reader, Writer
+
+# From the least changed to the most. A file's mode is the last that any of its pieces has.
+MODES = ("stored", "lossless", "bounded", "lossy")
+FOLDER_MODE = "folder"
+PAGE_ENTRIES = 1024
+_ENTRY_MODES = (*MODES, FOLDER_MODE)
+_NUMBERS = 11  # of each entry
+_SERIES_TEXTS = 6  # the fields of Identifiers that a series has in common
+_SHARED_ID_BYTES = 8
+
+
+class Entry(NamedTuple):
+    """One archived file, or a folder."""
+
+    name: str
+    permissions: int
+    mtime_ns: int
+    mode: str  # one of MODES, or FOLDER_MODE
+    size: int = 0  # as it will be restored
+    sha256: bytes = b""  # likewise; empty where only decoding can tell
+    source_hash: bytes = b""  # the start of the original's SHA-256, if it does not come back
+    identifiers: Identifiers = Identifiers()
+    start: int = 0  # its records all lie between these positions
+    end: int = 0
+
+    @property
+    def as_name(self) -> Name:
+        return Name(self.name, self.permissions, self.mtime_ns)
+
+
+class SeriesTotal(NamedTuple):
+    identifiers: Identifiers  # without those of an instance
+    files: int
+    size: int
+
+
+class SharedPlace(NamedTuple):
+    """Where a record lies that data records refer to by its hash: a model or a dictionary."""
+
+    type: int
+    id: bytes
+    start: int
+    end: int
+
+
+def series_totals(files: Iterable[Entry]) -> list[SeriesTotal]:
+    totals: dict[tuple[str, ...], tuple[int, int]] = {}
+    for entry in files:
+        key = _series_key(entry.identifiers)
+        count, size = totals.get(key, (0, 0))
+        totals[key] = (count + 1, size + entry.size)
+    return [SeriesTotal(_series_identifiers(key), *total) for key, total in totals.items()]
+
+
+def _series_key(found: Identifiers) -> tuple[str, ...]:
+    return found.patient, found.date, found.accession, found.modality, found.study, found.series
+
+
+def _series_identifiers(texts: Sequence[str]) -> Identifiers:
+    patient, date, accession, modality, study, series = texts
+    return Identifiers(patient, date, accession, modality, study, series)
+
+
+def write_index(
+    writer: RecordWriter, entries: Iterable[Entry], shared: Sequence[SharedPlace]
+) -> None:
+    """Write the pages and the root, and so end the file."""
+    ordered = sorted(entries, key=lambda entry: os.fsencode(entry.name))
+    series = series_totals(entry for entry in ordered if entry.mode != FOLDER_MODE)
+    numbers = {_series_key(total.identifiers): number for number, total in enumerate(series)}
+    root = Writer()
+    root.unsigned(-(-len(ordered) // PAGE_ENTRIES))
+    for first in range(0, len(ordered), PAGE_ENTRIES):
+        page = _write_page(ordered[first : first + PAGE_ENTRIES], numbers)
+        root.counted(encode_path(ordered[first].name))
+        root.unsigned(writer.write(RecordType.INDEX_PAGE, page, b"\0").start)
+    root.unsigned(len(shared))
+    for place in shared:
+        root.unsigned(place.type, place.start, place.end - place.start)
+        root.raw(place.id)
+    root.unsigned(len(series))
+    for total in series:
+        _write_texts(root, _series_key(total.identifiers))
+        root.unsigned(total.files, total.size)
+    writer.close(pack(root.data))
+
+
+def _write_page(entries: Sequence[Entry], series_numbers: dict[tuple[str, ...], int]) -> bytes:
+    rows = [
+        (
+            _ENTRY_MODES.index(entry.mode),
+            entry.permissions & 0o777,
+            *divmod(entry.mtime_ns, NANOSECONDS),
+            entry.size,
+            entry.start,
+            entry.end - entry.start,
+            series_numbers.get(_series_key(entry.identifiers), 0),
+            entry.identifiers.position_um,
+            entry.identifiers.number,
+            int.from_bytes(entry.source_hash, "little", signed=True),
+        )
+        for entry in entries
+    ]
+    page = Writer()
+    page.counted(b"\0".join(encode_path(entry.name) for entry in entries))
+    _write_texts(page, [entry.identifiers.instance for entry in entries])
+    # Each byte of each number becomes a row, so that the many constant rows compress to nothing.
+    page.raw(np.array(rows, "<i8").view(np.uint8).T.tobytes())
+    body = Writer()
+    body.counted(pack(page.data))
+    body.raw(b"".join(entry.sha256 for entry in entries))
+    return bytes(body.data)
+
+
+def _write_texts(writer: Writer, texts: Sequence[str]) -> None:
+    writer.counted("\0".join(texts).encode(errors="replace"))
+
+
+def _read_texts(reader: Reader, count: int) -> list[str]:
+    texts = str(reader.counted(), errors="replace").split("\0", count)
+    if len(texts) != count:
+        raise FormatError("damaged: the index does not add up")
+    return texts
+
+
+class Index:
+    """Reads the root at once, and each page when it is first needed. Faults are FormatErrors."""
+
+    def __init__(self, reader: RecordReader, root: Record, content: Bytes) -> None:
+        self._reader = reader
+        fields = unpack(content)
+        self._first_names: list[bytes] = []
+        self._page_starts: list[int] = []
+        for _ in range(fields.unsigned(MAX_FILES // PAGE_ENTRIES, least=1)):
+            self._first_names.append(bytes(fields.counted()))
+            least = self._page_starts[-1] + 1 if self._page_starts else 0
+            self._page_starts.append(fields.unsigned(root.start, least))
+        self._page_starts.append(root.start)
+        self.shared: dict[tuple[int, bytes], list[SharedPlace]] = {}
+        for _ in range(fields.unsigned(MAX_FILES)):
+            record_type, start = fields.unsigned(), fields.unsigned(root.start)
+            end = start + fields.unsigned(root.start - start)
+            shared_id = bytes(fields.raw(_SHARED_ID_BYTES))
+            copies = self.shared.setdefault((record_type, shared_id), [])
+            copies.append(SharedPlace(record_type, shared_id, start, end))
+        self.series = []
+        for _ in range(fields.unsigned(MAX_FILES)):
+            identifiers = _series_identifiers(_read_texts(fields, _SERIES_TEXTS))
+            self.series.append(SeriesTotal(identifiers, fields.unsigned(), fields.unsigned()))
+        fields.end()
+        self._pages: dict[int, _Page] = {}
+
+    @classmethod
+    def of(cls, reader: RecordReader) -> "Index | None":
+        """None where the archive has no index, or its root is damaged."""
+        found = reader.index()
+        try:
+            return cls(*found) if found else None
+        except FormatError:
+            return None
+
+    def find(self, name: str) -> Entry | None:
+        number = max(0, bisect_right(self._first_names, os.fsencode(name)) - 1)
+        [page] = self._load(range(number, number + 1))
+        row = page.rows_by_name.get(name)
+        return None if row is None else page.entry(row)
+
+    def entries(self) -> Iterator[Entry]:
+        """Those of all files and folders."""
+        for page in self._load(range(len(self._first_names))):
+            yield from map(page.entry, range(len(page.names)))
+
+    def file_names(self) -> list[str]:
+        """Quicker than `entries`, since no entry is made."""
+        pages = self._load(range(len(self._first_names)))
+        return [name for page in pages for name in page.file_names()]
+
+    def _load(self, numbers: range) -> list["_Page"]:
+        if not all(number in self._pages for number in numbers):
+            self._read_pages(numbers)
+        return [self._pages[number] for number in numbers]
+
+    def _read_pages(self, numbers: range) -> None:
+        starts = self._page_starts
+        reader = self._reader.buffered(starts[numbers.start], starts[numbers.stop])
+        for number in numbers:
+            record = reader.record_at(starts[number], starts[number + 1] - starts[number])
+            if record.type != RecordType.INDEX_PAGE:
+                raise FormatError("damaged: the index does not add up")
+            self._pages[number] = _Page(Reader(reader.body(record)), self.series, starts[0])
+
+
+class _Page:
+    """Up to PAGE_ENTRIES entries, as columns. `data_end` is where the data records end."""
+
+    def __init__(self, body: Reader, series: Sequence[SeriesTotal], data_end: int) -> None:
+        self._series = series
+        fields = unpack(body.counted())
+        self.names = decode_paths(fields.counted(), PAGE_ENTRIES)
+        self.rows_by_name = {name: row for row, name in enumerate(self.names)}
+        self._instances = _read_texts(fields, len(self.names))
+        planes = np.frombuffer(fields.raw(8 * _NUMBERS * len(self.names)), np.uint8)
+        self._numbers = planes.reshape(-1, len(self.names)).T.copy().view("<i8")
+        fields.end()
+        self._is_file = self._numbers[:, 0] != _ENTRY_MODES.index(FOLDER_MODE)
+        self._hash_ends = HASH_BYTES * np.cumsum(self._is_file)
+        self._hashes = bytes(body.rest())
+        if len(self._hashes) != self._hash_ends[-1] or (self._is_file[0] and not self.names[0]):
+            raise FormatError("damaged: the index does not add up")
+        self._check_ranges(data_end)
+
+    def _check_ranges(self, data_end: int) -> None:
+        least = [0, 0, -MOST_SECONDS, 0, 0, 0, 0]
+        most = [len(MODES), 0o777, MOST_SECONDS, NANOSECONDS - 1, 1 << 62, data_end, data_end]
+        bounded, series = self._numbers[:, : len(most)], self._numbers[self._is_file, len(most)]
+        is_outside = ((bounded < least) | (bounded > most)).any()
+        if is_outside or ((series < 0) | (series >= len(self._series))).any():
+            raise FormatError("damaged: a number is out of range")
+
+    def file_names(self) -> list[str]:
+        return list(compress(self.names, self._is_file.tolist()))
+
+    def entry(self, row: int) -> Entry:
+        mode, permissions, seconds, nanoseconds, *rest = self._numbers[row].tolist()
+        name, mtime_ns = self.names[row], seconds * NANOSECONDS + nanoseconds
+        if _ENTRY_MODES[mode] == FOLDER_MODE:
+            return Entry(name, permissions, mtime_ns, FOLDER_MODE)
+        size, start, length, series, position_um, number, source_hash = rest
+        shared, hash_end = self._series[series].identifiers, int(self._hash_ends[row])
+        return Entry(
+            name,
+            permissions,
+            mtime_ns,
+            MODES[mode],
+            size,
+            self._hashes[hash_end - HASH_BYTES : hash_end],
+            source_hash.to_bytes(SHORT_HASH_BYTES, "little", signed=True) if source_hash else b"",
+            Identifiers._make((*shared[:_SERIES_TEXTS], self._instances[row], position_um, number)),
+            start,
+            start + length,
+        )

@@ -1,0 +1,142 @@
+"""General-purpose compression, for names, headers, stored files and the index."""
+
+import hashlib
+import lzma
+from collections.abc import Callable
+
+import zstandard
+
+from tsvq_codec.errors import FormatError, LimitError
+from tsvq_codec.limits import MAX_PACKED_BYTES
+from tsvq_codec.wire import Bytes, Reader, Writer
+
+DICTIONARY_ID_BYTES = 8
+# The first byte tells the form. A plain Zstandard frame starts with 0x28.
+_LZMA, _WITH_DICTIONARY = b"\0", b"\1"
+_LEAST_LZMA_WINDOW = 4096
+_ZSTD_LEVELS = {"fast": 1, "default": 6, "best": 19}
+_LZMA_PRESETS = {"default": 6, "best": 9 | lzma.PRESET_EXTREME}
+_XZ_WINDOW_BYTES = 1 << 23
+
+# LZMA is many times slower than Zstandard, so it is used only where a probe promises this share.
+_WORTHWHILE_SAVING = 0.012
+_PROBES, _PROBE_BYTES = 3, 1 << 15
+
+# Packed bytes are raised by one. A stored .tsvq file would otherwise show its markers, and its
+# records could be taken for the archive's own after damage.
+_RAISE = bytes((byte + 1) % 256 for byte in range(256))
+_LOWER = bytes((byte - 1) % 256 for byte in range(256))
+
+
+class Dictionary:
+    """Bytes that many records' headers have in common, and that packed data may refer to."""
+
+    def __init__(self, content: Bytes) -> None:
+        self.content = bytes(content)
+        self.id = hashlib.sha256(self.content).digest()[:DICTIONARY_ID_BYTES]
+
+    @property
+    def for_zstd(self) -> zstandard.ZstdCompressionDict:
+        return zstandard.ZstdCompressionDict(self.content, zstandard.DICT_TYPE_RAWCONTENT)
+
+
+def pack(data: Bytes, effort: str = "default", dictionary: Dictionary | None = None) -> bytes:
+    """Compress names or headers."""
+    if effort == "best":
+        return pack_files(data, effort, dictionary)
+    return _with_zstd(data, _ZSTD_LEVELS[effort], dictionary).translate(_RAISE)
+
+
+def pack_files(data: Bytes, effort: str, dictionary: Dictionary | None = None) -> bytes:
+    """Compress stored files: as well as xz does, but without its time where that gains nothing."""
+    packed = _with_zstd(data, _ZSTD_LEVELS["fast"], dictionary)
+    if effort != "fast" and _compresses(data, len(packed)):
+        candidates = [packed, _with_lzma(data, effort)]
+        if dictionary or effort == "best":
+            candidates.append(_with_zstd(data, _ZSTD_LEVELS[effort], dictionary))
+        packed = min(candidates, key=len)
+    return packed.translate(_RAISE)
+
+
+def quick_size(data: Bytes) -> int:
+    """An upper estimate of what `pack_files` makes of the data, at a small part of its cost."""
+    return len(zstandard.compress(data, _ZSTD_LEVELS["fast"]))
+
+
+def _compresses(data: Bytes, quick_bytes: int) -> bool:
+    """Whether there is skew that Zstandard or a probe of LZMA sees, or a repeat from far back."""
+    enough = 1 - _WORTHWHILE_SAVING
+    if quick_bytes < enough * len(data) or len(data) <= _PROBES * _PROBE_BYTES:
+        return True
+    far = zstandard.ZstdCompressionParameters.from_level(1, window_log=24, enable_ldm=True)
+    if len(zstandard.ZstdCompressor(compression_params=far).compress(data)) < enough * len(data):
+        return True
+    starts = (len(data) * (2 * n + 1) // (2 * _PROBES) for n in range(_PROBES))
+    probe = b"".join(data[start : start + _PROBE_BYTES] for start in starts)
+    return len(_with_lzma(probe, "default")) < enough * len(probe)
+
+
+def _with_zstd(data: Bytes, level: int, dictionary: Dictionary | None) -> bytes:
+    if len(data) > MAX_PACKED_BYTES:
+        raise LimitError(f"names and headers may take at most {MAX_PACKED_BYTES} bytes a record")
+    if dictionary is None:
+        return zstandard.compress(data, level)
+    frame = zstandard.ZstdCompressor(level, dictionary.for_zstd).compress(data)
+    return _WITH_DICTIONARY + dictionary.id + frame
+
+
+def _with_lzma(data: Bytes, effort: str) -> bytes:
+    window = len(data) if effort == "best" else min(len(data), _XZ_WINDOW_BYTES)
+    settings = {
+        "id": lzma.FILTER_LZMA2,
+        "preset": _LZMA_PRESETS[effort],
+        "dict_size": max(window, _LEAST_LZMA_WINDOW),
+    }
+    writer = Writer()
+    writer.raw(_LZMA)
+    writer.unsigned(len(data))
+    writer.raw(lzma.compress(data, lzma.FORMAT_RAW, filters=[settings]))
+    return bytes(writer.data)
+
+
+def dictionary_of(packed: Bytes) -> bytes | None:
+    """The hash of the dictionary that packed data needs, if any."""
+    start = bytes(packed[: 1 + DICTIONARY_ID_BYTES]).translate(_LOWER)
+    return start[1:] if start.startswith(_WITH_DICTIONARY) else None
+
+
+def unpack(
+    packed: Bytes,
+    most_bytes: int = MAX_PACKED_BYTES,
+    find_dictionary: Callable[[bytes], Dictionary] | None = None,
+) -> Reader:
+    """The fields of packed data. Nothing is allocated for a claim of more than `most_bytes`."""
+    data = bytes(packed).translate(_LOWER)
+    try:
+        if data.startswith(_LZMA):
+            return Reader(_from_lzma(Reader(memoryview(data)[1:]), most_bytes))
+        dictionary = None
+        if find_dictionary and (dictionary_id := dictionary_of(packed)):
+            dictionary = find_dictionary(dictionary_id).for_zstd
+            data = data[1 + DICTIONARY_ID_BYTES :]
+        _check_size(zstandard.frame_content_size(data), most_bytes)
+        unpacker = zstandard.ZstdDecompressor(dictionary)
+        return Reader(unpacker.decompress(data, allow_extra_data=False))
+    except (zstandard.ZstdError, lzma.LZMAError):
+        raise FormatError("damaged: packed data does not unpack") from None
+
+
+def _from_lzma(fields: Reader, most_bytes: int) -> bytes:
+    size = fields.unsigned()
+    _check_size(size, most_bytes)
+    settings = {"id": lzma.FILTER_LZMA2, "dict_size": max(size, _LEAST_LZMA_WINDOW)}
+    unpacker = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=[settings])
+    data = unpacker.decompress(fields.rest(), size + 1)
+    if len(data) != size or not unpacker.eof or unpacker.unused_data:
+        raise lzma.LZMAError
+    return data
+
+
+def _check_size(size: int, most_bytes: int) -> None:
+    if not 0 <= size <= most_bytes:
+        raise FormatError("damaged: packed data claims a size past the limit")

@@ -1,0 +1,244 @@
+"""What a data record holds: pieces of files.
+
+A piece is a head, some slices of the record's group, and a tail. Most files are one piece, and a
+stored file's piece is all head. The record's table describes the pieces, and its body holds them.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from tsvq_codec.container.framing import FOLDER, FileHeader
+from tsvq_codec.container.names import Name
+from tsvq_codec.container.packed import Dictionary, pack, unpack
+from tsvq_codec.errors import FormatError
+from tsvq_codec.formats.samples import WIDE_TYPES, SampleLayout
+from tsvq_codec.limits import (
+    MAX_FRAMES,
+    MAX_GROUP_SLICES,
+    MAX_NAME_BYTES,
+    MAX_NAMES,
+    MAX_PACKED_BYTES,
+    MAX_PIECES,
+)
+from tsvq_codec.wire import Bytes, Reader, Writer
+
+HASH_BYTES = 32
+SHORT_HASH_BYTES = 8
+
+# A piece's flags. Version 1 has the first four. Each from _WIDE on announces a field.
+_PNG, _PLANAR, _BIG_ENDIAN, _ALPHA = 1, 2, 4, 8
+_SHORT_HASH, _REBUILT, _BY_FRAMES, _GZIP = 16, 32, 64, 128
+_WIDE, _RESIZED, _SOURCE_HASH, _FILE_HASH, _COPIES = 256, 512, 1024, 2048, 4096
+_ALL_FLAGS = {1: 2 * _ALPHA - 1, 2: 2 * _COPIES - 1}
+_MOST_OFFSET = (1 << 62) - 1
+
+
+class Piece(NamedTuple):
+    names: tuple[Name, ...]  # identical files share their pieces
+    source_bytes: int  # the size of the whole original file
+    hash: bytes  # the SHA-256 of the piece's bytes, or its start
+    number: int = 0
+    out_of: int = 1
+    first_slice: int = 0
+    slices: int = 0
+    layout: SampleLayout = SampleLayout()
+    rebuilt: bool = False  # each slice becomes a compressed frame, by a recipe
+    by_frames: bool = False  # the piece takes one number for each of its slices
+    # What follows describes the whole file, and is given in its piece 0 where it is needed.
+    restored_bytes: int | None = None  # where the file does not come back as it was
+    source_hash: bytes = b""  # the start of the original's SHA-256, likewise
+    file_hash: bytes = b""  # the restored file's SHA-256, where that is not `hash`
+
+    @property
+    def in_group(self) -> slice:
+        return slice(self.first_slice, self.first_slice + self.slices)
+
+    @property
+    def next_number(self) -> int:
+        return self.number + (max(self.slices, 1) if self.by_frames else 1)
+
+    @property
+    def deflated(self) -> bool:
+        """Whether the restored bytes are a deflate stream, whose exact form is the decoder's."""
+        return self.layout.png or self.layout.gzip
+
+
+class Envelope(NamedTuple):
+    """What a piece holds besides its slices."""
+
+    head: Bytes = b""
+    tail: Bytes = b""
+    recipes: Sequence[Bytes] = ()  # of a rebuilt piece, one for each slice
+
+
+class Body(NamedTuple):
+    group: Bytes = b""
+    spare: Bytes = b""  # a lossless group of alpha or of unused bits
+    envelopes: Bytes = b""  # packed
+
+    def write(self) -> bytearray:
+        writer = Writer()
+        writer.counted(self.group)
+        writer.counted(self.spare)
+        writer.raw(self.envelopes)
+        return writer.data
+
+    @classmethod
+    def read(cls, data: Bytes) -> "Body":
+        reader = Reader(data)
+        return cls(reader.counted(), reader.counted(), reader.rest())
+
+
+def size_and_hash(parts: Iterable[Bytes]) -> tuple[int, bytes]:
+    size, digest = 0, hashlib.sha256()
+    for part in parts:
+        size += len(part)
+        digest.update(part)
+    return size, digest.digest()
+
+
+def hash_of(parts: Iterable[Bytes]) -> bytes:
+    return size_and_hash(parts)[1]
+
+
+def join_envelopes(envelopes: Iterable[Envelope]) -> bytearray:
+    """The bytes to be packed into a body."""
+    writer = Writer()
+    for envelope in envelopes:
+        for part in (envelope.head, envelope.tail, *envelope.recipes):
+            writer.counted(part)
+    return writer.data
+
+
+def read_envelopes(
+    body: Body, pieces: Sequence[Piece], find_dictionary: Callable[[bytes], Dictionary]
+) -> list[Envelope]:
+    reader = unpack(body.envelopes, find_dictionary=find_dictionary)
+    envelopes = []
+    for piece in pieces:
+        head, tail = reader.counted(), reader.counted()
+        recipes = [reader.counted() for _ in range(piece.slices if piece.rebuilt else 0)]
+        envelopes.append(Envelope(head, tail, recipes))
+    reader.end()
+    return envelopes
+
+
+def write_table(pieces: Sequence[Piece], named: bool) -> bytearray:
+    """In a folder, which is `named`, the index has each file's whole hash, so a start will do."""
+    table, names = Writer(), Writer()
+    table.unsigned(len(pieces))
+    for piece in pieces:
+        short = named or piece.out_of > 1
+        _write_piece(table, piece._replace(hash=piece.hash[:SHORT_HASH_BYTES]) if short else piece)
+        for name in piece.names:
+            name.write(names)
+    if named:
+        table.raw(pack(names.data))
+    return table.data
+
+
+def piece_bytes(piece: Piece) -> int:
+    """What a piece adds to a table, apart from its names."""
+    table = Writer()
+    _write_piece(table, piece)
+    return len(table.data)
+
+
+def _write_piece(table: Writer, piece: Piece) -> None:
+    layout = piece.layout
+    conditions = (
+        (_PNG, layout.png),
+        (_PLANAR, layout.planar),
+        (_BIG_ENDIAN, layout.big_endian),
+        (_ALPHA, layout.alpha),
+        (_SHORT_HASH, len(piece.hash) == SHORT_HASH_BYTES),
+        (_REBUILT, piece.rebuilt),
+        (_BY_FRAMES, piece.by_frames),
+        (_GZIP, layout.gzip),
+        (_WIDE, layout.wide),
+        (_RESIZED, piece.restored_bytes is not None),
+        (_SOURCE_HASH, piece.source_hash),
+        (_FILE_HASH, piece.file_hash),
+        (_COPIES, len(piece.names) > 1),
+    )
+    flags = sum(flag for flag, holds in conditions if holds)
+    table.unsigned(piece.source_bytes, piece.out_of, piece.number, piece.first_slice, piece.slices)
+    table.unsigned(flags, layout.bits, layout.shift)
+    table.raw(piece.hash)
+    if layout.wide:
+        table.unsigned(WIDE_TYPES.index(layout.wide))
+        table.signed(layout.offset)
+    if piece.restored_bytes is not None:
+        table.unsigned(piece.restored_bytes)
+    table.raw(piece.source_hash + piece.file_hash)
+    if len(piece.names) > 1:
+        table.unsigned(len(piece.names))
+
+
+def read_table(table: Bytes, header: FileHeader) -> tuple[list[Piece], int]:
+    """The pieces, and the bytes that their names take."""
+    reader, named = Reader(table), header.kind == FOLDER
+    count = reader.unsigned(MAX_PIECES if named or header.version > 1 else 1, least=1)
+    pieces, taken = [], 0
+    for _ in range(count):
+        piece = _read_piece(reader, header.version, MAX_NAMES if named else 1)
+        if header.version == 1 and count > 1 and piece.out_of > 1:
+            raise FormatError("damaged: a number is out of range")
+        if piece.slices and piece.first_slice < taken:
+            raise FormatError("damaged: two pieces claim one slice")
+        taken = max(taken, piece.in_group.stop)
+        pieces.append(piece)
+    name_bytes = reader.remaining
+    if named:
+        most_bytes = sum(len(piece.names) for piece in pieces) * (MAX_NAME_BYTES + 32)
+        reader = unpack(reader.rest(), min(most_bytes, MAX_PACKED_BYTES))
+        pieces = [
+            piece._replace(names=tuple(Name.read(reader) for _ in piece.names)) for piece in pieces
+        ]
+    reader.end()
+    return pieces, name_bytes
+
+
+def _read_piece(reader: Reader, version: int, most_names: int) -> Piece:
+    """A piece whose names are still blank."""
+    source_bytes, out_of = reader.unsigned(), reader.unsigned(MAX_FRAMES + 2, least=1)
+    number = reader.unsigned(out_of - 1)
+    first_slice, slices = reader.unsigned(MAX_GROUP_SLICES), reader.unsigned(MAX_GROUP_SLICES)
+    flags = reader.unsigned(_ALL_FLAGS[version])
+    bits, shift = reader.unsigned(15), reader.unsigned(15)
+    piece_hash = bytes(reader.raw(SHORT_HASH_BYTES if flags & _SHORT_HASH else HASH_BYTES))
+    wide, offset = "", 0
+    if flags & _WIDE:
+        wide = WIDE_TYPES[reader.unsigned(len(WIDE_TYPES) - 1)]
+        offset = reader.signed(-_MOST_OFFSET, _MOST_OFFSET)
+    restored_bytes = reader.unsigned() if flags & _RESIZED else None
+    source_hash = bytes(reader.raw(SHORT_HASH_BYTES)) if flags & _SOURCE_HASH else b""
+    file_hash = bytes(reader.raw(HASH_BYTES)) if flags & _FILE_HASH else b""
+    names = reader.unsigned(most_names, least=2) if flags & _COPIES else 1
+    layout = SampleLayout(
+        png=bool(flags & _PNG),
+        planar=bool(flags & _PLANAR),
+        big_endian=bool(flags & _BIG_ENDIAN),
+        alpha=bool(flags & _ALPHA),
+        bits=bits,
+        shift=shift,
+        wide=wide,
+        offset=offset,
+        gzip=bool(flags & _GZIP),
+    )
+    return Piece(
+        (Name(),) * names,
+        source_bytes,
+        piece_hash,
+        number,
+        out_of,
+        first_slice,
+        slices,
+        layout,
+        bool(flags & _REBUILT),
+        bool(flags & _BY_FRAMES),
+        restored_bytes,
+        source_hash,
+        file_hash,
+    )
