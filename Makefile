@@ -32,14 +32,15 @@ test: build
 
 test-checked: build tsvq_codec/_compiled/.checked
 	$(SANITIZED) $(BIN)/pytest --quiet --numprocesses auto \
-		tests/codecs tests/entropy tests/golden tests/tree tests/vectors tests/archive/test_fuzz.py
+		tests/codecs tests/entropy tests/golden tests/tree tests/vectors tests/archive/test_fuzz.py \
+		tests/codestreams/test_fuzz.py tests/codestreams/test_recipes.py
 
 test-corpus: build
 	TSVQ_TEST_CORPUS=all $(BIN)/pytest --quiet -s tests/formats/test_real_files.py
 
 fuzz: build tsvq_codec/_compiled/.checked
 	$(SANITIZED) TSVQ_FUZZ_RUNS=$(RUNS) TSVQ_FUZZ_SEED=$(SEED) \
-		$(BIN)/pytest --quiet -s tests/archive/test_fuzz.py
+		$(BIN)/pytest --quiet -s tests/archive/test_fuzz.py tests/codestreams/test_fuzz.py
 
 demo: build
 	rm -rf $(DEMO) && mkdir -p $(DEMO)

@@ -111,10 +111,13 @@ def _planes(parameters: Parameters, values: NDArray[np.uint16]) -> list[NDArray[
     """Each channel around zero, after the reversible colour transform if there is one."""
     planes = []
     for number, channel in enumerate(parameters.channels):
-        plane, half = values[:, :, number].astype(np.int32), 1 << (channel.precision - 1)
+        plane = values[:, :, number].astype(np.int32)
         if channel.signed:
-            plane ^= half
-        plane -= half
+            sign_bit = 1 << (min(channel.precision, 16) - 1)
+            plane ^= sign_bit
+            plane -= sign_bit
+        else:
+            plane -= 1 << (channel.precision - 1)
         planes.append(plane)
     if parameters.colour_transform:
         red, green, blue = planes[:3]

@@ -15,19 +15,27 @@ CATEGORIES = 17  # a difference has from 0 to 16 bits
 LONGEST_CODE = 16
 
 
+class Habits(NamedTuple):
+    """Where some encoders depart from the standard, which the defaults follow."""
+
+    padding_bit: int = 1
+    difference_bits: int = 16  # differences are taken modulo two to this power
+    wide: bool = False  # whether category 16 is followed by extra bits, as in Cornell's encoder
+
+
 class Scan(NamedTuple):
     channels: tuple[int, ...]
     precision: int
     point_transform: int
     predictor: int
     restart_rows: int  # 0 where there are no restart markers
-    padding_bit: int  # the standard asks for 1
+    habits: Habits
     tables: tuple[bytes, ...]  # for each channel, as a DHT segment holds it
 
     def write(self, writer: Writer) -> None:
         writer.counted(bytes(self.channels))
-        writer.unsigned(self.precision, self.point_transform, self.predictor)
-        writer.unsigned(self.restart_rows, self.padding_bit)
+        writer.unsigned(self.precision, self.point_transform, self.predictor, self.restart_rows)
+        writer.unsigned(*self.habits)
         writer.raw(b"".join(self.tables))
 
     @classmethod
@@ -35,11 +43,10 @@ class Scan(NamedTuple):
         channels = read_channels(reader, uncoded)
         precision = reader.unsigned(16, least=1)
         point_transform, predictor = reader.unsigned(precision - 1), reader.unsigned(7, least=1)
-        restart_rows, padding_bit = reader.unsigned(0xFFFF), reader.unsigned(1)
+        restart_rows = reader.unsigned(0xFFFF)
+        habits = Habits(reader.unsigned(1), reader.unsigned(17, least=1), bool(reader.unsigned(1)))
         tables = tuple(read_table(reader) for _ in channels)
-        return cls(
-            channels, precision, point_transform, predictor, restart_rows, padding_bit, tables
-        )
+        return cls(channels, precision, point_transform, predictor, restart_rows, habits, tables)
 
     @property
     def first_prediction(self) -> int:

@@ -3,7 +3,7 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr, memcpy, memset
 from cython.cimports.tsvq_codec.codestreams.bits import BitWriter, peek_bits, put_bits
 
@@ -12,7 +12,6 @@ BytePointer = cython.typedef(cython.pointer[uint8_t])
 Row = cython.typedef(cython.pointer[uint16_t])
 
 LOOKUP_BITS = cython.declare(cython.int, 11)  # longer codes are searched for
-MOST_LEFT_OVER = cython.declare(Index, 32)  # more bytes after the last sample mean damage
 
 
 @cython.cfunc
@@ -40,7 +39,12 @@ def _predict(predictor: cython.int, left: int32_t, above: int32_t, corner: int32
 @cython.nogil
 @cython.exceptval(check=False)
 def _subtract(
-    row: Row, above: Row, out: Row, width: Index, step: Index, predictor: cython.int
+    row: Row,
+    above: Row,
+    out: cython.pointer[int32_t],
+    width: Index,
+    step: Index,
+    predictor: cython.int,
 ) -> cython.void:
     x: Index
     for x in range(step, width):
@@ -52,7 +56,9 @@ def _subtract(
 @cython.nogil
 @cython.exceptval(check=False)
 def _code_words(
-    differences: Row,
+    differences: cython.pointer[int32_t],
+    difference_bits: cython.int,
+    extra_mask: int32_t,
     table_starts: cython.pointer[int32_t],
     table: cython.pointer[uint32_t],
     words: cython.pointer[uint32_t],
@@ -63,12 +69,12 @@ def _code_words(
     x: Index
     exponent = cython.declare(int32_t, 0)
     for x in range(width):
-        difference: int32_t = cython.cast(int16_t, differences[x])
+        difference: int32_t = differences[x] << (32 - difference_bits) >> (32 - difference_bits)
         # The exponent of a float counts the bits, in a way that the compiler can vectorise.
         magnitude = cython.declare(cython.float, 2 * max(difference, -difference) + 1)
         memcpy(cython.address(exponent), cython.address(magnitude), 4)
-        category: int32_t = (exponent >> 23) - 127
-        extra_bits: uint32_t = category & 15  # category 16 has none
+        category: int32_t = min((exponent >> 23) - 127, 16)
+        extra_bits: uint32_t = category & extra_mask
         words[x] = (difference + (difference >> 31)) & ~(cython.cast(int32_t, -1) << extra_bits)
         lengths[x] = table_starts[x] + category
     for x in range(width):
@@ -92,6 +98,11 @@ def _stuff(start: BytePointer, end: BytePointer, out: BytePointer) -> BytePointe
     return out
 
 
+def _extra_mask(scan: object) -> int:
+    """A category has as many extra bits as its number, masked by this: normally 16 has none."""
+    return 31 if scan.habits.wide else 15
+
+
 def encode_scan(
     values: cython.const[uint16_t][:, :, ::1], codes: np.ndarray, scan: object
 ) -> np.ndarray:
@@ -101,14 +112,16 @@ def encode_scan(
     interval: Index = scan.restart_rows or rows
     predictor: cython.int = scan.predictor
     first_prediction: int32_t = scan.first_prediction
-    padding: uint64_t = 0xFF * scan.padding_bit
+    padding: uint64_t = 0xFF * scan.habits.padding_bit
+    difference_bits: cython.int = scan.habits.difference_bits
+    extra_mask: int32_t = _extra_mask(scan)
     categories: Index = codes.shape[1]
     known: cython.const[uint32_t][:, :, ::1] = codes
     table = cython.declare(uint64_t[68])  # for up to four channels
-    result = np.empty(rows * (8 * width + 4) + 1, np.uint8)  # 31 bits a sample, all stuffed
+    result = np.empty(rows * (8 * width + 4) + 1, np.uint8)  # 32 bits a sample, all stuffed
     stream: uint8_t[::1] = result
     unstuffed: uint8_t[::1] = np.empty(4 * width + 16, np.uint8)
-    differences: uint16_t[::1] = np.empty(width, np.uint16)
+    differences: int32_t[::1] = np.empty(width, np.int32)
     work: uint32_t[:, ::1] = np.zeros((3, width + 3), np.uint32)
     words, lengths = cython.address(work[0, 0]), cython.address(work[1, 0])
     table_starts = cython.cast(cython.pointer[int32_t], cython.address(work[2, 0]))
@@ -121,8 +134,8 @@ def encode_scan(
     with cython.nogil:
         for y in range(step):
             for x in range(categories):
-                length: uint64_t = known[y, x, 1] + (x & 15)
-                table[y * categories + x] = (length << 32) | (known[y, x, 0] << (x & 15))
+                length: uint64_t = known[y, x, 1] + (x & extra_mask)
+                table[y * categories + x] = (length << 32) | (known[y, x, 0] << (x & extra_mask))
         for x in range(width):
             table_starts[x] = x % step * categories
         for y in range(rows):
@@ -137,6 +150,8 @@ def encode_scan(
                 _subtract(row, above, cython.address(differences[0]), width, step, predictor)
             _code_words(
                 cython.address(differences[0]),
+                difference_bits,
+                extra_mask,
                 table_starts,
                 cython.cast(cython.pointer[uint32_t], table),
                 words,
@@ -191,13 +206,15 @@ def _unstuff(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _long_code(codes: cython.pointer[cython.const[uint32_t]], bits: uint64_t) -> uint32_t:
+def _long_code(
+    codes: cython.pointer[cython.const[uint32_t]], bits: uint64_t, extra_mask: uint32_t
+) -> uint32_t:
     """The look-up entry of the code with which `bits` start, or 0 if there is none."""
     category: uint32_t
     for category in range(17):
         length: uint32_t = codes[2 * category + 1]
         if length and bits >> (64 - length) == codes[2 * category]:
-            return (category << 8) | (length + (category & 15))
+            return (category << 8) | (length + (category & extra_mask))
     return 0
 
 
@@ -210,6 +227,7 @@ def _read_differences(
     position: uint64_t,
     lookup: Row,
     codes: cython.pointer[cython.const[uint32_t]],
+    extra_mask: uint32_t,
     out: Row,
     width: Index,
     step: Index,
@@ -220,11 +238,11 @@ def _read_differences(
     channel: Index = 0
     x: Index
     for x in range(width):
-        if held < 31 or x & 1 == 0:  # loading for every second sample is a branch well foreseen
+        if held < 32 or x & 1 == 0:  # loading for every second sample is a branch well foreseen
             bits, held = peek_bits(data, position), 57
         entry: uint32_t = lookup[(channel << LOOKUP_BITS) + (bits >> (64 - LOOKUP_BITS))]
         if not entry:
-            entry = _long_code(codes + 34 * channel, bits)
+            entry = _long_code(codes + 34 * channel, bits, extra_mask)
             if not entry:
                 return -1
         length: uint32_t = entry & 63
@@ -232,7 +250,7 @@ def _read_differences(
         mask: uint32_t = (1 << category) - 1
         extra: uint32_t = (bits >> (64 - length)) & mask
         difference: uint32_t = extra - (mask & -cython.cast(uint32_t, extra <= mask >> 1))
-        out[x] = 0x8000 if category == 16 else difference
+        out[x] = 0x8000 if category > extra_mask else difference
         bits <<= length
         held -= length
         position += length
@@ -246,13 +264,17 @@ def decode_scan(
     codes: cython.const[uint32_t][:, :, ::1],
     scan: object,
 ) -> tuple:
-    """Fill `values`. Returns the scan's length, or -1 if it is damaged, and its padding bit."""
+    """Fill `values`. Returns the scan's length, its padding bit, and a count of unused bytes.
+
+    The count is the most that any restart interval leaves over, or -1 if the scan is damaged.
+    """
     rows: Index = values.shape[0]
     step: Index = values.shape[2]
     width: Index = values.shape[1] * step
     interval: Index = scan.restart_rows or rows
     predictor: cython.int = scan.predictor
     first_prediction: int32_t = scan.first_prediction
+    extra_mask: uint32_t = _extra_mask(scan)
     # The data's end is checked once a row, so there is room to read a whole row beyond it.
     slack: Index = 4 * width + 16
     unstuffed: uint8_t[::1] = np.empty(stream.shape[0] + slack, np.uint8)
@@ -264,6 +286,7 @@ def decode_scan(
     position: Index = 0
     size: Index = 0
     ones_over_zeros: Index = 0
+    left_over: Index = 0
     x: Index
     y: Index
     k: Index
@@ -273,7 +296,7 @@ def decode_scan(
                 spare: Index = LOOKUP_BITS - cython.cast(Index, codes[y, x, 1])
                 for k in range(1 << spare if 0 <= spare < LOOKUP_BITS else 0):
                     lookup[(y << LOOKUP_BITS) + (codes[y, x, 0] << spare) + k] = (x << 8) | (
-                        codes[y, x, 1] + (x & 15)
+                        codes[y, x, 1] + (x & extra_mask)
                     )
         for y in range(rows):
             row: Row = cython.address(values[y, 0, 0])
@@ -289,9 +312,13 @@ def decode_scan(
                 memset(data + size, 0, 16)
             table, known = cython.address(lookup[0]), cython.address(codes[0, 0, 0])
             if step == 1:
-                position = _read_differences(data, position, table, known, row, width, 1)
+                position = _read_differences(
+                    data, position, table, known, extra_mask, row, width, 1
+                )
             else:
-                position = _read_differences(data, position, table, known, row, width, step)
+                position = _read_differences(
+                    data, position, table, known, extra_mask, row, width, step
+                )
             if not 0 <= position <= 8 * size:
                 position = -1
                 break
@@ -312,7 +339,5 @@ def decode_scan(
                     ones_over_zeros += 1 if data[position >> 3] & 1 else -1
                 while size and data[size - 1] == 0:
                     size -= 1
-                if size - (position >> 3) > MOST_LEFT_OVER:
-                    position = -1
-                    break
-    return at - start if position >= 0 else -1, int(ones_over_zeros >= 0)
+                left_over = max(left_over, size - (position + 7) // 8)
+    return at - start, int(ones_over_zeros >= 0), left_over if position >= 0 else -1

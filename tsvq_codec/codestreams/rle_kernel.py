@@ -1,10 +1,14 @@
 # mypy: ignore-errors
 """Cuts a plane of bytes into RLE packets as its first encoder did, and decodes packets."""
 
+from itertools import product
+
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t
 from cython.cimports.libc.string import memcpy, memset
+
+from tsvq_codec.errors import FormatError
 
 Index = cython.typedef(cython.Py_ssize_t)
 BytePointer = cython.typedef(cython.pointer[uint8_t])
@@ -56,22 +60,24 @@ def _outcome(action: uint8_t, literal: Index, run: Index, in_row: Index) -> Inde
 class PacketModel:
     """The action that was last taken in each context. One model serves a whole frame."""
 
-    _actions = cython.declare(uint8_t[240])
+    _actions = cython.declare(uint8_t[240])  # by `_context`
 
     def __init__(self) -> None:
         """Start with a common habit: rows apart, and a run for any three equal bytes."""
-        context: Index
-        for context in range(240):
-            starts_row, run = context // 24 % 2, context // 6 % 4 + 1
-            if run >= 3 or (run == 2 and (starts_row or context // 48 == CLOSED)):
-                self._actions[context] = RUN_WITHIN_ROW
-            else:
-                self._actions[context] = NEW_LITERAL if starts_row else EXTEND_LITERAL
+        states = product(range(REST_OF_RUN + 1), range(2), range(1, 5), range(3), range(2))
+        for literal, starts_row, run, row_end, run_follows in states:
+            action = NEW_LITERAL if starts_row else EXTEND_LITERAL
+            if run >= 3 or (run == 2 and (starts_row or literal == CLOSED)):
+                action = RUN_WITHIN_ROW
+            self._actions[_context(literal, starts_row, run, row_end, run_follows)] = action
 
     def encode(self, plane: np.ndarray, places: np.ndarray, actions: np.ndarray) -> bytes:
         """The plane's packets, given the exceptions."""
         out = np.empty(2 * plane.size + 8, np.uint8)
-        return out[: self._walk(plane, b"", places, actions, out)[0]].tobytes()
+        length, obeyed = self._walk(plane, b"", places, actions, out)
+        if obeyed < len(places):
+            raise FormatError("damaged: a recipe does not suit its samples")
+        return out[:length].tobytes()
 
     def exceptions(self, plane: np.ndarray, headers: np.ndarray, most: Index) -> tuple:
         """The places and actions that make the packets of `decode_segment`, or the first `most`."""
@@ -100,13 +106,18 @@ class PacketModel:
         at: Index = 0
         row_stop: Index = columns
         count: Index = 0
+        plain: Index = _context(OPEN, False, 1, 0, False)
         with cython.nogil:
             while at < size:
                 while row_stop <= at:
                     row_stop += columns
                 in_row: Index = row_stop - at
                 pending: Index = size if noting or count == places.shape[0] else places[count]
-                if 1 < held < LONGEST - 2 and in_row < columns and not self._actions[48 * OPEN]:
+                if (
+                    1 < held < LONGEST - 2
+                    and in_row < columns
+                    and self._actions[plain] == EXTEND_LITERAL
+                ):
                     # Most bytes differ from the next, and just lengthen an open literal.
                     stop: Index = min(row_stop - 1, at + LONGEST - 2 - held, pending)
                     first: Index = at
@@ -142,7 +153,9 @@ class PacketModel:
                     seen = 0 if headers[at] == NO_PACKET else min(seen, run)
                     if seen != outcome:
                         action: uint8_t = 0
-                        while _outcome(action, literal, run, in_row) != seen and action < 130:
+                        while (
+                            _outcome(action, literal, run, in_row) != seen and action < LONGEST + 2
+                        ):
                             action += 1
                         places[count], actions[count] = at, action
                         self._actions[context] = action

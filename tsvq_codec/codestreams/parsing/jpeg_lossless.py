@@ -1,13 +1,24 @@
 """Decodes a JPEG Lossless codestream."""
 
-from tsvq_codec.codestreams.jpeg_lossless import LONGEST_CODE, Scan, huffman_codes, read_table
-from tsvq_codec.codestreams.jpeg_lossless_kernel import decode_scan
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codestreams.jpeg_lossless import (
+    LONGEST_CODE,
+    Habits,
+    Scan,
+    huffman_codes,
+    read_table,
+)
+from tsvq_codec.codestreams.jpeg_lossless_kernel import decode_scan, encode_scan
 from tsvq_codec.codestreams.parsing.markers import RESTART_INTERVAL, Frame, segments_to_scan
 from tsvq_codec.codestreams.parsing.parsed import FrameShape, Parsed, Unsupported
 from tsvq_codec.errors import FormatError
 from tsvq_codec.wire import Reader, Writer
 
 _HUFFMAN_TABLES = 0xC4
+_MOST_LEFT_OVER = 32  # more bytes after the last sample mean damage
+_LINEAR_PREDICTORS = (1, 2, 3, 4)
 
 
 def parse(stream: bytes, shape: FrameShape) -> Parsed:
@@ -34,15 +45,35 @@ def parse(stream: bytes, shape: FrameShape) -> Parsed:
         if any(selector >> 4 not in tables for selector in selectors):
             raise FormatError("a Huffman table is missing")
         chosen = tuple(tables[selector >> 4] for selector in selectors)
-        scan = Scan(channels, frame.precision, point_transform, predictor, restart_rows, 1, chosen)
-        values = frame.empty_scan(channels)
-        length, padding_bit = decode_scan(
-            memoryview(stream)[at:], values, huffman_codes(chosen), scan
+        scan = Scan(
+            channels, frame.precision, point_transform, predictor, restart_rows, Habits(), chosen
         )
-        if length < 0:
-            raise FormatError("a scan is damaged or cut short")
+        values = frame.empty_scan(channels)
+        length, habits = _decode(memoryview(stream)[at:], scan, values)
         frame.finish_scan(channels, values, point_transform)
-        scan._replace(padding_bit=padding_bit).write(parameters)
+        scan._replace(habits=habits).write(parameters)
         if not frame.uncoded:
             return Parsed(frame.values, bytes(parameters.data))
         segments, at = segments_to_scan(stream, at + length)
+
+
+def _decode(data: memoryview, scan: Scan, values: NDArray[np.uint16]) -> tuple[int, Habits]:
+    """Fill `values`, and return the scan's length and the habits of its encoder."""
+    codes = huffman_codes(scan.tables)
+    length, padding_bit, left_over = decode_scan(data, values, codes, scan)
+    if left_over:
+        wide, others = scan._replace(habits=Habits(wide=True)), np.empty_like(values)
+        wide_length, wide_padding_bit, wide_left_over = decode_scan(data, others, codes, wide)
+        if not wide_left_over:
+            values[:] = others
+            # Such an encoder may or may not reduce its differences, which the length tells.
+            choices = [Habits(wide_padding_bit, bits, wide=True) for bits in (16, 17)]
+            lengths = [len(encode_scan(values, codes, scan._replace(habits=h))) for h in choices]
+            return wide_length, choices[int(np.abs(np.subtract(lengths, wide_length)).argmin())]
+    if not 0 <= left_over <= _MOST_LEFT_OVER:
+        raise FormatError("a scan is damaged or cut short")
+    # Decoders that drop the high byte let an encoder take 8-bit differences modulo 256.
+    if scan.precision == 8 and scan.predictor in _LINEAR_PREDICTORS and values.max() > 0xFF:
+        values &= 0xFF
+        return length, Habits(padding_bit, difference_bits=8)
+    return length, Habits(padding_bit)

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ _PRESETS, _APPLICATION_8 = 0xF8, 0xE8
 _BY_SAMPLE = 2
 _DEFAULT_RESET = 64
 _BASIC_THRESHOLDS = (3, 7, 21)  # the defaults for 8 bits
+_LARGEST_SCALE = 4095  # the defaults grow with MAXVAL up to this
 _FILL = re.compile(rb"\xff*(?=\xff)|")
 
 
@@ -40,23 +42,13 @@ def parse(stream: bytes, shape: FrameShape) -> Parsed:
         point_transform &= 15
         if point_transform >= frame.precision:
             raise FormatError("a scan's header is not valid")
-        full_range = (1 << (frame.precision - point_transform)) - 1
-        highest = presets[0] or full_range
-        scan = Scan(
-            channels,
-            point_transform,
-            interleaving == _BY_SAMPLE,
-            restart_rows if restart_rows < shape[0] else 0,
-            highest,
-            _thresholds(highest, presets[1:4]),
-            presets[4] or _DEFAULT_RESET,
-        )
+        by_sample, rows = interleaving == _BY_SAMPLE, restart_rows if restart_rows < shape[0] else 0
         values = frame.empty_scan(channels)
-        end = _decode(stream, at, scan, values)
-        if end is None and highest != full_range:  # CharLS states a MAXVAL, and codes without it
-            scan = scan._replace(highest=full_range)
-            end = _decode(stream, at, scan, values)
-        if end is None:
+        for coding in _codings(frame.precision - point_transform, presets):
+            scan = Scan(channels, point_transform, by_sample, rows, *coding)
+            if (end := _decode(stream, at, scan, values)) is not None:
+                break
+        else:
             raise FormatError("a scan is damaged or cut short")
         frame.finish_scan(channels, values, point_transform)
         scan.write(parameters)
@@ -65,17 +57,28 @@ def parse(stream: bytes, shape: FrameShape) -> Parsed:
         segments, at = segments_to_scan(stream, end)
 
 
-def _thresholds(highest: int, presets: tuple[int, ...]) -> tuple[int, ...]:
+def _codings(bits: int, presets: tuple[int, ...]) -> Iterator[tuple[int, tuple[int, ...], int]]:
+    """MAXVAL, the thresholds and RESET: the standard's, and then those of known departures."""
+    full_range = (1 << bits) - 1
+    highest, reset = presets[0] or full_range, presets[4] or _DEFAULT_RESET
+    thresholds = _thresholds(highest, min(highest, _LARGEST_SCALE), presets[1:4])
+    yield highest, thresholds, reset
+    if highest != full_range:  # CharLS may state a MAXVAL, and yet code the full range
+        yield full_range, thresholds, reset
+    if highest > _LARGEST_SCALE and not all(presets[1:4]):  # Java's JAI scales without a limit
+        yield highest, _thresholds(highest, highest, presets[1:4]), reset
+
+
+def _thresholds(highest: int, scale: int, presets: tuple[int, ...]) -> tuple[int, ...]:
     """Each preset, or the default of T.87 C.2.4.1.1 where that is 0."""
     thresholds = [1]
     for least, basic, preset in zip((2, 3, 4), _BASIC_THRESHOLDS, presets, strict=True):
-        if highest >= 128:
-            default = (min(highest, 4095) + 128) // 256 * (basic - least) + least
+        if scale >= 128:
+            default = (scale + 128) // 256 * (basic - least) + least
         else:
-            default = max(least, basic // (256 // (highest + 1)))
-        thresholds.append(
-            preset or (default if thresholds[-1] <= default <= highest else thresholds[-1])
-        )
+            default = max(least, basic // (256 // (scale + 1)))
+        in_order = thresholds[-1] <= default <= highest
+        thresholds.append(preset or (default if in_order else thresholds[-1]))
     return tuple(thresholds[1:])
 
 
