@@ -1,5 +1,7 @@
 import pytest
 
+from tests.servers import minio_port, relay, s3  # noqa: F401 (fixtures)
+
 
 @pytest.fixture
 def here(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,8 +18,7 @@ def examples(page):
     return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, here):
+def run_examples(page, here):
     shutil.copytree(SAMPLES, "sample_images")
     (here / "bin").mkdir()
     (here / "bin/tsvq").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m tsvq_codec "$@"\n')
@@ -28,8 +28,17 @@ def test_examples_run(page, here):
         if language == "python":
             exec(code, names)
         else:
-            shell = environment(PATH=f"{here / 'bin'}:{os.environ['PATH']}")
+            folders = [here / "bin", Path(sys.executable).parent, os.environ["PATH"]]
+            shell = environment(PATH=":".join(map(str, folders)))
             subprocess.run(["bash", "-euo", "pipefail", "-c", code], env=shell, check=True)
+
+
+# The recipes need servers, and are run by tests/batch/test_recipes.py.
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if examples(p) and p.name != "recipes.md"], ids=lambda page: page.name
+)
+def test_examples_run(page, here):
+    run_examples(page, here)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

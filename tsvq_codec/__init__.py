@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from tsvq_codec.batch.decode_batch import decode_file as decode_file
     from tsvq_codec.batch.decode_batch import decode_files as decode_files
     from tsvq_codec.batch.decode_options import DecodeOptions as DecodeOptions
-    from tsvq_codec.batch.encode_batch import encode_files as encode_files
-    from tsvq_codec.batch.encoding import encode_file as encode_file
+    from tsvq_codec.batch.encode_api import encode_file as encode_file
+    from tsvq_codec.batch.encode_api import encode_files as encode_files
     from tsvq_codec.batch.erasing import remove_files as remove_files
     from tsvq_codec.batch.finding import list_files as list_files
     from tsvq_codec.codecs.settings import Settings as Settings
@@ -52,8 +52,8 @@ _EXPORTS = {
     "decode_slices": "archive.streams",
     "describe_file": "batch.checking",
     "encode": "archive.arrays",
-    "encode_file": "batch.encoding",
-    "encode_files": "batch.encode_batch",
+    "encode_file": "batch.encode_api",
+    "encode_files": "batch.encode_api",
     "encode_slices": "archive.streams",
     "evaluate": "evaluation.savings",
     "list_files": "batch.finding",

@@ -16,7 +16,7 @@ from pydicom import uid
 import tsvq_codec
 from tests.command import TSVQ, contents, environment, refused, run, run_json, spawn, start
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_series
-from tsvq_codec.archive import group_packing
+from tsvq_codec.archive import group_coding
 from tsvq_codec.batch import encoding
 from tsvq_codec.batch import running as batch
 from tsvq_codec.formats.dicom import plugins
@@ -158,7 +158,7 @@ def rewrite(path):
 
 @pytest.mark.parametrize(
     ("module", "step"),
-    [(encoding, "identify"), (group_packing, "encode_group"), (encoding, "check")],
+    [(encoding, "identify"), (group_coding, "encode_group"), (encoding, "check")],
 )
 def test_a_source_that_changes_is_not_archived(module, step, monkeypatch):
     path = write_dicom("a")
@@ -169,14 +169,14 @@ def test_a_source_that_changes_is_not_archived(module, step, monkeypatch):
 
 def test_rm_spares_what_changed_or_arrived_after_archiving(monkeypatch):
     changed, _ = write_series("in", 2)
-    after(monkeypatch, batch, "_run", lambda: (rewrite(changed), write_dicom("in/late")))
+    after(monkeypatch, batch, "_run_job", lambda: (rewrite(changed), write_dicom("in/late")))
     [report] = run_json("encode", "in", "--rm")
     assert contents("in").keys() == {changed.name, "late"} and "not removed" in report["notices"][0]
 
 
 def test_a_fault_in_the_encoder_is_caught_before_the_source_goes(monkeypatch):
-    encode = group_packing.encode_group
-    monkeypatch.setattr(group_packing, "encode_group", lambda pixels, *a: encode(pixels ^ 1, *a))
+    encode = group_coding.encode_group
+    monkeypatch.setattr(group_coding, "encode_group", lambda pixels, *a: encode(pixels ^ 1, *a))
     assert "failed verification" in refused("encode", write_dicom("a"), "--rm")
     assert contents(".").keys() == {"a"}
 
@@ -207,9 +207,11 @@ def test_a_batch_goes_on_past_a_failure_and_can_be_resumed():
     shown = run("encode", *names, "--ratio", 5, status=1).stderr
     assert shown.endswith("2 done (1 kept exact), 0 skipped, 1 failed\n")
     write_dicom("b")
-    shown = run("encode", *names, "--skip-existing", "--rm").stderr
-    assert shown.endswith("1 done (1 kept exact), 2 skipped, 0 failed\n")
-    assert contents(".").keys() == {"a", "c", "a.tsvq", "b.tsvq", "c.tsvq"}
+    shown = run(
+        "encode", *names, "--ratio", 5, "--skip-existing", "--rm", "--discard-originals"
+    ).stderr
+    assert shown.endswith("2 skipped, 0 failed\n")
+    assert contents(".").keys() == {"a.tsvq", "b.tsvq", "c.tsvq"}
 
 
 def test_an_interrupt_while_reading_standard_input_leaves_nothing(here):

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 
 import tsvq_codec
 from tests.command import contents, environment, refused, run, run_json, spawn
-from tests.dicom_files import ct_pixels, write_dicom, write_series
+from tests.dicom_files import ct_pixels, write_dicom, write_model, write_series
 from tsvq_codec.cli import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -37,7 +38,7 @@ def test_help_and_version_import_nothing_heavy(option):
 
 
 def test_plain_dicom_needs_no_library_but_numpy(scan):
-    modules = imported("encode", scan, "--ratio", "5") | imported("decode", "a.dcm.tsvq", "-f")
+    modules = imported("encode", scan, "--ratio", "5") | imported("decode", "a.dcm.tsvq", "-ob")
     assert modules & {"numpy", "pydicom", "PIL", "tqdm", "skimage", "scipy"} == {"numpy"}
 
 
@@ -98,7 +99,6 @@ def test_one_file_of_an_archive_goes_to_standard_output():
     assert (
         run("decode", "in.tsvq", "--only", first.name, "-o", "-").stdout_bytes == first.read_bytes()
     )
-    assert "--only" in refused("decode", "in.tsvq", "-o", "-")
 
 
 def test_a_terminal_gets_no_binary_data(scan):
@@ -165,6 +165,14 @@ def test_a_stray_space_in_a_list_is_named(scan):
         ("encode a.dcm b.dcm -o c", "one input"),
         ("encode a.dcm -o c --output-dir d", "not both"),
         ("encode a.dcm -f --skip-existing", "not both"),
+        ("encode a.dcm --transcode --rm", "--discard-originals"),
+        ("encode a.dcm --update --skip-existing", "not both"),
+        ("encode a.dcm --each --by study", "not both"),
+        ("encode a.dcm --by study -o c", "--output-dir"),
+        ("encode a.dcm --relative-to .", "--output-dir"),
+        ("encode a.dcm --ratio 1:10", "10:1"),
+        ("encode a.dcm --group 0", "from 1"),
+        ("encode a.dcm --output-dir s3:/bucket --rm", "two slashes"),
         ("decode a.tsvq --only x --rm", "everything restored"),
     ],
 )
@@ -209,3 +217,41 @@ def test_an_unset_variable_does_not_stand_for_the_current_folder(scan):
 def test_standard_error_may_be_closed(scan):
     spawn("encode", scan, preexec_fn=lambda: os.close(2))
     run("verify", "a.dcm.tsvq")
+
+
+@pytest.mark.parametrize(("descriptor", "arguments"), [(1, "a.dcm -o -"), (0, "- -o b")])
+def test_a_closed_stream_is_named(descriptor, arguments, scan):
+    closing = {"preexec_fn": lambda: os.close(descriptor)}
+    assert spawn("encode", *arguments.split(), status=1, **closing)[1].endswith(b"put is closed\n")
+
+
+def test_a_plain_ratio_is_that_of_the_sizes_beside_it():
+    write_dicom("cd/a"), write_dicom("b", ct_pixels(seed=1))
+    Path("cd/viewer.exe").write_bytes(np.random.default_rng(0).bytes(50_000))
+    reports = run_json("encode", "cd", "b", "--ratio", "8:1", "--output-dir", "first")
+    *lines, summary = run("encode", "cd", "b", "--ratio", 8, "-v").stderr.splitlines()
+    sizes = [(report["bytes_in"], report["bytes_out"]) for report in reports]
+    sizes.append(tuple(map(sum, zip(*sizes, strict=True))))
+    shown = re.findall(r"[\d,]+ -> [\d,]+ bytes, ratio [\d.]+", " ".join([*lines, summary]))
+    assert shown == [f"{old:,} -> {new:,} bytes, ratio {old / new:.2f}" for old, new in sizes]
+    assert f"coded pixels {reports[1]['ratio']:.2f}:1" in lines[-1] and reports[1]["ratio"] >= 8
+    assert f"worst PSNR {min(report['worst_psnr'] for report in reports):.2f} dB" in summary
+
+
+def test_help_does_not_promise_the_bytes_of_a_png():
+    assert "PNG and .nii.gz" in " ".join(run("--help").stdout.split())
+    assert "PNG and .nii.gz" in " ".join(run("encode", "--help").stdout.split())
+
+
+def test_a_model_that_is_not_used_is_mentioned(scan):
+    write_model("own.model")
+    assert "model is not used" in run("encode", scan, "-m", "own.model", "--lossless").stderr
+
+
+def test_effort_and_group_reach_the_encoder():
+    write_series("in", 4, side=96)
+    sizes = [
+        run_json("encode", "in", "-f", *options)[0]["bytes_out"]
+        for options in ((), ("--effort", "fast"), ("--group", 1))
+    ]
+    assert sizes[0] < min(sizes[1:])

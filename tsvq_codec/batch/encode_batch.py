@@ -1,135 +1,214 @@
-"""Compresses many files and folders."""
+"""Compresses many files and folders: checks what is asked, and plans a task for each archive."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from tsvq_codec.archive.model_store import as_model
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.report import Report
-from tsvq_codec.batch.encoding import archive_path, encode_one
-from tsvq_codec.batch.inputs import Input, check_destination, expand
-from tsvq_codec.batch.running import Done, Outcome, run_batch
-from tsvq_codec.errors import UsageError
-from tsvq_codec.formats.dicom.references import references_above, references_near, references_of
-from tsvq_codec.storage.location import Location
-from tsvq_codec.storage.source import Source, StrPath, StrPaths, path_names
-from tsvq_codec.threads import Progress, no_progress
+from tsvq_codec.batch.encoding import Request, archive_location, encode_input, encode_sources
+from tsvq_codec.batch.existing import FORCE, UPDATE
+from tsvq_codec.batch.inputs import (
+    OUTPUT,
+    OUTPUT_DIR,
+    RELATIVE_TO,
+    SUFFIX,
+    Destination,
+    Input,
+    check_destination,
+    expand,
+    is_foreign,
+    problems_in,
+)
+from tsvq_codec.batch.references import referenced_by_input
+from tsvq_codec.batch.running import REMOVE, Action, Outcome, Task, failure, run_batch
+from tsvq_codec.batch.sources import SMALL_BYTES, Sources, local_input, names_bundle
+from tsvq_codec.errors import TsvqError, UsageError
+from tsvq_codec.messages import Message, Notice, NoticeKind, option
+from tsvq_codec.storage.bundles import unpacked
+from tsvq_codec.storage.listing import Listing
+from tsvq_codec.storage.location import StrPath, locate
+from tsvq_codec.storage.source import Source
+from tsvq_codec.threads import Progress, thread_count
 
-_OWN_FILE = re.compile(r".*\.tsvq(-part)?|tsvq-[0-9a-f]{16}\.model", re.DOTALL)
+_EACH, _BY = option("each=True", "--each"), option("by='study'", "--by study")
+_SKIP = option("skip_existing=True", "--skip-existing")
+_DISCARD = option("discard_originals=True", "--discard-originals")
+_SCHEDULER = option("scheduler", "--scheduler")
 
 
-def encode_files(
-    inputs: StrPaths,
+def encode_batch(
+    names: Sequence[str],
+    request: Request,
     *,
-    output: StrPath | None = None,
-    output_dir: StrPath | None = None,
-    each: bool = False,
-    skip_existing: bool = False,
-    remove: bool = False,
-    discard_originals: bool = False,
-    scheduler: str | None = None,
-    progress: Progress = no_progress,
-    **options: Any,
-) -> Iterator[Outcome]:
-    """Compress each input as `encode_file` does. The work is done as the results are taken.
-
-    Parameters
-    ----------
-    inputs : path, or iterable of paths
-    output, output_dir : path, optional
-        The output of a single input, or the folder for all; by default beside each input.
-    each : bool
-        One .tsvq file for every file below a folder, in a mirrored tree.
-    skip_existing : bool
-        Pass over an input whose output exists.
-    remove : bool
-        Remove what was archived, once its output is verified and on disk.
-    discard_originals : bool
-        Allow `remove` with a lossy target or model.
-    scheduler : str, optional
-        The address of a Dask scheduler whose workers see the same files.
-    progress, **options
-        As for `encode_file`.
-
-    Returns
-    -------
-    iterator of Report or Failure
-        One for each input, in order.
-    """
-    settled, names = (
-        EncodeOptions(**{**options, "model": as_model(options.get("model"))}),
-        path_names(inputs),
-    )
-    check_destination(names, output, output_dir)
-    if each and output is not None:
-        raise UsageError("--each writes many files: use --output-dir, not -o")
-    if str(output).endswith("/"):
-        raise UsageError("-o names a file; use --output-dir for a folder")
-    if remove and not settled.verify:
-        raise UsageError("--rm does not go with --no-verify")
-    if remove and not (settled.lossless or discard_originals):
-        raise UsageError("--rm after lossy coding destroys the originals: add --discard-originals")
-    if skip_existing and settled.force:
-        raise UsageError("give -f or --skip-existing, not both")
-    entries = list(expand(names, output_dir, _is_foreign if each else None))
-    found = [entry for entry in entries if isinstance(entry, Input)]
-    referenced = _referenced(found) if settled.changes_uids else {}
-
-    def plan(entry: Input) -> Any:
-        uids = referenced.get(entry.name, frozenset())
-        action = partial(_encode, skip_existing, settled, uids, entry.found_in is not None)
-        return entry.task(output, lambda p: archive_path(str(p)), action)
-
-    return run_batch(
-        [plan(entry) if isinstance(entry, Input) else entry for entry in entries],
-        threads=settled.threads,
-        scheduler=scheduler,
-        progress=progress,
-        remove=remove,
-    )
-
-
-def _is_foreign(name: str) -> bool:
-    return not _OWN_FILE.fullmatch(name)
-
-
-def _referenced(inputs: list[Input]) -> dict[str, frozenset[bytes]]:
-    """For each file, its own UID if another input, or an object beside a named file, has it."""
-    pointed_to: set[bytes] = set()
-    own: dict[bytes, list[str]] = defaultdict(list)
-    neighbourhoods = set()
-    for entry in inputs:
-        with suppress(OSError):
-            if entry.name != "-" and Path(entry.name).is_file():
-                uid, references = references_of(Source.of(Path(entry.name)))
-                own[uid].append(entry.name)
-                pointed_to |= references
-                if entry.found_in is None:
-                    neighbourhoods.add(Path(entry.name).parent)
-    pointed_to.update(*map(references_near, neighbourhoods))
-    for folder in {entry.found_in for entry in inputs}:
-        pointed_to |= references_above(Path(str(folder))) if folder else set()
-    return {path: frozenset([uid]) for uid in own.keys() & pointed_to for path in own[uid]}
-
-
-def _encode(
-    skip_existing: bool,
-    options: EncodeOptions,
-    referenced: frozenset[bytes],
-    any_file: bool,
-    path: Location,
-    output: Location | None,
-    threads: int,
+    output: StrPath | None,
+    output_dir: StrPath | None,
+    relative_to: StrPath | None,
+    each: bool,
+    by: str | None,
+    discard_originals: bool,
+    scheduler: str | None,
     progress: Progress,
-) -> Done:
-    assert isinstance(output, Path)
-    if skip_existing and output.exists():
-        return Done(Report("", None, "skipped"))
-    options = replace(options, threads=threads)
-    return Done(*encode_one(str(path), output, options, referenced, any_file, progress))
+) -> Iterator[Outcome]:
+    """Does the work of `encode_files`. Usage errors are raised before anything is done."""
+    check_destination(names, output, output_dir)
+    _check_layout(names, output, output_dir, relative_to, each, by)
+    _check_safety(names, request, discard_originals)
+    if (each or by) and (request.remove or scheduler) and any(map(_is_bundle, names)):
+        asked = REMOVE if request.remove else _SCHEDULER
+        raise UsageError(Message(asked, " needs one archive for each zip or tar file"))
+    if not scheduler:
+        options = replace(request.options, threads=thread_count(request.options.threads))
+        request = replace(request, options=options)
+    with ExitStack() as temporaries:
+        if by:
+            from tsvq_codec.batch.studies import plan_studies
+
+            action_for, changes_uids = partial(_action, request), request.options.changes_uids
+            plan = plan_studies(
+                names, output_dir, relative_to, changes_uids, action_for, temporaries
+            )
+        else:
+            entries = list(expand(names, output_dir, is_foreign if each else None, relative_to))
+            plan = _plan_inputs(entries, request, output, each, temporaries)
+        outcomes = run_batch(
+            list(plan),
+            threads=request.options.threads,
+            scheduler=scheduler,
+            progress=progress,
+            remove=request.remove,
+        )
+        return _finishing(outcomes, request.options, temporaries.pop_all())
+
+
+def unused_model_notices(options: EncodeOptions) -> list[Notice]:
+    if options.model is None or options.quantized:
+        return []
+    reason = "the model is not used: lossless and bounded coding have their own, built in"
+    return [Notice(NoticeKind.REMARK, reason)]
+
+
+def _finishing(
+    outcomes: Iterator[Outcome], options: EncodeOptions, temporaries: ExitStack
+) -> Iterator[Outcome]:
+    said_once = unused_model_notices(options)
+    with temporaries:
+        for outcome in outcomes:
+            if said_once and isinstance(outcome, Report):
+                outcome.notices.append(said_once.pop())
+            yield outcome
+
+
+def _check_layout(
+    names: Sequence[str],
+    output: StrPath | None,
+    output_dir: StrPath | None,
+    relative_to: StrPath | None,
+    each: bool,
+    by: str | None,
+) -> None:
+    if by not in (None, "study"):
+        raise UsageError("by must be 'study'")
+    if each and by:
+        raise UsageError(Message("give ", _EACH, " or ", _BY, ", not both"))
+    if (each or by) and output is not None:
+        asked = _EACH if each else _BY
+        raise UsageError(Message(asked, " writes many files: use ", OUTPUT_DIR, ", not ", OUTPUT))
+    if by and "-" in names:
+        raise UsageError(Message(_BY, " needs files, not streams"))
+    if output is not None and os.fspath(output).endswith("/"):
+        raise UsageError(Message(OUTPUT, " names a file; use ", OUTPUT_DIR, " for a folder"))
+    if relative_to is not None:
+        local_input(locate(relative_to))
+        if output_dir is None and not by:
+            raise UsageError(Message(RELATIVE_TO, " needs ", OUTPUT_DIR))
+
+
+def _check_safety(names: Sequence[str], request: Request, discard_originals: bool) -> None:
+    options = request.options
+    if request.skip_existing and (options.force or request.update):
+        other = FORCE if options.force else UPDATE
+        raise UsageError(Message("give ", other, " or ", _SKIP, ", not both"))
+    if request.remove and not options.verify:
+        no_verify = option("verify=False", "--no-verify")
+        raise UsageError(Message(REMOVE, " does not go with ", no_verify))
+    if not request.remove or discard_originals:
+        return
+    if not options.lossless:
+        loss = "after lossy coding destroys the originals"
+    elif options.transcode:
+        loss = "after transcoding destroys the original bytes"
+    elif any(map(_is_bundle, names)):
+        loss = "destroys a zip or tar file, whose own bytes do not come back"
+    else:
+        return
+    raise UsageError(Message(REMOVE, f" {loss}, so it needs ", _DISCARD))
+
+
+def _is_bundle(name: str) -> bool:
+    with suppress(OSError, TsvqError):
+        return names_bundle(locate(name))
+    return False
+
+
+def _action(request: Request, sources: Sources, referenced: frozenset[bytes]) -> Action:
+    return partial(encode_sources, replace(request, referenced=referenced), sources)
+
+
+def _plan_inputs(
+    entries: Sequence[Input | Outcome],
+    request: Request,
+    output: StrPath | None,
+    each: bool,
+    temporaries: ExitStack,
+) -> Iterator[Task | Outcome]:
+    inputs = [entry.location for entry in entries if isinstance(entry, Input)]
+    referenced = referenced_by_input(inputs) if request.options.changes_uids else {}
+    for entry in entries:
+        if not isinstance(entry, Input):
+            yield entry
+            continue
+        uids = referenced.get(entry.location)
+        own = replace(request, referenced=uids) if uids else request
+        found_in_folder = entry.found_in is not None
+        if each and not found_in_folder and _is_bundle(entry.name):
+            try:
+                yield from list(_plan_each_in_bundle(entry, own, temporaries))
+            except (OSError, TsvqError) as error:
+                yield failure(entry.name, error)
+            continue
+        action = partial(encode_input, own, found_in_folder)
+        default = partial(archive_location, open_bundles=not found_in_folder)
+        yield entry.task(output, default, action, _is_small(entry))
+
+
+def _is_small(entry: Input) -> bool:
+    if entry.source:
+        return entry.source.size <= SMALL_BYTES
+    with suppress(OSError):
+        if isinstance(entry.location, Path) and entry.location.is_file():
+            return entry.location.stat().st_size <= SMALL_BYTES
+    return False
+
+
+def _plan_each_in_bundle(
+    entry: Input, request: Request, temporaries: ExitStack
+) -> Iterator[Task | Outcome]:
+    """Its files' archives go into a folder that is named like the bundle."""
+    bundle = Source.of(local_input(entry.location))
+    listing = temporaries.enter_context(unpacked(bundle))
+    yield from problems_in(bundle.path, listing)
+    beside = entry.destination or Destination(bundle.path.parent)
+    top = beside.below(archive_location(bundle.path).name.removesuffix(SUFFIX))
+    for file in listing.files:
+        *parents, own_name = file.name.split("/")
+        destination = top
+        for parent in parents:
+            destination = destination.below(parent)
+        output = destination.folder / f"{own_name}{SUFFIX}"
+        sources = Sources.of_bundle(bundle, Listing([replace(file, name="")]), output)
+        name, action = f"{entry.name}/{file.name}", partial(encode_sources, request, sources)
+        yield Task(name, bundle.path, output, action, destination.to_make, file.size <= SMALL_BYTES)

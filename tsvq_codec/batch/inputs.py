@@ -1,11 +1,13 @@
 """Turns a command's arguments into single inputs, each with the folder that its output goes to."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
+from tsvq_codec.archive.opening import SUFFIX as SUFFIX
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.batch.running import Action, Folders, Outcome, Task, failure
 from tsvq_codec.errors import InputError, TsvqError, UsageError
@@ -14,9 +16,10 @@ from tsvq_codec.storage.listing import Listing, parent_name, walk
 from tsvq_codec.storage.location import STANDARD_STREAM, Location, StrPath, Url, locate, shown
 from tsvq_codec.storage.source import Source
 
-SUFFIX = ".tsvq"
 OUTPUT, OUTPUT_DIR = option("output", "-o"), option("output_dir", "--output-dir")
 RELATIVE_TO = option("relative_to", "--relative-to")
+
+_OWN_FILE = re.compile(r".*\.tsvq|tsvq-[0-9a-f]{16}\.model", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,11 @@ def _entries_of(
         return list(_expand_one(name, top, wanted, relative_to))
     except (OSError, TsvqError) as error:
         return [failure(shown(name), error)]
+
+
+def is_foreign(name: str) -> bool:
+    """Whether a file's own name is not that of an archive or a model's copy."""
+    return not _OWN_FILE.fullmatch(name)
 
 
 def real_location(location: Location) -> Location:

@@ -14,6 +14,7 @@ from tsvq_codec import __version__
 from tsvq_codec.cli.console import say
 from tsvq_codec.errors import UsageError, describe_error
 from tsvq_codec.messages import for_command
+from tsvq_codec.storage.locking import remove_idle_locks
 from tsvq_codec.storage.temporary import remove_all_temporaries
 
 # The summaries are here so that `tsvq --help` imports no sub-command.
@@ -47,14 +48,14 @@ def _one_line_errors(ctx: click.Context) -> Iterator[None]:
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*COMMANDS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([*COMMANDS.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _one_line_errors(ctx):
@@ -78,19 +79,20 @@ def tsvq() -> None:
 def _stop(number: int, frame: object) -> None:
     """Leave nothing half written, then die of the signal, so that a calling shell stops too."""
     remove_all_temporaries()
+    remove_idle_locks()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
     os._exit(128 + number)  # reached only as a container's first process
 
 
 def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
     # A shell may close a standard stream, as with 2>&-. No output file must get its descriptor.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     sys.stderr = sys.stderr or os.fdopen(descriptor, "w")
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _stop)
     # The commands run their own threads, and idle BLAS threads spin for a while after import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     tsvq(sys.argv[1:], prog_name="tsvq")

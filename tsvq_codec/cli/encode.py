@@ -4,21 +4,41 @@ from typing import Any, BinaryIO
 
 import click
 
-from tsvq_codec.batch.encode_batch import encode_files
+from tsvq_codec.batch.encode_api import encode_files
 from tsvq_codec.cli import batches
-from tsvq_codec.cli.console import force_option
+from tsvq_codec.codecs.settings import EFFORTS
 from tsvq_codec.errors import UsageError
+
+
+def _ratio(text: str) -> float:
+    """A number, which may be written as 10:1."""
+    try:
+        return float(text.removesuffix(":1"))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a ratio such as 10 or 10:1") from None
 
 
 @click.command("encode")
 @click.option("-o", "--output", type=batches.PATH, metavar="FILE", help="Name the output.")
 @batches.output_dir_option
 @click.option("--each", is_flag=True, help="One .tsvq a file below a folder, in a mirrored tree.")
+@click.option("--by", type=click.Choice(["study"]), help="One .tsvq a study, from any layout.")
+@click.option(
+    "--relative-to", type=batches.PATH, metavar="DIR", help="Keep each input's path below DIR."
+)
+@click.option("--update", is_flag=True, help="Add to each archive what it lacks.")
 @click.option("--rate", type=float, metavar="BPP", help="Lossy: at most this many bits a pixel.")
-@click.option("--ratio", type=float, metavar="R", help="Lossy: at least this compression ratio.")
+@click.option("--ratio", type=_ratio, metavar="R", help="Lossy: at least R:1 for the pixels.")
 @click.option("--psnr", type=float, metavar="DB", help="Lossy: at least this PSNR in every slice.")
 @click.option("--max-error", type=int, metavar="N", help="No pixel moves by more than N units.")
-@click.option("--lossless", is_flag=True, help="Lose nothing, even with -m.")
+@click.option("--lossless", is_flag=True, help="Lose nothing. This is the default.")
+@click.option(
+    "--effort",
+    type=click.Choice(EFFORTS),
+    default="default",
+    help="Time against size, for lossless and bounded coding.",
+)
+@click.option("--group", type=int, metavar="N", help="At most N slices a group; 1 reads quickest.")
 @click.option(
     "-m", "--model", type=batches.PATH, metavar="MODEL", help="Use this model. Alone, it is lossy."
 )
@@ -36,8 +56,8 @@ from tsvq_codec.errors import UsageError
 @click.option("--keep-uids", is_flag=True, help="Give lossy DICOM files no new SOPInstanceUID.")
 @click.option("--verify/--no-verify", default=True, help="Decode the output first.  [default: on]")
 @click.option("--rm", "remove", is_flag=True, help="Remove sources once they are safely archived.")
-@click.option("--discard-originals", is_flag=True, help="Allow --rm after lossy coding.")
-@force_option
+@click.option("--discard-originals", is_flag=True, help="Allow --rm where bytes are lost.")
+@click.option("-f", "--force", is_flag=True, help="Replace output whose sources are all present.")
 @batches.skip_option
 @batches.batch_options
 def command(
@@ -47,10 +67,11 @@ def command(
     path_coding: str,
     **options: Any,
 ) -> None:
-    """Compress DICOM and PNG files, and folders.
+    """Compress DICOM, PNG, NIfTI and .npy files, folders, and zip and tar files.
 
     Each of PATHS becomes one file: a.dcm gives a.dcm.tsvq, and the folder study gives study.tsvq.
-    With no target and no model, nothing is lost.
+    With no target and no model, every byte comes back, except that PNG and .nii.gz files come back
+    with the same content in other bytes.
     """
     if lossless:
         if options["max_error"] is not None:

@@ -42,8 +42,7 @@ def _store(url: Url) -> Iterator[tuple[Any, str]]:
 
 
 def _translated(error: Exception, url: Url) -> OSError:
-    response = getattr(error.__cause__, "response", None)
-    code = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
+    code = _error_code(error)
     if isinstance(error, FileExistsError) or code in _LOST_RACE:
         return FileExistsError(errno.EEXIST, "another run has changed it", str(url))
     if isinstance(error, FileNotFoundError):
@@ -54,6 +53,14 @@ def _translated(error: Exception, url: Url) -> OSError:
     for secret in filter(None, ":".join(secrets).split(":")):
         text = text.replace(secret, "...")
     return OSError(errno.EIO, text.splitlines()[0], str(url))
+
+
+def _error_code(error: BaseException) -> str | None:
+    """What an S3 server answered, from the botocore error that caused this one."""
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):
+        return str(response.get("Error", {}).get("Code"))
+    return _error_code(error.__cause__) if error.__cause__ else None
 
 
 def _is_s3(store: Any) -> bool:

@@ -4,6 +4,7 @@ import io
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -118,7 +119,8 @@ class StoredFile(_BinaryFile):
         descriptor, self._descriptor = self._descriptor, None
         super().close()
         if descriptor is not None:
-            os.close(descriptor)
+            with suppress(OSError):  # rclone reports an error if the file has been replaced
+                os.close(descriptor)
 
     def __enter__(self) -> "StoredFile":
         return self

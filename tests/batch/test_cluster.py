@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.batch.studies import files_in, image
 from tests.command import contents, environment, refused, run, run_json, start
 from tests.dicom_files import write_series
 
@@ -61,12 +62,10 @@ def test_a_cluster_gives_the_same_bytes_and_may_die_in_parts(cluster, here):
         workers[0].kill()
         reports = [json.loads(line) for line in [*lines, *batch.stdout]]
     assert sorted(Path(report["input"]).name for report in reports) == sorted(originals)
-    failed = {Path(report["input"]).name for report in reports if "error" in report}
-    assert batch.returncode == bool(failed) and len(failed) < 10
-    assert contents("in") == {name: originals[name] for name in failed}
-    assert len(run_json("verify", "out", *remote)) >= len(originals) - len(failed)
+    assert batch.returncode == 0 and not contents("in")
+    assert sum(each["mode"] == "lossless" for each in run_json("verify", "out", *remote)) == 100
     run("decode", "out/in", "--output-dir", "back")
-    assert contents("back/in") | contents("in") == originals
+    assert contents("back/in") == originals
 
     with start("encode", "copy", "--each", "--json", *remote) as batch:
         batch.stdout.readline()
@@ -78,6 +77,20 @@ def test_a_cluster_gives_the_same_bytes_and_may_die_in_parts(cluster, here):
     assert (
         batch.returncode == 1 and b"cluster gave no result" in shown and b"Traceback" not in shown
     )
+
+
+def test_workers_sort_studies_into_s3_and_read_them_back(s3, cluster, here):
+    """The workers start after `s3` has set the environment, and so have its made-up keys."""
+    remote, expected = ("--scheduler", cluster[0]), {}
+    for night in range(2):
+        for uid in (1, 2):
+            image(f"store/{night}/{uid}", 2 * night + uid, f"1.2.{uid}")
+        expected |= files_in("store")
+        place = ("--output-dir", "s3://archive/pacs")
+        run("encode", "store", "--by", "study", "--update", "--rm", *place, *remote)
+        assert not contents("store")
+    run("decode", "s3://archive/pacs", "--output-dir", "back", *remote)
+    assert files_in("back/pacs/1.2.1") | files_in("back/pacs/1.2.2") == expected
 
 
 def test_streams_cannot_go_to_a_cluster(here):

@@ -1,0 +1,75 @@
+"""The commands with archives on a real S3 server."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tsvq_codec
+from tests.batch.studies import archived, files_in, image, study
+from tests.command import contents, refused, run, run_json
+from tests.dicom_files import write_model, write_series
+from tests.servers import ACCESS_KEY, SECRET_KEY
+from tsvq_codec.storage import object_store
+
+pytestmark = pytest.mark.usefixtures("here", "s3")
+TO_S3 = ("--output-dir", "s3://archive/2024")
+
+
+def test_archives_go_to_a_prefix_and_come_back(s3):
+    study("in/s", [0, 1]), image("in/one", 2)
+    originals = files_in("in")
+    run("encode", "in/s", "in/one", *TO_S3, "--rm")
+    assert s3.find("archive") == ["archive/2024/one.tsvq", "archive/2024/s.tsvq"]
+    assert contents(".") == {"in": None} and len(run_json("verify", "s3://archive")) == 2
+    run("decode", "s3://archive/2024/", "--output-dir", "back")
+    assert files_in("back/2024") == originals
+    assert "no .tsvq files" in refused("verify", "s3://archive/202")
+
+
+@pytest.mark.parametrize("options", ["", "--rm", "-f", "--skip-existing", "--update"])
+def test_an_object_is_not_overwritten_by_accident(options):
+    study("a/s", [0]), study("b/s", [1])
+    run("encode", "a/s", *TO_S3)
+    refused("encode", "b/s", *TO_S3, *options.split())
+    assert archived("s3://archive/2024/s.tsvq") == files_in("a/s") and files_in("b/s")
+
+
+def test_an_upload_is_read_back_before_its_sources_go(monkeypatch):
+    study("s", [0])
+
+    def spoil(store, draft, path, replaces):
+        store.pipe_file(path, draft.read_bytes()[::-1])
+
+    monkeypatch.setattr(object_store, "_upload_to_s3", spoil)
+    assert "nothing was removed" in refused("encode", "s", *TO_S3, "--rm")
+    assert files_in("s")
+
+
+def test_a_single_file_takes_its_model_along(s3):
+    write_model("own.model")
+    run("encode", image("a", 0, side=48), "-m", "own.model", "--ratio", 5, *TO_S3)
+    Path("own.model").unlink()
+    assert run_json("verify", "s3://archive")[0]["mode"] == "lossy" and len(s3.find("archive")) == 1
+
+
+def test_one_slice_takes_a_few_reads_and_a_small_share(s3, relay):
+    files = write_series("s", 100, side=96)
+    run("encode", "s", "--group", 1, *TO_S3)
+    relay.requests = relay.downloaded = 0
+    with tsvq_codec.open("s3://archive/2024/s.tsvq") as archive:
+        assert archive.read(files[40].name) == files[40].read_bytes()
+        assert np.ndim(archive.pixels(files[40].name)) == 2
+    assert relay.requests <= 8 and relay.downloaded < 0.05 * s3.size("archive/2024/s.tsvq")
+
+
+def test_failures_are_one_line_without_credentials(s3, monkeypatch):
+    study("s", [0])
+    assert "No such bucket" in refused("encode", "s", "--output-dir", "s3://missing", "--rm")
+    assert "on a disk" in refused("encode", "s3://archive/s", "--output-dir", "out")
+    with_keys = f"s3://{ACCESS_KEY}:{SECRET_KEY}@archive/s.tsvq"
+    shown = refused("encode", "s", "-o", with_keys) + refused("verify", with_keys)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", f"{SECRET_KEY}-mistyped")
+    s3.clear_instance_cache()
+    shown += refused("encode", "s", *TO_S3, "--rm")
+    assert "made-up" not in shown and files_in(".").keys() == {"s/IM0"}

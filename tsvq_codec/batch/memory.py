@@ -1,0 +1,81 @@
+"""Bounds the memory of all the inputs that run side by side, however many threads there are."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from threading import Condition, Lock
+
+from tsvq_codec.codecs.memory import working_bytes
+from tsvq_codec.codecs.series import group_lengths
+from tsvq_codec.codecs.settings import Settings
+from tsvq_codec.formats.identify import FileInfo
+
+BUDGET_BYTES = 600 << 20
+
+# A stored file is read, compressed, and decoded again, in pieces of a bounded size.
+_BYTES_A_STORED_BYTE, _MOST_STORED_BYTES_AT_ONCE = 4, 1 << 24
+
+
+class _Budget:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._free = BUDGET_BYTES
+        self._changed = Condition()
+        self._turn = Lock()  # so that small requests cannot keep a large one waiting for ever
+
+    @contextmanager
+    def reserved(self, size: int) -> Iterator[None]:
+        with self._turn, self._changed:
+            self._changed.wait_for(lambda: self._free >= size)
+            self._free -= size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += size
+                self._changed.notify()
+
+
+_budget = _Budget()
+os.register_at_fork(after_in_child=_budget.reset)
+
+
+@contextmanager
+def memory_for(job_bytes: int, total_bytes: int, threads: int, all_threads: int) -> Iterator[int]:
+    """Wait until one input fits beside the others, and yield the number of threads for it.
+
+    Parameters
+    ----------
+    job_bytes, total_bytes : int
+        The memory that its largest job takes, and that all of them would take at once.
+    threads, all_threads : int
+        Its share of the threads, and the whole batch's. Where memory lets fewer inputs run than
+        there are threads, each gets more than its share.
+    """
+    is_scarce = job_bytes * all_threads > BUDGET_BYTES
+    size = min(BUDGET_BYTES, total_bytes if is_scarce else min(total_bytes, job_bytes * threads))
+    if is_scarce:
+        threads = max(threads, all_threads // (BUDGET_BYTES // max(size, 1)))
+    with _budget.reserved(size):
+        yield threads
+
+
+def encoding_bytes(files: Sequence[FileInfo], settings: Settings) -> tuple[int, int]:
+    """The `job_bytes` and `total_bytes` of encoding these files."""
+    frames: Counter[tuple[int, int, int]] = Counter()
+    stored_bytes = 0
+    for file in files:
+        if file.image:
+            frames[file.image.shape[1:]] += file.image.shape[0]
+        else:
+            stored_bytes += file.source.size
+    largest = _BYTES_A_STORED_BYTE * min(stored_bytes, _MOST_STORED_BYTES_AT_ONCE)
+    total = _BYTES_A_STORED_BYTE * stored_bytes
+    for frame, count in frames.items():
+        lengths = group_lengths((count, *frame), settings.group)
+        group_bytes = working_bytes((max(lengths), *frame), settings)
+        largest, total = max(largest, group_bytes), total + len(lengths) * group_bytes
+    return largest, total
