@@ -56,7 +56,8 @@ def _ancillary_chunks(data):
     chunks, at = [], 33
     while at < len(data):
         length, kind = struct.unpack_from(">I4s", data, at)
-        chunks += [data[at : at + length + 12]] * (kind != b"IDAT")
+        if kind != b"IDAT":
+            chunks.append(data[at : at + length + 12])
         at += length + 12
     return chunks
 

@@ -1,5 +1,7 @@
 """Files of kinds that the public sets lack."""
 
+from pathlib import Path
+
 import numpy as np
 import pydicom
 import pytest
@@ -149,6 +151,7 @@ def test_an_earlier_loss_is_appended_to():
 def test_a_mammogram_loses_only_when_that_is_allowed():
     path = write_dicom("a", GREY, SOPClassUID=uid.DigitalMammographyXRayImageStorageForPresentation)
     assert round_trip(path, "--ratio", 6)[0]["mode"] == "lossless"
+    Path("a.restored").unlink()
     assert round_trip(path, "--ratio", 6, "--lossy-mammograms")[0]["mode"] == "lossy"
 
 

@@ -9,7 +9,7 @@ import pydicom
 import pytest
 
 from tests.command import SHARED, contents, needs_shared, run, run_json
-from tests.restored import judge, quiet_pydicom
+from tests.restored import judge, quiet_pydicom, round_trip
 
 pytestmark = [needs_shared, quiet_pydicom]
 TARGETS = {"default": (), "ratio 8": ("--ratio", 8), "max-error 2": ("--max-error", 2)}
@@ -98,10 +98,7 @@ def test_all_in_one_archive(folder, target, here):
 @pytest.mark.parametrize(
     ("name", "lossy"),
     [
-        ("CT1_JLSN", True),
         ("JPEGLSNearLossless_16", True),
-        ("SC_jpeg_no_color_transform", True),
-        ("SC_rgb_jpeg", True),
         ("GDCMJ2K_TextGBR", False),
         ("HTJ2KLossless_08_RGB", False),
         ("J2K_pixelrep_mismatch", False),
@@ -118,3 +115,21 @@ def test_transcoding_keeps_pixels_and_uid(name, lossy, here):
     run("decode", "a.tsvq")
     assert report["mode"] == "lossless" and judge(original, "a", 0) == "same pixels"
     assert (pydicom.dcmread("a").get("LossyImageCompression") == "01") == lossy
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        ("CT1_JLSN", "ISO_14495_1"),
+        ("SC_jpeg_no_color_transform", "ISO_10918_1"),
+        ("SC_rgb_jpeg", "ISO_10918_1"),
+    ],
+)
+def test_a_lossy_file_is_recoded_only_where_that_saves_bytes(name, method, here):
+    original = shutil.copyfile(SHARED / f"formats/dicom/{name}.dcm", here / "a")
+    assert judge(original, round_trip(original, "--transcode")[1], 0) == "identical"
+    (here / "a.restored").unlink()
+    _, restored = round_trip(original, "--ratio", 200, "--recompress")
+    data = pydicom.dcmread(restored)
+    assert data.LossyImageCompressionMethod == [method, "TSVQ"]
+    assert len(data.LossyImageCompressionRatio) == 2

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from tsvq_codec.messages import for_command
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 force_option = click.option("-f", "--force", is_flag=True, help="Overwrite existing output.")
 quiet_option = click.option(
@@ -37,7 +39,15 @@ def say(message: object) -> None:
 
 
 def print_json(fields: Mapping[str, Any], *, err: bool = False) -> None:
-    click.echo(json.dumps(fields, allow_nan=False), err=err)
+    worded = {name: _for_command(value) for name, value in fields.items()}
+    click.echo(json.dumps(worded, allow_nan=False), err=err)
+
+
+def _for_command(value: Any) -> Any:
+    """An error, or a list of notices, with options named by their flags."""
+    if isinstance(value, list):
+        return [_for_command(each) for each in value]
+    return for_command(value) if isinstance(value, str) else value
 
 
 @contextmanager

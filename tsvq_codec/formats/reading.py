@@ -49,9 +49,9 @@ def find_series(paths: Iterable[StrPath]) -> tuple[list[Series], int]:
             if not images[-1].continuous_tone:
                 raise InputError(f"{path}: no usable pixels: {images[-1].never_lossy}")
             continue
-        tree = walk(path)
-        skipped += len(tree.left_out) + len(tree.unreadable)
-        for source in tree.files:
+        listing = walk(path)
+        skipped += len(listing.left_out) + len(listing.unreadable)
+        for source in listing.files:
             try:
                 found = identify(source)
                 image = found.image or found.readable
