@@ -1,7 +1,7 @@
 import base64
 import io
 import re
-import sys
+import shutil
 
 import numpy as np
 import pydicom
@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 
 import tsvq_codec
 from tests.command import SAMPLES, refused, run, run_json
+from tests.dicom_files import ct_pixels, write_dicom, write_series, write_structure_set
 from tsvq_codec.evaluation.peers import PEERS
 from tsvq_codec.evaluation.sample import choose_samples
 from tsvq_codec.evaluation.trials import Bench
@@ -36,11 +37,84 @@ def pictures(page):
 def test_the_figures_are_those_of_coding_everything():
     [found] = run_json("evaluate", SAMPLES / "png", *QUICK)
     arrays = [load_group([Run(open_image(path), 0, 1)]) for path in (SAMPLES / "png").iterdir()]
-    lossless, bounded, lossy = found["results"]
+    lossless, fast, best, bounded, lossy = found["results"]
     assert found["pixel_bytes"] == sum(array.nbytes for array in arrays)
-    assert lossless["projected_bytes"] == sum(len(tsvq_codec.encode(a[0, 0])) for a in arrays)
+    for effort, row in (("fast", fast), ("default", lossless), ("best", best)):
+        size = sum(len(tsvq_codec.encode(a[0, 0], effort=effort)) for a in arrays)
+        assert row["projected_bytes"] == pytest.approx(size, rel=0.002)
     assert (lossless["psnr"], lossless["max_error"], bounded["max_error"]) == (None, 0, 2)
     assert 12 <= lossy["ratio"] <= 12 / 0.97 and found["trust"] is None
+
+
+def encoded_bytes(path, tmp_path):
+    run("encode", path, "-o", tmp_path / "a.tsvq", "-f")
+    return (tmp_path / "a.tsvq").stat().st_size
+
+
+def test_the_first_lines_are_what_encode_really_saves(tmp_path):
+    folder = shutil.copytree(SAMPLES / "ct", tmp_path / "study")
+    shutil.copy(SLICE, folder / "copy.dcm")
+    shutil.copy(SAMPLES / "png/mr-8bit.png", folder)
+    (folder / "notes.txt").write_text("no findings\n" * 999)
+    compressed = pydicom.dcmread(SLICE)
+    compressed.Modality = "MR"
+    compressed.compress(pydicom.uid.RLELossless)
+    compressed.save_as(folder / "rle.dcm")
+    disk = run_json("evaluate", folder, *QUICK)[0]["disk"]
+    now = sum(path.stat().st_size for path in folder.iterdir())
+    assert (disk["files"], disk["bytes_now"], disk["bytes_measured"]) == (12, now, now)
+    assert disk["bytes_after"] == pytest.approx(encoded_bytes(folder, tmp_path), abs=8)
+    kinds = {(row["modality"], row["encoding"]): row for row in disk["kinds"]}
+    assert kinds.keys() == {
+        ("CT", "Explicit VR Little Endian"),
+        ("MR", "RLE Lossless"),
+        ("", "PNG"),
+        ("", "Other files"),
+    }
+    alone = encoded_bytes(folder / "rle.dcm", tmp_path)
+    assert kinds["MR", "RLE Lossless"]["bytes_after"] == pytest.approx(alone, rel=0.03)
+    lines = run("evaluate", folder, *QUICK).stdout.splitlines()
+    assert lines[0].startswith("On disk now") and f"{disk['percent_saved']:.1f}%" in lines[0]
+    assert lines[3].split()[:6] == ["CT", "Explicit", "VR", "Little", "Endian", "9"]
+
+
+def test_a_large_collection_is_estimated_from_a_sample(tmp_path, monkeypatch):
+    for seed in range(6):
+        write_series(tmp_path / "all" / str(seed), slices=32, seed=seed, SeriesNumber=seed)
+    shutil.copytree(tmp_path / "all/0", tmp_path / "all/copies")
+    monkeypatch.setattr("tsvq_codec.evaluation.savings._PACKED_BYTES_A_SAMPLE", 300_000)
+    disk = tsvq_codec.evaluate(tmp_path / "all", samples=1, ratios=[8]).fields["disk"]
+    assert disk["bytes_measured"] < disk["bytes_now"] / 3
+    assert disk["bytes_after"] == pytest.approx(encoded_bytes(tmp_path / "all", tmp_path), rel=0.03)
+
+
+def test_files_that_a_lossy_target_leaves_exact_are_counted_by_the_encoders_rules(tmp_path):
+    plain, referenced = write_dicom(tmp_path / "a"), write_dicom(tmp_path / "b", ct_pixels(seed=1))
+    write_dicom(tmp_path / "c", LossyImageCompression="01")
+    write_structure_set(tmp_path / "d", referenced)
+    [found] = run_json("evaluate", tmp_path, *QUICK)
+    assert (found["files"], found["kept_exact"], found["skipped"]) == (3, 2, 1)
+    assert run_json("evaluate", plain, *QUICK)[0]["kept_exact"] == 0
+
+
+def test_a_folder_without_images_still_has_its_saving(tmp_path):
+    (tmp_path / "notes.txt").write_text("no findings\n" * 999)
+    text = run("evaluate", tmp_path, "--report", tmp_path / "r.html").stdout
+    assert "Saved: 9" in text and "no images whose pixels can be measured" in text
+
+
+def test_nifti_and_npy_files_are_evaluated_and_compared(tmp_path):
+    nibabel = pytest.importorskip("nibabel")
+    folder, volume = tmp_path / "in", ct_pixels(frames=5)
+    folder.mkdir()
+    np.save(folder / "a.npy", volume.astype(np.float32))
+    nibabel.save(nibabel.Nifti1Image(volume.T, np.eye(4)), folder / "b.nii.gz")
+    [found] = run_json("evaluate", folder, *QUICK)
+    assert {row["encoding"] for row in found["disk"]["kinds"]} == {"NumPy", "NIfTI"}
+    assert [sample["shape"] for sample in found["samples"]] == [[5, 1, 48, 48]] * 2
+    run("encode", folder, "--max-error", 3, "-o", tmp_path / "a.tsvq")
+    [found] = run_json("compare", folder, tmp_path / "a.tsvq")
+    assert (found["slices"], found["max_error"]) == (10, 3)
 
 
 def test_the_sample_follows_the_bytes():
@@ -86,9 +160,8 @@ def test_drift_tells_the_training_image_from_another_kind(model, tmp_path):
     assert check(SLICE, tmp_path / "m")["drift"] is None
 
 
-def test_the_built_in_model_is_checked_by_default():
-    text = run("evaluate", SAMPLES / "ct", "--ratio", 10).stdout
-    assert [text.count(f"  {name} ") for name in ("Learning", "Stability", "Drift")] == [3] * 3
+def test_only_a_model_that_is_given_is_checked():
+    assert run_json("evaluate", SLICE, "--ratio", 10)[0]["trust"] is None
 
 
 def test_a_report_holds_plots_and_crops_and_no_identifier(model, tmp_path):
@@ -136,21 +209,19 @@ def test_no_crop_is_taken_where_there_may_be_writing(elements, tmp_path):
     assert tsvq_codec.evaluate(tmp_path, ratios=[10], trust=False).crops == [{}]
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (2, 40), (40, 40, 3)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 1, 3), (2, 40), (40, 40, 3)])
 def test_tiny_and_flat_images(shape, tmp_path):
     Image.fromarray(np.full(shape, 9, np.uint8)).save(tmp_path / "a.png")
     result = run("evaluate", tmp_path, "--against", "--report", tmp_path / "r.html")
-    assert "too few vectors" in result.stdout and "exact" in result.stdout
+    assert "JPEG-LS" in result.stdout and "exact" in result.stdout
     assert "identical" in run("compare", tmp_path, tmp_path, "--picture", tmp_path / "p").stdout
 
 
-def test_bad_input(tmp_path, monkeypatch):
+def test_bad_input(tmp_path):
     assert "no images" in refused("evaluate", tmp_path)
     assert "ratio" in refused("evaluate", SLICE, "--ratio", 0, status=2)
     assert "samples" in refused("evaluate", SLICE, "--samples", 0, status=2)
     assert "no such folder" in refused("evaluate", SLICE, "--report", tmp_path / "gone/a.html")
-    monkeypatch.setitem(sys.modules, "imagecodecs", None)
-    assert "pip install 'tsvq[evaluate]'" in refused("evaluate", SLICE, "--against")
 
 
 def test_info_draws_a_model(model, tmp_path):

@@ -1,7 +1,6 @@
 """`tsvq evaluate`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import click
 
@@ -33,10 +32,10 @@ from tsvq_codec.evaluation.savings import RATIOS, SAMPLES, evaluate
     default=SAMPLES,
     show_default=True,
     metavar="N",
-    help="How many groups of up to 16 slices to code.",
+    help="Groups to code in every mode; 16 MiB for each are packed for the saving on disk.",
 )
 @click.option("--seed", type=int, default=0, metavar="N", help="Picks the sample.  [default: 0]")
-@click.option("--trust/--no-trust", default=True, help="Check the model too.  [default: on]")
+@click.option("--trust/--no-trust", default=True, help="Check the trees of MODEL.  [default: on]")
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with plots and crops.")
 @click.option("--names", is_flag=True, help="Put file names, which may identify, in the report.")
 @console.force_option
@@ -51,16 +50,29 @@ def command(
     names: bool,
     force: bool,
     as_json: bool,
-    **options: Any,
+    ratios: tuple[float, ...],
+    samples: int,
+    seed: int,
+    trust: bool,
+    threads: int,
 ) -> None:
-    """Find what tsvq would save on your images, and how well its model fits them.
+    """Find what tsvq would save on your files, and how well a model fits them.
 
-    A sample is coded in memory; no image is written or changed.
+    The files, or a sample of a large collection, are coded in memory; none is written or changed.
     """
     check_drawing(report, force, [*paths, *filter(None, [model])])
     with console.progress_bar("evaluate") as progress:
-        options.update(model=load_model(model), against=peers or against, progress=progress)
-        result = evaluate(paths, **options)
+        result = evaluate(
+            paths,
+            model=load_model(model),
+            ratios=ratios,
+            against=peers or against,
+            samples=samples,
+            trust=trust,
+            seed=seed,
+            threads=threads,
+            progress=progress,
+        )
     for problem in result.fields["unreadable"]:
         console.say(f"tsvq: left out: {problem}")
     if as_json:
@@ -71,15 +83,23 @@ def command(
         write_drawing(report, result.html(names).encode(), force, paths)
 
 
-def _lines(fields: wording.Fields) -> Iterator[str]:
-    yield from (*wording.summary(fields), "")
-    table = wording.results_table(fields)
+def _aligned(table: wording.Table, word_columns: int) -> Iterator[str]:
+    """The first columns are set to the left, and the figures after them to the right."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    words = 1 + wording.has_peers(fields)
     for row in table:
         cells = enumerate(zip(row, widths, strict=True))
-        yield "  ".join(f"{cell:{'<' if at < words else '>'}{size}}" for at, (cell, size) in cells)
-    yield from ("", *wording.results_notes(fields))
+        yield "  ".join(
+            cell.ljust(width) if column < word_columns else cell.rjust(width)
+            for column, (cell, width) in cells
+        )
+
+
+def _lines(fields: wording.Fields) -> Iterator[str]:
+    yield from (*wording.disk_summary(fields), "", *_aligned(wording.disk_table(fields), 2), "")
+    yield from wording.summary(fields)
+    if fields["results"]:
+        table = _aligned(wording.results_table(fields), 2 if wording.has_peers(fields) else 1)
+        yield from ("", *table, "", *wording.results_notes(fields))
     if fields["trust"] == []:
         yield from ("", wording.TOO_FEW_VECTORS)
     for check in fields["trust"] or ():

@@ -2,9 +2,10 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +13,23 @@ import numpy as np
 
 from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.codecs.canvas import Range
+from tsvq_codec.codecs.memory import threads_that_fit
 from tsvq_codec.codecs.peak import span_of
 from tsvq_codec.codecs.quality import Quality, SliceErrors, pooled_psnr
 from tsvq_codec.errors import InputError
 from tsvq_codec.evaluation import wording
-from tsvq_codec.evaluation.counterparts import Counterpart, Finder
+from tsvq_codec.evaluation.counterparts import Counterparts, Opener
 from tsvq_codec.evaluation.metrics import Fidelity
-from tsvq_codec.evaluation.windows import parse_window
+from tsvq_codec.evaluation.windows import Window, parse_window
 from tsvq_codec.formats.image import Image, Unmodelled
 from tsvq_codec.formats.reading import Display, find_series, read_display
 from tsvq_codec.formats.series import Run, Series, load_group
 from tsvq_codec.storage.source import StrPath
-from tsvq_codec.storage.temporary import temporary
-from tsvq_codec.threads import Progress, no_progress, thread_count, thread_map
+from tsvq_codec.threads import Progress, local_workers, no_progress, thread_count, thread_map
 from tsvq_codec.vectors.background import Pixels, extent, find_background
 
 _MOST_THREADS = 8  # each holds a group and its counterpart
+_COPIES_IN_FLIGHT = 4  # of a file's pixels, for each thread, with those that wait their turn
 _MOST_KEPT_BYTES = 1 << 27  # of decoded originals, between finding the peak and measuring
 _LARGEST_CONVERTED = 1 << 20  # keeps sums of squares within 64 bits
 
@@ -93,26 +95,18 @@ def compare(
     if not all_series:
         raise InputError(f"no images in {original}")
     names = [_name(image) for series in all_series for image in series.images]
-    with temporary(folder=True) as scratch:
-        found = Finder(scratch, model, threads).find(Path(original), names, Path(other))
-        if not found:
-            raise InputError(
-                f"{other} has no file named like {'those in ' * (len(names) > 1)}{original}"
-            )
-        results, unusable = _measure_all(all_series, found, min(threads, _MOST_THREADS), progress)
-        if not results:
-            raise next(iter(unusable.values()))
-        worst = max(results, key=lambda one: -(one.quality.psnr or math.inf))
-        hounsfield = all(one.display.modality == "CT" for one in results)
-        drawn = None
-        if picture:
-            from tsvq_codec.evaluation.slice_picture import draw_slice
-
-            run, counterpart = Run(worst.image, worst.frame, 1), found[_name(worst.image)]
-            pair = load_group([run])[0], _load_other(run, counterpart, worst.display)[0]
-            bits = counterpart.bits(worst.frame, model)
-            caption = wording.slice_caption(_slice_fields(worst, hounsfield), hounsfield)
-            drawn = draw_slice(*pair, bits, worst.image.padding, worst.display, level, caption)
+    counterparts = Counterparts(Path(original), names, Path(other), model)
+    if not counterparts.found:
+        raise InputError(
+            f"{other} has no file named like {'those in ' if names[1:] else ''}{original}"
+        )
+    originals = _Originals(all_series, min(threads, _MOST_THREADS))
+    results = _measure_all(originals, counterparts, min(threads, _MOST_THREADS), progress)
+    if not results:
+        raise next(iter(originals.unusable.values()))
+    worst = max(results, key=lambda one: -(one.quality.psnr or math.inf))
+    hounsfield = all(one.display.modality == "CT" for one in results)
+    drawn = _draw(worst, counterparts, level, hounsfield, threads) if picture else None
     slices = [_slice_fields(one, hounsfield) for one in results]
     fields = {
         "input": os.fspath(original),
@@ -122,8 +116,8 @@ def compare(
         **_figures(results, hounsfield),
         "worst": _slice_fields(worst, hounsfield) if worst.quality.max_error else None,
         "background_changed": any(one.background_changed for one in results),
-        "skipped": skipped + len(unusable),
-        "missing": sorted(set(names) - found.keys()),
+        "skipped": skipped + len(originals.unusable),
+        "missing": sorted(set(names) - counterparts.found.keys()),
     }
     return Comparison(fields, slices, drawn)
 
@@ -132,53 +126,97 @@ def _name(image: Image) -> str:
     return image.source.name or image.source.path.name
 
 
-def _measure_all(
-    all_series: list[Series], found: dict[str, Counterpart], threads: int, progress: Progress
-) -> tuple[list[SliceResult], dict[str, Unmodelled]]:
-    """Each slice's result, and by name the errors of the originals that cannot be decoded.
+class _Originals:
+    """The originals, after a first reading that finds each series' peak.
 
-    The originals are read once for each series' peak, and again to be measured. Those that are
-    slow to read are kept in between, as far as there is room.
+    Those that are slow to read are kept for the second, as far as there is room.
     """
-    groups = [(number, runs) for number, one in enumerate(all_series) for runs in one.groups]
-    ranges: list[list[Range | None]] = [[] for _ in all_series]
-    unusable: dict[str, Unmodelled] = {}
-    kept: dict[tuple[int, int], Pixels] = {}
-    room, done = _MOST_KEPT_BYTES, count(1)
 
-    def find_range(index: int) -> None:
-        nonlocal room
-        number, runs = groups[index]
-        for place, run in enumerate(runs):
-            try:
-                pixels = load_group([run])
-            except Unmodelled as error:
-                unusable[_name(run.image)] = error
-                continue
-            ranges[number].append(extent(pixels, find_background(pixels, run.image.padding)))
-            if run.image.pixel_start is None and pixels.nbytes <= room:
-                kept[index, place] = pixels
-                room -= pixels.nbytes
+    def __init__(self, all_series: list[Series], threads: int) -> None:
+        self.unusable: dict[str, Unmodelled] = {}
+        self.images = {_name(image): image for series in all_series for image in series.images}
+        self.runs: dict[str, list[Run]] = defaultdict(list)
+        self._kept: dict[tuple[str, int], Pixels] = {}
+        self._room_bytes = _MOST_KEPT_BYTES
+        runs = [run for series in all_series for group in series.groups for run in group]
+        ranges: dict[str, list[Range | None]] = defaultdict(list)
+        for run, found in zip(runs, thread_map(self._range_of, runs, threads), strict=True):
+            self.runs[_name(run.image)].append(run)
+            ranges[_name(run.image)].append(found)
+        self.peaks: dict[str, int] = {}
+        for series in all_series:
+            names = list(map(_name, series.images))
+            peak = span_of(found for name in names for found in ranges[name])
+            self.peaks |= dict.fromkeys(names, peak)
 
-    def measure(index: int) -> list[SliceResult]:
-        number, runs = groups[index]
-        results = []
-        for place, run in enumerate(runs):
-            if (name := _name(run.image)) in found and name not in unusable:
-                pixels = kept.pop((index, place)) if (index, place) in kept else load_group([run])
-                results += _measure(run, pixels, found[name], peaks[number])
-        progress(next(done) / len(groups))
-        return results
+    def load(self, run: Run) -> Pixels:
+        kept = self._kept.pop((_name(run.image), run.first), None)
+        return load_group([run]) if kept is None else kept
 
-    thread_map(find_range, range(len(groups)), threads)
-    peaks = list(map(span_of, ranges))
-    parts = thread_map(measure, range(len(groups)), threads)
-    return [one for part in parts for one in part], unusable
+    def _range_of(self, run: Run) -> Range | None:
+        try:
+            pixels = load_group([run])
+        except Unmodelled as error:
+            self.unusable[_name(run.image)] = error
+            return None
+        if run.image.pixel_start is None and pixels.nbytes <= self._room_bytes:
+            self._kept[_name(run.image), run.first] = pixels
+            self._room_bytes -= pixels.nbytes
+        return extent(pixels, find_background(pixels, run.image.padding))
 
 
-def _measure(run: Run, originals: Pixels, counterpart: Counterpart, peak: int) -> list[SliceResult]:
-    display = read_display(run.image)
-    others = _load_other(run, counterpart, display)
+def _measure_all(
+    originals: _Originals, counterparts: Counterparts, threads: int, progress: Progress
+) -> list[SliceResult]:
+    """In the order of the originals."""
+    names = [name for name in counterparts.found if name not in originals.unusable]
+    # A restored file is held whole, so large ones are taken one at a time, each on all the threads.
+    images = [originals.images[name] for name in names]
+    largest = max((image.shape[0] * image.frame_bytes for image in images), default=0)
+    side_by_side = min(threads_that_fit(threads, _COPIES_IN_FLIGHT * largest), max(len(names), 1))
+
+    def measure_file(job: tuple[str, Opener]) -> tuple[str, list[SliceResult]]:
+        name, other = job[0], job[1]()
+        display, peak = read_display(originals.images[name]), originals.peaks[name]
+
+        def measure_run(run: Run) -> list[SliceResult]:
+            return _measure(run, originals.load(run), other, display, peak)
+
+        parts = thread_map(measure_run, originals.runs[name], threads // side_by_side)
+        return name, [one for part in parts for one in part]
+
+    results: dict[str, list[SliceResult]] = {}
+    with (
+        closing(counterparts.openers(names, threads)) as jobs,
+        local_workers(side_by_side, len(names)) as workers,
+    ):
+        for name, slices in workers.map(measure_file, jobs):
+            results[name] = slices
+            progress(len(results) / len(names))
+    return [one for name in names for one in results[name]]
+
+
+def _draw(
+    one: SliceResult,
+    counterparts: Counterparts,
+    level: Window | None,
+    hounsfield: bool,
+    threads: int,
+) -> bytes:
+    from tsvq_codec.evaluation.slice_picture import draw_slice
+
+    run, name = Run(one.image, one.frame, 1), _name(one.image)
+    [(_, opener)] = counterparts.openers([name], threads)
+    pair = load_group([run])[0], _load_other(run, opener(), one.display)[0]
+    caption = wording.slice_caption(_slice_fields(one, hounsfield), hounsfield)
+    bits = counterparts.bits(name, one.frame)
+    return draw_slice(*pair, bits, one.image.padding, one.display, level, caption)
+
+
+def _measure(
+    run: Run, originals: Pixels, other: Image, display: Display, peak: int
+) -> list[SliceResult]:
+    others = _load_other(run, other, display)
     background = find_background(originals, run.image.padding)
     changed = np.zeros(run.frames, bool)
     if background is not None:
@@ -195,9 +233,9 @@ def _measure(run: Run, originals: Pixels, counterpart: Counterpart, peak: int) -
     return results
 
 
-def _load_other(run: Run, counterpart: Counterpart, display: Display) -> Pixels:
+def _load_other(run: Run, other: Image, display: Display) -> Pixels:
     """In the original's stored units, since another tool may have chosen another rescale."""
-    image, other = run.image, counterpart.open()
+    image = run.image
     rescalable = not (image.layout.png or other.layout.png)
     if image.shape != other.shape or not (rescalable or image.dtype == other.dtype):
         first, second = (f"{'x'.join(map(str, i.shape))} {i.dtype}" for i in (image, other))

@@ -7,7 +7,7 @@ from tsvq_codec.errors import TsvqError
 
 
 def require(name: str) -> ModuleType:
-    """Import "imagecodecs" or "matplotlib", or say how to install it."""
+    """Import one of them, or say how to install it."""
     try:
         return import_module(name)
     except ImportError:

@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from tsvq_codec.evaluation.extras import require
 from tsvq_codec.vectors.background import Pixels
 
+Stream = bytes | bytearray
 # Encode and decode. Equal settings give the same pair, so that none is measured twice.
-Round = tuple[Callable[[Pixels], bytes], Callable[[bytes], Pixels]]
+Round = tuple[Callable[[Pixels], Stream], Callable[[Stream], Pixels]]
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,12 @@ class Peer:
 
 
 @lru_cache
-def _jpeg_2000(**options: object) -> Round:
-    codecs = require("imagecodecs")
+def _jpeg_2000(**options: Any) -> Round:
+    import imagecodecs
+
     return (
-        lambda image: codecs.jpeg2k_encode(image, codecformat="j2k", numthreads=1, **options),
-        lambda data: codecs.jpeg2k_decode(data, numthreads=1),
+        lambda image: imagecodecs.jpeg2k_encode(image, codecformat="j2k", numthreads=1, **options),
+        lambda data: imagecodecs.jpeg2k_decode(data, numthreads=1),
     )
 
 
@@ -41,9 +43,10 @@ def _lossy_jpeg_2000(error: float, top: int, full: int) -> Round:
 
 
 @lru_cache
-def _htj2k(**options: object) -> Round:
-    codecs = require("imagecodecs")
-    return lambda image: codecs.htj2k_encode(image, **options), codecs.htj2k_decode
+def _htj2k(**options: Any) -> Round:
+    import imagecodecs
+
+    return lambda image: imagecodecs.htj2k_encode(image, **options), imagecodecs.htj2k_decode
 
 
 def _lossy_htj2k(error: float, top: int, full: int) -> Round:
@@ -52,8 +55,9 @@ def _lossy_htj2k(error: float, top: int, full: int) -> Round:
 
 @lru_cache
 def _jpeg_ls(bound: int) -> Round:
-    codecs = require("imagecodecs")
-    return lambda image: codecs.jpegls_encode(image, bound), codecs.jpegls_decode
+    import imagecodecs
+
+    return lambda image: imagecodecs.jpegls_encode(image, bound), imagecodecs.jpegls_decode
 
 
 def _lossy_jpeg_ls(error: float, top: int, full: int) -> Round:
@@ -61,14 +65,14 @@ def _lossy_jpeg_ls(error: float, top: int, full: int) -> Round:
 
 
 @lru_cache
-def _jpeg_xl(gain: int = 1, **options: object) -> Round:
-    codecs = require("imagecodecs")
+def _jpeg_xl(gain: int = 1, **options: Any) -> Round:
+    import imagecodecs
 
-    def decode(data: bytes) -> Pixels:
-        image: Pixels = codecs.jpegxl_decode(data, numthreads=1)
+    def decode(data: Stream) -> Pixels:
+        image: Pixels = imagecodecs.jpegxl_decode(data, numthreads=1)
         return image if gain == 1 else (image.astype(np.int32) + gain // 2) // gain
 
-    return lambda image: codecs.jpegxl_encode(image * gain, numthreads=1, **options), decode
+    return lambda image: imagecodecs.jpegxl_encode(image * gain, numthreads=1, **options), decode
 
 
 def _lossy_jpeg_xl(error: float, top: int, full: int) -> Round:

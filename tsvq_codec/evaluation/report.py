@@ -30,17 +30,25 @@ figure img { display: block; width: 256px; image-rendering: pixelated }
 def write_report(fields: Fields, crops: list[dict[str, bytes]], names: bool) -> str:
     parts = [
         _HEAD,
-        _paragraph(wording.summary(fields)),
-        "<h2>What it would save</h2>",
-        _table(wording.results_table(fields)),
-        _paragraph(wording.results_notes(fields)),
-        _image(plots.rate_distortion(fields["results"]), "PSNR against bits a pixel"),
+        "<h2>What it would save on disk</h2>",
+        _paragraph(wording.disk_summary(fields)),
+        _table(wording.disk_table(fields)),
+        "<h2>The pixels in each mode</h2>",
+        *_results(fields),
         *_trust(fields["trust"]),
         "<h2>The samples</h2>",
     ]
     for number, (sample, pictures) in enumerate(zip(fields["samples"], crops, strict=True), 1):
         parts += _sample(number, sample, pictures, names)
     return "\n".join([*parts, "</html>\n"])
+
+
+def _results(fields: Fields) -> Iterator[str]:
+    yield _paragraph(wording.summary(fields))
+    if fields["results"]:
+        yield _table(wording.results_table(fields))
+        yield _paragraph(wording.results_notes(fields))
+        yield _image(plots.rate_distortion(fields["results"]), "PSNR against bits a pixel")
 
 
 def _trust(checks: list[Fields] | None) -> Iterator[str]:

@@ -25,6 +25,8 @@ class Measured:
 
 def collection_rows(measured: Sequence[Measured], pixel_bytes: int) -> list[dict[str, Any]]:
     """A row for each target and codec that every sample reached, tsvq first."""
+    if not measured:
+        return []
     targets = list(dict.fromkeys(target for target, _ in measured[0].trials))
     keys = sorted(measured[0].trials, key=lambda key: targets.index(key[0]))
     rows = [row for key in keys if (row := _row(measured, *key))]
@@ -41,10 +43,14 @@ def _row(measured: Sequence[Measured], target: str, codec: str) -> dict[str, Any
         return None
     # How many times each sample's bytes occur in the collection, but for a common factor.
     copies = np.array([each.sample.weight / each.pixel_bytes for each in measured])
-    pixels = copies @ [math.prod(each.shape) / each.shape[1] for each in measured]
-    coded, encoding, decoding = copies @ np.array(
-        [(trial.coded_bytes, trial.encode_seconds, trial.decode_seconds) for trial in trials]
-    )
+    pixels = copies * [math.prod(each.shape) / each.shape[1] for each in measured]
+    coded = copies @ [trial.coded_bytes for trial in trials]
+
+    def mpixel_s(seconds: list[float | None]) -> float | None:
+        timed = np.array([each is not None for each in seconds])
+        total = copies @ [each or 0 for each in seconds]
+        return float(pixels[timed].sum() / max(total, 1e-18) / 1e6) if timed.any() else None
+
     # Errors are pooled as shares of each sample's own peak, so that an exact sample counts too.
     weights = [each.sample.weight for each in measured]
     relative = [(trial.quality.rmse / max(trial.quality.peak, 1)) ** 2 for trial in trials]
@@ -54,11 +60,11 @@ def _row(measured: Sequence[Measured], target: str, codec: str) -> dict[str, Any
         "target": target,
         "codec": codec,
         "ratio": float(sum(weights) / coded),
-        "bpp": float(8 * coded / pixels),
+        "bpp": float(8 * coded / pixels.sum()),
         "psnr": -10 * math.log10(error) if error else None,
         "max_error": None if interpolated else max(trial.quality.max_error for trial in trials),
-        "encode_mpixel_s": float(pixels / max(encoding, 1e-18) / 1e6),
-        "decode_mpixel_s": float(pixels / max(decoding, 1e-18) / 1e6),
+        "encode_mpixel_s": mpixel_s([trial.encode_seconds for trial in trials]),
+        "decode_mpixel_s": mpixel_s([trial.decode_seconds for trial in trials]),
     }
 
 

@@ -1,11 +1,11 @@
 """Chooses the groups of slices on which a collection is judged."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from tsvq_codec.evaluation.kinds import modality_code
 from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.reading import Display, read_display
 from tsvq_codec.formats.series import Run, Series
@@ -24,8 +24,7 @@ class Sample:
     @property
     def kind(self) -> str:
         """The modality, as a code that can hold nothing else."""
-        modality = self.display.modality
-        return modality if re.fullmatch("[A-Z]{2,3}", modality) else self.image.format
+        return modality_code(self.display.modality) or self.image.format
 
 
 def pixel_bytes(runs: Sequence[Run]) -> int:

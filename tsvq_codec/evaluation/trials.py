@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from time import thread_time
-from typing import Any
 
 import numpy as np
 
-from tsvq_codec.archive.arrays import decode, encode
+from tsvq_codec.codecs.group_decoder import decode_group
+from tsvq_codec.codecs.group_encoder import encode_group
+from tsvq_codec.codecs.peak import span_of
 from tsvq_codec.codecs.quality import Quality, SliceErrors
+from tsvq_codec.codecs.series import allowed_bytes
+from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.evaluation.peers import Peer, Round
-from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Padding, Pixels, extent, find_background
 
-_RUNG = 1.5  # between the errors that a peer is aimed at
-_MOST_RUNGS = 24  # in each direction
+_ERROR_STEP = 1.5  # the factor between the errors that a peer is aimed at
+_MOST_ERROR_STEPS = 24  # in each direction
+# The other efforts are compared with the default on a band of rows of about this many samples.
+_BAND_SAMPLES = 1 << 18
+_FEWEST_BAND_ROWS = 48
 
 
 @dataclass(frozen=True)
@@ -24,37 +29,56 @@ class Trial:
     coded_bytes: float
     quality: Quality
     encode_seconds: float  # of one thread
-    decode_seconds: float
+    decode_seconds: float | None  # None if it was not decoded
 
 
 class Bench:
-    def __init__(self, pixels: Pixels, padding: Padding) -> None:
-        self.pixels, self._padding = pixels, padding
-        self._background = find_background(pixels, padding)
-        low, high = extent(pixels, self._background) or (0, 0)
-        self.peak = high - low
+    """One group of slices. Decoding it with tsvq tells only the speed, so that is optional."""
 
-    def tsvq(self, model: Model | None, **target: Any) -> tuple[Trial, Pixels]:
+    def __init__(self, pixels: Pixels, padding: Padding, times_decoding: bool = True) -> None:
+        self.pixels, self._padding, self._times_decoding = pixels, padding, times_decoding
+        self._background = find_background(pixels, padding)
+        self.peak = span_of([extent(pixels, self._background)])
+
+    def tsvq(self, settings: Settings) -> tuple[Trial, Pixels]:
+        """The trial, and what the pixels come back as."""
+        goal = Goal(allowed_bytes(self.pixels.shape, self.pixels.itemsize, settings))
         start = thread_time()
-        data = encode(
-            self.pixels, padding=self._padding, channel_axis=1, model=model, threads=1, **target
-        )
-        middle = thread_time()
-        decoded = decode(data, model=model, threads=1)
-        seconds = middle - start, thread_time() - middle
-        return Trial(len(data), self._quality(decoded), *seconds), decoded
+        group = encode_group(self.pixels, self._padding, settings, goal)
+        middle, decode_seconds = thread_time(), None
+        if self._times_decoding:
+            decode_group(group.data, lambda model_id: settings.model)
+            decode_seconds = thread_time() - middle
+        quality = replace(Quality.total(group.header.slice_qualities), peak=self.peak)
+        return Trial(len(group.data), quality, middle - start, decode_seconds), group.pixels
+
+    def at_efforts(self, default: Trial, efforts: Sequence[str]) -> list[Trial]:
+        """Lossless trials. For a large group, the default's is scaled by what a band shows."""
+        rows = self.pixels.shape[2]
+        height = max(rows * _BAND_SAMPLES // self.pixels.size, _FEWEST_BAND_ROWS)
+        if 2 * height > rows:
+            return [self.tsvq(Settings(effort=effort))[0] for effort in efforts]
+        part = self.pixels[:, :, (rows - height) // 2 : (rows + height) // 2].copy()
+        band = Bench(part, self._padding, self._times_decoding)
+        usual, *others = (band.tsvq(Settings(effort=effort))[0] for effort in ("default", *efforts))
+        return [_scaled(default, other, usual) for other in others]
 
     def peer(self, codec: Round) -> Trial:
         """Slice by slice, as archives use it; signed values are shifted to start at zero."""
         shift = int(self.pixels.min()) if self.pixels.dtype.kind == "i" else 0
         unsigned = (self.pixels.astype(np.int32) - shift).astype(f"u{self.pixels.itemsize}")
-        images = np.ascontiguousarray(np.moveaxis(unsigned, 1, -1))
+        colour = self.pixels.shape[1] == 3
+        views = (
+            np.moveaxis(unsigned, 1, -1) if colour else unsigned.reshape(-1, *unsigned.shape[2:])
+        )
+        images = [view.copy() for view in views]  # the peers need plain strides, even for one pixel
         start = thread_time()
-        streams = [codec[0](image if image.shape[2] > 1 else image[..., 0]) for image in images]
+        streams = [codec[0](image) for image in images]
         middle = thread_time()
         decoded = [codec[1](stream) for stream in streams]
         seconds = middle - start, thread_time() - middle
-        stack = np.moveaxis(np.array(decoded, np.int32).reshape(images.shape), -1, 1) + shift
+        stack = np.array(decoded, np.int32).reshape(views.shape) + shift
+        stack = np.moveaxis(stack, -1, 1) if colour else stack.reshape(self.pixels.shape)
         return Trial(sum(map(len, streams)), self._quality(stack), *seconds)
 
     def peer_at(self, peer: Peer, lossless: Trial, goals: Sequence[Quality]) -> list[Trial | None]:
@@ -68,12 +92,12 @@ class Bench:
         top, full = int(self.pixels.max()) - least, (1 << 8 * self.pixels.itemsize) - 1
         measure = cache(self.peer)
         trials = [measure(peer.lossy(finest, top, full))]
-        for factor, goal in ((1 / _RUNG, finest), (_RUNG, coarsest)):
-            for rung in range(1, _MOST_RUNGS):
+        for factor, goal in ((1 / _ERROR_STEP, finest), (_ERROR_STEP, coarsest)):
+            for steps in range(1, _MOST_ERROR_STEPS):
                 errors = [trial.quality.rmse for trial in trials]
                 if min(errors) <= goal if factor < 1 else max(errors) >= goal:
                     break
-                trials.append(measure(peer.lossy(finest * factor**rung, top, full)))
+                trials.append(measure(peer.lossy(finest * factor**steps, top, full)))
         lossy = (trial for trial in trials if trial.quality.squared_error)
         return sorted(lossy, key=lambda trial: trial.quality.rmse)
 
@@ -82,6 +106,20 @@ class Bench:
             decoded = np.where(self._background, self.pixels, decoded)
         errors = SliceErrors.of(self.pixels, decoded, self._background)
         return Quality.total(Quality(*numbers, self.peak) for numbers in errors.by_slice)
+
+
+def _scaled(whole: Trial, other: Trial, usual: Trial) -> Trial:
+    """What `whole` would be, if it changed as a part of it did from `usual` to `other`."""
+
+    def scale(value: float | None, after: float | None, before: float | None) -> float:
+        return (value or 0) * (after or 0) / (before or 1)
+
+    return Trial(
+        scale(whole.coded_bytes, other.coded_bytes, usual.coded_bytes),
+        whole.quality,
+        scale(whole.encode_seconds, other.encode_seconds, usual.encode_seconds),
+        scale(whole.decode_seconds, other.decode_seconds, usual.decode_seconds) or None,
+    )
 
 
 def _between(curve: list[Trial], lossless: Trial, goal: Quality) -> Trial | None:

@@ -15,7 +15,7 @@ def size_text(count: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def error_text(figures: Fields, hounsfield: bool) -> str:
@@ -56,32 +56,53 @@ def slice_caption(figures: Fields, hounsfield: bool) -> list[str]:
     return [first, *fidelity_lines(figures, hounsfield)]
 
 
+def disk_summary(fields: Fields) -> list[str]:
+    disk = fields["disk"]
+    lines = [
+        f"On disk now: {size_text(disk['bytes_now'])} in {counted(disk['files'], 'file')}."
+        f" After lossless encoding: {size_text(disk['bytes_after'])}."
+        f" Saved: {disk['percent_saved']:.1f}%."
+    ]
+    if disk["bytes_measured"] < disk["bytes_now"]:
+        lines.append(f"This is an estimate, from {size_text(disk['bytes_measured'])} of the files.")
+    return lines
+
+
+def disk_table(fields: Fields) -> Table:
+    table = [["Modality", "Transfer syntax", "Files", "Now", "After", "Saved"]]
+    for row in fields["disk"]["kinds"]:
+        sizes = size_text(row["bytes_now"]), size_text(row["bytes_after"])
+        names = row["modality"] or "-", row["encoding"]
+        table.append([*names, f"{row['files']:,}", *sizes, f"{row['percent_saved']:.1f}%"])
+    return table
+
+
 def summary(fields: Fields) -> list[str]:
+    """What the table of results is about."""
+    if not fields["results"]:
+        return ["There are no images whose pixels can be measured."]
     slices = sum(sample["shape"][0] for sample in fields["samples"])
     notes = {
-        "skipped": "Skipped, having no pixels that can be measured: {}.",
-        "already_compressed": "Already compressed, so recoded only with --transcode: {}.",
-        "kept_exact": "Mammograms or already lossy, so kept exact by default: {}.",
+        "skipped": "Not in this table, having no pixels that can be measured: {}.",
+        "kept_exact": "In this table, but kept exact by default whatever the target: {}.",
     }
-    unreadable = len(fields["unreadable"])
     return [
-        f"{counted(fields['files'], 'image file')}: {size_text(fields['file_bytes'])} on disk,"
-        f" {size_text(fields['pixel_bytes'])} of uncompressed pixels.",
+        f"The pixels of {counted(fields['files'], 'image file')} take"
+        f" {size_text(fields['pixel_bytes'])} uncompressed.",
         f"Measured on {counted(slices, 'slice')} in {counted(len(fields['samples']), 'sample')},"
         f" with {fields['vectors']} model {fields['model']}.",
         *(note.format(counted(fields[key], "file")) for key, note in notes.items() if fields[key]),
-        *[f"Left out, as unreadable: {counted(unreadable, 'sample')}."] * bool(unreadable),
     ]
 
 
 def results_table(fields: Fields) -> Table:
-    heading = "Target|Codec|Ratio|bpp|PSNR|Max error|Size|vs tsvq|Encode|Decode"
+    heading = "Target|Codec|Pixel ratio|bpp|PSNR|Max error|Size|vs tsvq|Encode|Decode"
     table = [heading.split("|")]
     for row in fields["results"]:
         own = row["codec"] == "tsvq"
         table.append(
             [
-                row["target"] * own,
+                row["target"] if own else "",
                 row["codec"],
                 f"{row['ratio']:.2f}",
                 f"{row['bpp']:.3f}",
@@ -89,22 +110,28 @@ def results_table(fields: Fields) -> Table:
                 "" if row["max_error"] is None else str(row["max_error"]),
                 size_text(row["projected_bytes"]),
                 "" if own else f"{row['size_over_tsvq'] - 1:+.0%}",
-                *(f"{row[f'{way}_mpixel_s']:.1f}" for way in ("encode", "decode")),
+                *(_speed_text(row[f"{way}_mpixel_s"]) for way in ("encode", "decode")),
             ]
         )
     return table if has_peers(fields) else [row[:1] + row[2:7] + row[8:] for row in table]
 
 
 def results_notes(fields: Fields) -> list[str]:
-    peers = "At a ratio, a peer's size is what it needs for the same error as tsvq."
-    return [
-        "Size is that of all the pixels, without headers. Speeds are in Mpixel/s on one thread.",
-        *[peers] * has_peers(fields),
+    notes = [
+        "Ratios and sizes are of the pixels alone, against uncompressed pixels.",
+        "Speeds are in Mpixel/s on one thread.",
     ]
+    if has_peers(fields):
+        notes.append("At a ratio, a peer's size is what it needs for the same error as tsvq.")
+    return notes
 
 
 def has_peers(fields: Fields) -> bool:
     return any(row["codec"] != "tsvq" for row in fields["results"])
+
+
+def _speed_text(mpixel_s: float | None) -> str:
+    return "" if mpixel_s is None else f"{mpixel_s:.1f}"
 
 
 def psnr_text(psnr: float | None) -> str:

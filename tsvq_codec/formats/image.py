@@ -74,6 +74,7 @@ class FileInfo:
     cut_short: bool = False  # whether the file ends before its header says that it should
     header_bytes: int = 0  # before the pixels of a DICOM file; 0 where that is not known
     readable: Image | None = None  # pixels that can be read, though the file can only be stored
+    syntax: str = ""  # a DICOM file's transfer syntax
 
 
 class Approximation(NamedTuple):

@@ -58,9 +58,10 @@ class Dicom(ImageFormat):
         except Unmodelled as error:
             reason, cut_short = str(error), isinstance(error, CutShort)
         references = references_in(source, header) if with_references else _NO_REFERENCES
-        identifiers = identifiers_of(header or parse_start(start))
+        known = header or parse_start(start)
         header_bytes = header.end if header and not header.deflated_at else 0
-        return FileInfo(source, image, reason, references, identifiers, cut_short, header_bytes)
+        facts = references, identifiers_of(known), cut_short, header_bytes
+        return FileInfo(source, image, reason, *facts, syntax=known.syntax)
 
     def read_frames(self, image: Image, first: int, count: int) -> Iterator[bytes]:
         if not image.recoded:
