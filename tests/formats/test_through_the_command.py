@@ -52,6 +52,16 @@ def test_a_bound_holds_in_an_array_file(kind):
     assert 0 < errors.max() == report["max_error"] <= 60
 
 
+@pytest.mark.parametrize("form", [nifti, npy])
+def test_errors_are_measured_right_where_loss_moves_the_least_value(form):
+    path = written(form(ct_pixels(4, 96).astype("i4") + 10**6))
+    report, restored = round_trip(path, "--ratio", 60)
+    assert numbers_in(restored).min() > numbers_in(path).min()
+    [decoded] = run_json("decode", "a.tsvq", "-o", "b", "--reference", "a")
+    [compared] = run_json("compare", "a", "b")
+    assert decoded["rmse"] == pytest.approx(report["rmse"]) == compared["rmse"]
+
+
 @pytest.mark.parametrize("reason", EXACT)
 def test_labels_in_an_array_file_stay_exact(reason):
     path = written(EXACT[reason]())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tsvq_codec.codecs.quality import Quality, measure_series
 from tsvq_codec.errors import InputError
-from tsvq_codec.formats.image import Image
+from tsvq_codec.formats.image import Image, narrowed_like
 from tsvq_codec.formats.reading import open_image
 from tsvq_codec.formats.series import Run, Series, form_series, load_group
 from tsvq_codec.vectors.background import Pixels
@@ -18,7 +18,7 @@ def measure(pairs: Iterable[tuple[Path, Path]]) -> list[Quality]:
         if _same_bytes(original, other):
             continue
         originals.append(open_image(original))
-        restored[original] = open_image(other)
+        restored[original] = narrowed_like(open_image(other), originals[-1])
         if _form(originals[-1]) != _form(restored[original]):
             raise InputError(f"the reference {original} differs in size or type")
     return [quality for series in form_series(originals) for quality in _series(series, restored)]

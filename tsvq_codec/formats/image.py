@@ -1,7 +1,7 @@
 """What a file's header says of its pixels: enough to sort it into a series and to load it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,6 +95,17 @@ class Display:
     photometric: str = "MONOCHROME2"
     rescale: tuple[float, float] = (1.0, 0.0)  # slope and intercept; to Hounsfield units for CT
     window: tuple[float, float] | None = None  # centre and width, in rescaled units
+
+
+def narrowed_like(image: Image, original: Image) -> Image:
+    """An approximation of `original`, read so that the values of the two can be compared.
+
+    The type and offset of wide samples follow from their range, which loss may have shrunk.
+    """
+    if not (image.layout.wide and original.layout.wide):
+        return image
+    layout = image.layout._replace(offset=original.layout.offset)
+    return replace(image, dtype=original.dtype, layout=layout)
 
 
 def check_limits(shape: Shape) -> None:

@@ -95,8 +95,7 @@ class Nifti(ArrayFormat):
         slope, intercept = _field(head, order, version.scaling)
         if not (slope and math.isfinite(slope) and math.isfinite(intercept)):
             slope, intercept = 1.0, 0.0
-        rescale = (slope, intercept + slope * image.layout.offset)
-        return Display(photometric=super().display(image).photometric, rescale=rescale)
+        return Display(photometric=super().display(image).photometric, rescale=(slope, intercept))
 
 
 def _version_of(start: bytes) -> tuple[_Version, str] | None:
