@@ -112,8 +112,8 @@ def predecessors(data):
         *data.get("SharedFunctionalGroupsSequence", []),
         *data.get("PerFrameFunctionalGroupsSequence", []),
     ]
-    holders = [g.DerivationImageSequence[-1] for g in groups if "DerivationImageSequence" in g]
-    return {each.SourceImageSequence[-1].ReferencedSOPInstanceUID for each in holders or [data]}
+    steps = [g.DerivationImageSequence[-1] for g in groups if "DerivationImageSequence" in g]
+    return {each.SourceImageSequence[-1].ReferencedSOPInstanceUID for each in steps or [data]}
 
 
 def _judge_labels(old, new, pixels):
