@@ -2,7 +2,9 @@
 
     python benchmarks/rebuilding.py [encoders] [folder]
 
-Everything runs on one thread. Times are the best of several, in ns a pixel.
+Everything runs on one thread. Times are the best of several, in ns a pixel. The libraries do a
+little more than rebuilding has to: libjpeg-turbo makes a first pass for its Huffman table, and
+OpenJPEG writes packet headers.
 """
 
 import sys
@@ -82,7 +84,8 @@ def folder() -> None:
         costs = best_of(3, *jobs)
         for name, cost in zip(names, costs, strict=True):
             print(f"{FOLDER_SLICES} slices, {name:7}{cost} {Path(f'{name}.tsvq').stat().st_size:,}")
-        print(f"JPEG Lossless takes {costs[1].seconds / costs[0].seconds:.2f} times as long")
+        wall, cpu, _ = np.divide(costs[1], costs[0])
+        print(f"JPEG Lossless takes {wall:.2f} times as long, and {cpu:.2f} times the CPU time")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,9 @@ def random_parameters(encoder, samples, rng):
     groups = [group for group in (channels[:cut], channels[cut:]) if group]
     if encoder == Encoder.JPEG_LOSSLESS:
         table = TABLE[:16] + bytes(rng.permutation(17).tolist())
-        habits = jpeg_lossless.Habits(up_to(1), int(rng.choice([8, 16, 16, 17])), up_to(1))
+        habits = jpeg_lossless.Habits(
+            up_to(1), int(rng.choice([8, 16, 16, 17])), up_to(1), up_to(1)
+        )
         fields = up_to(16, 4), up_to(3), up_to(7, 1), up_to(3), habits
         return written(
             *(

@@ -13,11 +13,13 @@ import pytest
 from pydicom import uid
 
 from tests.codestreams.made_up import TABLE, codestream, rle_frame, segment
-from tests.compressed_files import frames_of, picture, run_tool, wrapped
+from tests.compressed_files import frames_of, image_of, picture, run_tool, wrapped
 from tests.dicom_files import dataset
 from tsvq_codec.codestreams import jpeg_ls
 from tsvq_codec.codestreams.jpeg_lossless import Habits, Scan
 from tsvq_codec.codestreams.recipe import rebuild
+from tsvq_codec.formats.identify import read_frames
+from tsvq_codec.formats.image import Unmodelled
 
 GREY = picture("16-bit", 40, 60)[..., None]
 COLOUR = picture("colour", 40, 60)
@@ -66,6 +68,19 @@ def test_extra_bits_after_category_16(difference_bits):
     if difference_bits == 16:  # DCMTK skips the extra bits, so it knows only this form
         decoded = pydicom.dcmread(io.BytesIO(run_tool("dcmdjpeg +wc", file)))
         assert decoded.PixelData == EXTREMES.tobytes()
+
+
+@pytest.mark.parametrize("predictor", [5, 6, 7])
+def test_predictions_from_signed_values(predictor):
+    values = picture("signed", 40, 60)[..., None]
+    scans = [scan(predictor=predictor, habits=Habits(signed=True))]
+    file = file_of(values, codestream(values.view(np.uint16), 16, scans))
+    assert recipe_bytes(file, values) < 130
+    with pytest.raises(Unmodelled, match="readers disagree"):  # so it is never transcoded
+        next(read_frames(image_of(file), 0, 1))
+    if predictor == 6:  # the one that DCMTK has a workaround for
+        decoded = pydicom.dcmread(io.BytesIO(run_tool("dcmdjpeg +w6", file)))
+        assert decoded.PixelData == values.tobytes()
 
 
 def test_fill_bytes_comments_and_trailing_bytes_cost_only_themselves():

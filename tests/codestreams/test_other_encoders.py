@@ -155,7 +155,9 @@ def test_every_real_lossless_file():
         image, frames = image_of(file), list(frames_of(file))
         data = b"".join(samples.tobytes() for _, samples, _ in frames)
         values = split_samples(data, image.shape[1:], image.dtype, image.layout, image.padding)[0]
-        if len(file) < 1_200_000:  # pydicom's decoders are slow
+        if path.parent.name == "dicomobjects42-ct":  # its predictor overflowed, which DCMTK knows
+            assert data == pydicom.dcmread(io.BytesIO(run_tool("dcmdjpeg +w6", file))).PixelData
+        elif len(file) < 1_200_000:  # pydicom's decoders are slow
             shown = pydicom.pixels.pixel_array(pydicom.dcmread(io.BytesIO(file)), raw=True)
             assert np.array_equal(values.transpose(0, 2, 3, 1).squeeze(), shown), path
         stored, samples, recipe = frames[-1]

@@ -96,6 +96,7 @@ def orthanc(tmp_path):
         "DicomServerEnabled": False,
         "OverwriteInstances": True,
         "SyncStorageArea": False,
+        "MaximumStorageCacheSize": 0,
         "StorageDirectory": str(tmp_path / "store"),
     }
     (tmp_path / "orthanc.json").write_text(json.dumps(settings))

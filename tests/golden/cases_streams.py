@@ -25,7 +25,7 @@ def by_tool(command, kind):
 
 
 def by_reference(pixels, syntax, *scans):
-    values = np.atleast_3d(pixels)
+    values = np.atleast_3d(pixels.view(f"u{pixels.itemsize}"))
     stream = codestream(values, 8 * pixels.itemsize, scans)
     return wrapped(dataset(pixels, colour=values.shape[2] == 3), syntax, [stream])
 
@@ -37,6 +37,8 @@ def jpeg_lossless_files():
     yield by_tool("dcmcjpeg", "colour")
     grey, byte = picture("16-bit", **SIZE), picture("8-bit", **SIZE)
     grey[0, 0] = byte[5, 80] = 0
+    overflowing = Scan((0,), 16, 0, 6, 0, Habits(signed=True), (TABLE,))
+    yield by_reference(picture("signed", **SIZE), uid.JPEGLossless, overflowing)
     for pixels, habits in (
         (grey, Habits(padding_bit=0)),
         (grey, Habits(difference_bits=17, wide=True)),

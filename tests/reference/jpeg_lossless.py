@@ -24,12 +24,13 @@ def read_table(fields):
 
 def scan(fields, values):
     precision, shift, predictor, restart_rows = (fields.unsigned() for _ in range(4))
-    padding_bit, difference_bits, wide = (fields.unsigned() for _ in range(3))
+    padding_bit, difference_bits, wide, signed = (fields.unsigned() for _ in range(4))
+    flip = 2**15 if signed else 0
     tables = [read_table(fields) for _ in range(values.shape[2])]
 
     def predict(rows, y, x, k):
         if y == 0:
-            return rows[y][x - 1][k] if x else 2 ** (precision - shift - 1)
+            return rows[y][x - 1][k] if x else 2 ** (precision - shift - 1) ^ flip
         if x == 0:
             return rows[y - 1][x][k]
         a, b, c = rows[y][x - 1][k], rows[y - 1][x][k], rows[y - 1][x - 1][k]
@@ -49,4 +50,4 @@ def scan(fields, values):
         data = bytes(int(bits[at : at + 8], 2) for at in range(0, len(bits), 8))
         return data.replace(b"\xff", b"\xff\0")
 
-    return with_restarts(interval, (values >> shift).tolist(), restart_rows)
+    return with_restarts(interval, ((values >> shift) ^ flip).tolist(), restart_rows)

@@ -13,6 +13,7 @@ from tsvq_codec.wire import Bytes, Reader, Writer
 
 CATEGORIES = 17  # a difference has from 0 to 16 bits
 LONGEST_CODE = 16
+SIGN_BIT = 0x8000  # flipping it gives signed values the order and the distances of unsigned ones
 
 
 class Habits(NamedTuple):
@@ -21,6 +22,7 @@ class Habits(NamedTuple):
     padding_bit: int = 1
     difference_bits: int = 16  # differences are taken modulo two to this power
     wide: bool = False  # whether category 16 is followed by extra bits, as in Cornell's encoder
+    signed: bool = False  # whether predictions take values as signed, as in early DCMTK
 
 
 class Scan(NamedTuple):
@@ -44,13 +46,16 @@ class Scan(NamedTuple):
         precision = reader.unsigned(16, least=1)
         point_transform, predictor = reader.unsigned(precision - 1), reader.unsigned(7, least=1)
         restart_rows = reader.unsigned(0xFFFF)
-        habits = Habits(reader.unsigned(1), reader.unsigned(17, least=1), bool(reader.unsigned(1)))
+        padding_bit, difference_bits = reader.unsigned(1), reader.unsigned(17, least=1)
+        wide, signed = bool(reader.unsigned(1)), bool(reader.unsigned(1))
+        habits = Habits(padding_bit, difference_bits, wide, signed)
         tables = tuple(read_table(reader) for _ in channels)
         return cls(channels, precision, point_transform, predictor, restart_rows, habits, tables)
 
     @property
     def first_prediction(self) -> int:
-        return 1 << (self.precision - self.point_transform - 1)
+        middle = 1 << (self.precision - self.point_transform - 1)
+        return middle ^ SIGN_BIT if self.habits.signed else middle
 
 
 def read_table(reader: Reader) -> bytes:
@@ -82,5 +87,7 @@ def encode(parameters: Reader, values: NDArray[np.uint16], threads: int) -> Byte
     while uncoded:
         scan = Scan.read(parameters, uncoded)
         part = scan_values(values, scan.channels, scan.point_transform)
+        if scan.habits.signed:
+            part = part ^ np.uint16(SIGN_BIT)
         parts.append(encode_scan(part, huffman_codes(scan.tables), scan).data)
     return b"".join(parts)

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codestreams.jpeg_lossless import (
     LONGEST_CODE,
+    SIGN_BIT,
     Habits,
     Scan,
     huffman_codes,
@@ -19,13 +20,15 @@ from tsvq_codec.wire import Reader, Writer
 _HUFFMAN_TABLES = 0xC4
 _MOST_LEFT_OVER = 32  # more bytes after the last sample mean damage
 _LINEAR_PREDICTORS = (1, 2, 3, 4)
+_FEWEST_TO_JUDGE = 1024  # samples
+_CLEARLY_SMOOTHER = 4
 
 
 def parse(stream: bytes, shape: FrameShape) -> Parsed:
     segments, at = segments_to_scan(stream, 0)
     frame, parameters = Frame(segments, shape), Writer()
     tables: dict[int, bytes] = {}
-    restart_pixels = 0
+    restart_pixels, disputed = 0, False
     while True:
         for code, content in segments:
             if code == RESTART_INTERVAL:
@@ -52,8 +55,9 @@ def parse(stream: bytes, shape: FrameShape) -> Parsed:
         length, habits = _decode(memoryview(stream)[at:], scan, values)
         frame.finish_scan(channels, values, point_transform)
         scan._replace(habits=habits).write(parameters)
+        disputed |= habits.signed
         if not frame.uncoded:
-            return Parsed(frame.values, bytes(parameters.data))
+            return Parsed(frame.values, bytes(parameters.data), disputed=disputed)
         segments, at = segments_to_scan(stream, at + length)
 
 
@@ -76,4 +80,28 @@ def _decode(data: memoryview, scan: Scan, values: NDArray[np.uint16]) -> tuple[i
     if scan.precision == 8 and scan.predictor in _LINEAR_PREDICTORS and values.max() > 0xFF:
         values &= 0xFF
         return length, Habits(padding_bit, difference_bits=8)
+    if scan.predictor not in _LINEAR_PREDICTORS and _take_as_signed(data, scan, values):
+        return length, Habits(padding_bit, signed=True)
     return length, Habits(padding_bit)
+
+
+def _take_as_signed(data: memoryview, scan: Scan, values: NDArray[np.uint16]) -> bool:
+    """Replace `values` if their encoder halved signed numbers, where the standard has unsigned.
+
+    Nothing in the codestream says so. But read in the wrong way, an image dissolves into stripes
+    of the full range wherever a neighbour was negative.
+    """
+    if values.size < _FEWEST_TO_JUDGE or values.max() < SIGN_BIT:
+        return False
+    others, signed = np.empty_like(values), scan._replace(habits=Habits(signed=True))
+    decode_scan(data, others, huffman_codes(scan.tables), signed)
+    others ^= SIGN_BIT
+    if _CLEARLY_SMOOTHER * _roughness(others) >= _roughness(values):
+        return False
+    values[:] = others
+    return True
+
+
+def _roughness(values: NDArray[np.uint16]) -> int:
+    """The sum of the steps between neighbours in a row, modulo 2**16."""
+    return int(np.abs(np.diff(values, axis=1).view(np.int16)).view(np.uint16).sum(dtype=np.int64))

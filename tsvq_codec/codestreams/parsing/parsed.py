@@ -18,3 +18,4 @@ class Parsed(NamedTuple):
     values: NDArray[np.uint16]  # rows x columns x channels
     parameters: bytes  # for the encoder
     precision: int = 16  # a signed image has its sign in this bit, unless BitsStored is lower
+    disputed: bool = False  # whether a decoder that follows the standard gives other values

@@ -26,6 +26,7 @@ from tsvq_codec.storage.source import Source
 
 _END_OF_IMAGE = b"\xff\xd9"
 _SECOND_CODESTREAM = re.compile(rb"\xff\xd9\0?\xff(\xd8\xff|\x4f\xff\x51)")
+_MOST_THREADS = 8  # of one decoder; their stacks count against its memory
 _JFIF, _ADOBE = 0xE0, 0xEE
 _FULL_RANGE_YBR = ("YBR_FULL", "YBR_FULL_422")
 
@@ -128,7 +129,10 @@ def _decode(image: Image, stream: bytes) -> NDArray[Any]:
         values = _decode_jpeg_2000(codestream, headers, shape, threads=1)
         return to_samples(image, Parsed(values, b"", headers.precision))[0]
     with suppress(Unsupported):
-        return to_samples(image, parse_frame(image, stream)[1])[0]
+        parsed = parse_frame(image, stream)[1]
+        if parsed.disputed:
+            raise Unmodelled("its JPEG predictor overflowed, so readers disagree on its pixels")
+        return to_samples(image, parsed)[0]
     return to_samples(image, _decode_jpeg(stream, shape))[0]
 
 
@@ -140,7 +144,9 @@ def _decode_jpeg_2000(
 
     if headers.shape != shape or headers.precision > 24:
         raise FormatError("a frame does not match the header")
-    frame = plugins.decode("jpeg2k_decode", {"numthreads": threads}, codestream, shape)
+    frame = plugins.decode(
+        "jpeg2k_decode", {"numthreads": min(threads, _MOST_THREADS)}, codestream, shape
+    )
     if frame.itemsize > 2 and not -0x8000 <= frame.min() <= frame.max() <= frame.min() + 0xFFFF:
         raise FormatError("a frame does not match the header")
     values = frame.astype(np.uint16)

@@ -34,7 +34,7 @@ def decode(
     assert worker.stdin and worker.stdout
     try:
         with suppress(BrokenPipeError):
-            request = json.dumps([function, options, len(stream)]).encode()
+            request = json.dumps([function, options, len(stream), math.prod(shape)]).encode()
             worker.stdin.writelines([request, b"\n", stream])
             worker.stdin.flush()
         line = worker.stdout.readline()
