@@ -2,6 +2,7 @@ import base64
 import io
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -76,6 +77,13 @@ def test_the_first_lines_are_what_encode_really_saves(tmp_path):
     lines = run("evaluate", folder, *QUICK).stdout.splitlines()
     assert lines[0].startswith("On disk now") and f"{disk['percent_saved']:.1f}%" in lines[0]
     assert lines[3].split()[:6] == ["CT", "Explicit", "VR", "Little", "Endian", "9"]
+
+
+def test_a_zip_file_is_judged_by_its_own_size_and_its_contents(tmp_path):
+    bundle = Path(shutil.make_archive(tmp_path / "study", "zip", SAMPLES / "ct"))
+    [found] = run_json("evaluate", bundle, *QUICK)
+    assert (found["files"], found["disk"]["bytes_now"]) == (8, bundle.stat().st_size)
+    assert found["disk"]["bytes_after"] == pytest.approx(encoded_bytes(bundle, tmp_path), abs=8)
 
 
 def test_a_large_collection_is_estimated_from_a_sample(tmp_path, monkeypatch):

@@ -31,9 +31,9 @@ class _Row(NamedTuple):
 
     kind: FileKind
     files: int
-    now: int
+    now: float
     after: float
-    measured: int
+    measured: float
 
 
 class _CountingSink(io.RawIOBase):
@@ -66,7 +66,9 @@ def disk_savings(
         after = _packed_bytes(inventory, sample, threads) * (
             stood_for / measured if measured else 1
         )
-        rows.append(_Row(kind, sum(map(len, parts.values())), now, after, measured))
+        on_disk = sum(_size(files) * inventory.inputs[n].disk_share for n, files in parts.items())
+        measured_on_disk = on_disk * (measured / now if now else 1)
+        rows.append(_Row(kind, sum(map(len, parts.values())), on_disk, after, measured_on_disk))
         done_bytes += now
         progress(done_bytes / max(total_bytes, 1))
     # Files of different kinds can share records, which shows in a small collection.
@@ -79,13 +81,13 @@ def disk_savings(
 
 
 def _figures(rows: list[_Row]) -> dict[str, Any]:
-    now, after = sum(row.now for row in rows), round(sum(row.after for row in rows))
+    now, after = round(sum(row.now for row in rows)), round(sum(row.after for row in rows))
     return {
         "files": sum(row.files for row in rows),
         "bytes_now": now,
         "bytes_after": after,
         "percent_saved": 100 * (1 - after / now) if now else 0.0,
-        "bytes_measured": sum(row.measured for row in rows),
+        "bytes_measured": round(sum(row.measured for row in rows)),
     }
 
 

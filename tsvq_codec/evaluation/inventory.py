@@ -1,11 +1,14 @@
 """Reads the header of every file in a collection, once."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tsvq_codec.batch.sources import names_bundle
 from tsvq_codec.errors import InputError, describe_error
 from tsvq_codec.formats.identify import FileInfo, identify
 from tsvq_codec.formats.image import Image
+from tsvq_codec.storage.bundles import unpacked
 from tsvq_codec.storage.listing import Listing, source_at, walk
 from tsvq_codec.storage.source import Source
 
@@ -16,6 +19,7 @@ class Input:
 
     files: list[FileInfo]
     folders: list[Source]
+    disk_share: float = 1  # for a zip or tar file, its size over that of the files in it
 
 
 @dataclass
@@ -25,12 +29,13 @@ class Inventory:
     unreadable: list[str] = field(default_factory=list)  # the errors
 
     @classmethod
-    def of(cls, paths: list[str]) -> "Inventory":
+    def of(cls, paths: list[str], stack: ExitStack) -> "Inventory":
+        """Zip and tar files are unpacked, as `encode` does it, until `stack` is closed."""
         inventory = cls()
         for name in paths:
             if name == "":  # Path would take it for the current folder
                 raise InputError("an input's name is empty")
-            inventory._add(Path(name))
+            inventory._add(Path(name), stack)
         return inventory
 
     @property
@@ -43,9 +48,13 @@ class Inventory:
         images = (file.image or file.readable for file in self.files)
         return [image for image in images if image and image.continuous_tone]
 
-    def _add(self, path: Path) -> None:
+    def _add(self, path: Path, stack: ExitStack) -> None:
+        bundle = Source.of(path) if names_bundle(path) else None
         try:
-            listing = walk(path) if path.is_dir() else Listing([source_at(path)])
+            if bundle:
+                listing = stack.enter_context(unpacked(bundle))
+            else:
+                listing = walk(path) if path.is_dir() else Listing([source_at(path)])
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         self.left_out += len(listing.left_out)
@@ -56,4 +65,5 @@ class Inventory:
                 files.append(identify(source, with_references=True))
             except (OSError, InputError) as error:
                 self.unreadable.append(describe_error(error))
-        self.inputs.append(Input(files, listing.folders))
+        share = bundle.size / max(sum(file.size for file in listing.files), 1) if bundle else 1
+        self.inputs.append(Input(files, listing.folders, share))

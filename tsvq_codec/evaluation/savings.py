@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,29 +12,20 @@ from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.policy import CodingPolicy, choose_policy
 from tsvq_codec.codecs.method import BLOCKS
-from tsvq_codec.codecs.settings import EFFORTS, Settings
-from tsvq_codec.errors import InputError, UsageError, describe_error
-from tsvq_codec.evaluation.crops import Cropper
+from tsvq_codec.errors import InputError, UsageError
 from tsvq_codec.evaluation.disk_savings import disk_savings
 from tsvq_codec.evaluation.inventory import Inventory
+from tsvq_codec.evaluation.modes import Modes
 from tsvq_codec.evaluation.peers import PEERS, Peer
-from tsvq_codec.evaluation.rows import Measured, collection_rows, sample_fields
-from tsvq_codec.evaluation.sample import Sample, choose_samples
-from tsvq_codec.evaluation.trials import Bench
-from tsvq_codec.formats.series import form_series, load_group
+from tsvq_codec.evaluation.rows import collection_rows, sample_fields
 from tsvq_codec.models.builtin import default_model
-from tsvq_codec.models.model import Model
 from tsvq_codec.storage.source import StrPaths, path_names
-from tsvq_codec.threads import Progress, no_progress, thread_count, thread_map
-from tsvq_codec.tree.tree import Vectors
+from tsvq_codec.threads import Progress, no_progress, thread_count
 
 RATIOS = (6.0, 10.0, 15.0, 30.0)
 SAMPLES = 8
-_BOUND = 2
-_WARM_UP_SIDE = 64
-_OTHER_EFFORTS = ("fast", "best")
 _PACKED_BYTES_A_SAMPLE = 1 << 24
-_DISK_SHARE, _CODING_SHARE = 0.3, 0.6  # of the time, roughly; the rest is for the model's checks
+_DISK_SHARE = 0.3  # of the time, roughly
 _MOST_THREADS = 8  # each holds a group several times over
 
 
@@ -57,13 +49,6 @@ class Evaluation:
         from tsvq_codec.evaluation.report import write_report
 
         return write_report(self.fields, self.crops, names)
-
-
-@dataclass
-class _Outcome:
-    measured: Measured
-    crops: dict[str, bytes] = field(default_factory=dict)
-    vectors: list[tuple[int, Vectors]] = field(default_factory=list)
 
 
 def evaluate(
@@ -104,39 +89,27 @@ def evaluate(
         raise UsageError("a ratio must be a number from 1")
     if samples < 1 or seed < 0:
         raise UsageError("samples must be at least 1, and the seed at least 0")
-    inventory = Inventory.of(paths)
-    if not inventory.files:
-        raise InputError(next(iter(inventory.unreadable), f"no images in {', '.join(paths[:3])}"))
-    threads, done = thread_count(threads), []
-    budget = samples * _PACKED_BYTES_A_SAMPLE
-    disk = disk_savings(inventory, budget, seed, threads, lambda part: progress(part * _DISK_SHARE))
-    all_series = form_series(inventory.images)
-    chosen = choose_samples(all_series, samples, seed) if all_series else []
-    heaviest = max(chosen, key=lambda sample: sample.weight, default=None)
-    trust = trust and lossy.kind in BLOCKS.model_kinds
-    if trust:
-        from tsvq_codec.evaluation.trust import check_model, draw_vectors
-
-    def run(sample: Sample) -> _Outcome | None:
-        try:
-            pixels = load_group(sample.runs)
-        except (InputError, OSError) as error:
-            inventory.unreadable.append(describe_error(error))
-            return None
-        bench = Bench(pixels, sample.image.padding, bool(peers) or sample is heaviest)
-        outcome = _code(sample, bench, lossy, ratios, peers)
-        if trust:
-            rate = 8 * bench.pixels.itemsize * bench.pixels.shape[1] / ratios[len(ratios) // 2]
-            where = bench.pixels, sample.image.padding
-            outcome.vectors = draw_vectors(lossy, *where, rate, sample.weight, seed)
-        done.append(sample.weight)
-        progress(_DISK_SHARE + _CODING_SHARE * sum(done))
-        return outcome
-
-    threads = min(threads, _MOST_THREADS)
-    outcomes = [outcome for outcome in thread_map(run, chosen, threads) if outcome]
+    threads = thread_count(threads)
+    with ExitStack() as stack:
+        inventory = Inventory.of(paths, stack)
+        if not inventory.files:
+            raise InputError(
+                next(iter(inventory.unreadable), f"no images in {', '.join(paths[:3])}")
+            )
+        budget = samples * _PACKED_BYTES_A_SAMPLE
+        disk = disk_savings(inventory, budget, seed, threads, lambda x: progress(x * _DISK_SHARE))
+        trust = trust and lossy.kind in BLOCKS.model_kinds
+        modes = Modes(lossy, ratios, peers, trust, seed)
+        threads = min(threads, _MOST_THREADS)
+        outcomes = modes.code_samples(
+            inventory, samples, threads, lambda x: progress(_DISK_SHARE + x * (1 - _DISK_SHARE))
+        )
     measured, totals = [each.measured for each in outcomes], _totals(inventory, ratios[0])
-    drawn = [each.vectors for each in outcomes]
+    checks = None
+    if trust and outcomes:
+        from tsvq_codec.evaluation.trust import check_model
+
+        checks = check_model(lossy, [each.vectors for each in outcomes], seed, threads)
     fields = {
         "input": paths,
         "disk": disk,
@@ -146,7 +119,7 @@ def evaluate(
         "unreadable": sorted(set(inventory.unreadable)),
         "results": collection_rows(measured, totals["pixel_bytes"]),
         "samples": list(map(sample_fields, measured)),
-        "trust": check_model(lossy, drawn, seed, threads) if trust and outcomes else None,
+        "trust": checks,
     }
     return Evaluation(fields, [each.crops for each in outcomes])
 
@@ -170,38 +143,3 @@ def _totals(inventory: Inventory, ratio: float) -> dict[str, int]:
         "kept_exact": len(images) - policies.count(CodingPolicy.APPROXIMATE),
         "skipped": len(files) - len(images) + inventory.left_out,
     }
-
-
-def _code(
-    sample: Sample, bench: Bench, model: Model, ratios: Sequence[float], peers: list[Peer]
-) -> _Outcome:
-    outcome = _Outcome(Measured(sample, bench.pixels.shape, {}))
-    cropper = Cropper(sample, bench.pixels)
-    trials, bounded = outcome.measured.trials, f"max-error {_BOUND}"
-    lossy = {f"ratio {ratio:g}": ratio for ratio in ratios}
-    # The first call of each kind loads and unpacks a model, which is not to be timed.
-    warm_up = Bench(bench.pixels[:1, :, :_WARM_UP_SIDE, :_WARM_UP_SIDE].copy(), None)
-    for settings in (*(Settings(effort=effort) for effort in EFFORTS), Settings(model=model)):
-        warm_up.tsvq(settings)
-    trials["lossless", "tsvq"] = default = bench.tsvq(Settings())[0]
-    for effort, trial in zip(
-        _OTHER_EFFORTS, bench.at_efforts(default, _OTHER_EFFORTS), strict=True
-    ):
-        trials[f"lossless {effort}", "tsvq"] = trial
-    trials[bounded, "tsvq"] = bench.tsvq(Settings(max_error=_BOUND))[0]
-    if cropper.safe:
-        outcome.crops["original"] = cropper.png(bench.pixels)
-    goals = []
-    for target, ratio in lossy.items():
-        trial, decoded = bench.tsvq(Settings(ratio=ratio, model=model))
-        trials[target, "tsvq"] = trial
-        goals.append(trial.quality)
-        if cropper.safe:
-            outcome.crops[target] = cropper.png(decoded)
-    for peer in peers:
-        trials["lossless", peer.name] = lossless = bench.peer(peer.lossless())
-        if peer.bounded:
-            trials[bounded, peer.name] = bench.peer(peer.bounded(_BOUND))
-        for target, found in zip(lossy, bench.peer_at(peer, lossless, goals), strict=True):
-            trials[target, peer.name] = found
-    return outcome
