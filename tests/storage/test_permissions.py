@@ -115,6 +115,16 @@ def test_an_update_keeps_the_narrower_mode():
     assert mode("s.tsvq") == 0o600
 
 
+def test_an_archive_that_is_reached_through_a_link_is_judged_where_it_lies():
+    study("s", [0])
+    run("encode", "s", "--output-dir", "pub")
+    image("p/s/late", 1)
+    Path("p/s.tsvq").symlink_to("../pub/s.tsvq")
+    Path("p").chmod(0o700)
+    run("encode", "p/s", "--update")
+    assert Path("p/s.tsvq").is_symlink() and mode("pub/s.tsvq") == 0o600
+
+
 def test_a_private_zip_file_gives_a_private_archive_and_folder():
     study("in", [0])
     Path(shutil.make_archive("s", "zip", "in")).chmod(0o600)

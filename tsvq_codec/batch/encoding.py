@@ -297,7 +297,7 @@ class _Encoding:
             report = check(
                 archive, threads=options.threads, decode=options.verify, progress=progress
             )
-            if not archive.entries.keys() >= {file.source.name for file in self._files}:
+            if not set(archive.names) >= {file.source.name for file in self._files}:
                 raise FormatError("a file is missing")
         except FormatError as error:
             raise FormatError(f"what was written failed verification ({error})") from None

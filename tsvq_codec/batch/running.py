@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 
 from tsvq_codec.archive.report import Failure, Report
+from tsvq_codec.batch.forking import forked_map, may_fork
 from tsvq_codec.errors import InputError, UsageError, describe_error
 from tsvq_codec.messages import Message, option
 from tsvq_codec.storage.durability import make_folders
@@ -25,6 +27,8 @@ Folders = tuple[tuple[Path, int], ...]  # to be made, parents first, with their 
 
 REMOVE = option("remove=True", "--rm")
 _SMALL_TASKS_TOGETHER = 128
+_SMALL_TASKS_A_PROCESS = 32  # with fewer, starting the process costs more than it saves
+_MOST_PROCESSES = 8  # each has its own budget of memory
 
 
 @dataclass
@@ -62,7 +66,7 @@ class Task:
     output: Location | None
     action: Action
     folders: Folders = ()
-    small: bool = False  # whether waiting for the disk would take longer than the work
+    small: bool = False  # whether Python and waiting for the disk take longer than coding
 
 
 def failure(name: str, error: BaseException) -> Failure:
@@ -88,25 +92,45 @@ def run_batch(
         raise UsageError(Message(asked, " needs files, not streams"))
     plan = list(_without_clashes(plan))
     tasks = [entry for entry in plan if isinstance(entry, Task)]
-    if scheduler:
-        from tsvq_codec.batch.cluster import cluster_workers
-
-        jobs, pool = [[task] for task in tasks], cluster_workers(scheduler)
-        run = partial(_run_job, threads or 1, Path.cwd(), no_progress)
-    else:
-        count = thread_count(threads)
-        jobs = list(_jobs(tasks, count))
-        pool = local_workers(count, len(jobs), ahead_a_thread=64)
-        within = progress if len(tasks) == 1 else no_progress
-        run = partial(_run_job, max(1, count // max(1, len(jobs))), None, within)
+    within = progress if len(tasks) == 1 else no_progress
     writers = Writers()
-    with pool as workers:
-        results = chain.from_iterable(workers.map(run, jobs, _lost_on_cluster))
+    with ExitStack() as stack:
+        if scheduler:
+            results = _on_cluster(tasks, threads or 1, scheduler, stack)
+        else:
+            results = _on_this_machine(tasks, thread_count(threads), within, stack)
         for number, entry in enumerate(plan, 1):
             done = next(results) if isinstance(entry, Task) else Done(entry)
             outcome = _remove(done, writers) if remove else done.outcome
             progress(number / len(plan))
             yield outcome
+
+
+def _on_cluster(tasks: list[Task], threads: int, address: str, stack: ExitStack) -> Iterator[Done]:
+    from tsvq_codec.batch.cluster import cluster_workers
+
+    workers = stack.enter_context(cluster_workers(address))
+    run = partial(_run_job, threads, Path.cwd(), no_progress)
+    return chain.from_iterable(workers.map(run, ([task] for task in tasks), _lost_on_cluster))
+
+
+def _on_this_machine(
+    tasks: list[Task], threads: int, progress: Progress, stack: ExitStack
+) -> Iterator[Done]:
+    """Many small tasks go to processes, and all else to threads."""
+    jobs = list(_jobs(tasks, threads))
+    small_tasks = sum(task.small for task in tasks)
+    processes = min(threads, _MOST_PROCESSES, small_tasks // _SMALL_TASKS_A_PROCESS)
+    forks = processes > 1 and may_fork()
+    on_threads = [job for job in jobs if not (forks and job[0].small)]
+    run = partial(_run_job, max(1, threads // max(1, len(on_threads))), None, progress)
+    workers = stack.enter_context(local_workers(threads, len(on_threads), ahead_a_thread=64))
+    large = small = workers.map(run, on_threads)
+    if forks:
+        run = partial(_run_job, 1, None, no_progress)
+        small_jobs = [job for job in jobs if job[0].small]
+        small = stack.enter_context(forked_map(run, small_jobs, processes, _lost_in_process))
+    return chain.from_iterable(next(small if job[0].small else large) for job in jobs)
 
 
 def _uses_stream(entry: Task | Outcome) -> bool:
@@ -196,6 +220,10 @@ def _failed(task: Task, error: Exception) -> Done:
 
 def _lost_on_cluster(tasks: list[Task], error: Exception) -> list[Done]:
     return [Done(Failure(task.name, f"the cluster gave no result: {error}")) for task in tasks]
+
+
+def _lost_in_process(tasks: list[Task], error: Exception) -> list[Done]:
+    return [_failed(task, error) for task in tasks]
 
 
 def _remove(done: Done, writers: Writers) -> Outcome:

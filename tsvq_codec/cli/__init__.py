@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from tsvq_codec import __version__
+from tsvq_codec.batch.forking import stop_children
 from tsvq_codec.cli.console import say
 from tsvq_codec.errors import UsageError, describe_error
 from tsvq_codec.messages import for_command
@@ -78,6 +79,7 @@ def tsvq() -> None:
 
 def _stop(number: int, frame: object) -> None:
     """Leave nothing half written, then die of the signal, so that a calling shell stops too."""
+    stop_children()
     remove_all_temporaries()
     remove_idle_locks()
     signal.signal(number, signal.SIG_DFL)

@@ -58,6 +58,7 @@ def progress_bar(label: str, quiet: bool = False) -> Iterator[Callable[[float], 
         return
     from tqdm import tqdm
 
+    tqdm.monitor_interval = 0  # its thread would keep a batch from forking
     layout = "{l_bar}{bar}| {elapsed}<{remaining}"
     with tqdm(total=1.0, desc=label, bar_format=layout, leave=False, delay=0.5) as bar:
         yield lambda share_done: bar.update(min(share_done, 1.0) - bar.n)

@@ -76,11 +76,14 @@ def _admitted(gates: Iterable[Gate], group: int) -> int:
 
 def _gates_above(path: Path, output: Location | None) -> Iterator[Gate]:
     """The folders above `path` that are not also above `output`."""
-    shared = os.path.realpath(output.parent) + "/" if isinstance(output, Path) else ""
-    for folder in Path(os.path.realpath(path)).parents:
-        if shared.startswith(f"{folder}/"):
-            return
-        source = Source.of(folder)
+    shared = "/"
+    if isinstance(output, Path):
+        shared = os.path.realpath(output.parent) + "/"
+        if output.is_symlink():  # an archive is updated where the link leads
+            shared = os.path.commonpath([shared, os.path.realpath(output)]) + "/"
+    folder = os.path.realpath(path)
+    while not shared.startswith((folder := folder.rpartition("/")[0]) + "/"):
+        source = Source.of(Path(folder))
         yield Gate(source.mode, source.owner, _ENTER)
 
 

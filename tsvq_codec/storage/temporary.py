@@ -11,6 +11,7 @@ SUFFIX = ".tsvq-part"
 
 _paths: dict[Path, None] = {}  # in the order of their making
 _lock = threading.RLock()
+os.register_at_fork(after_in_child=_paths.clear)  # they stay the parent's to remove
 
 
 def _new_name(parent: Path | None) -> Path:
