@@ -50,12 +50,16 @@ SIGNIFICANCE_SYMBOLS = cython.declare(uint8_t[2048])  # by orientation, and a sa
 SIGN_SYMBOLS = cython.declare(uint8_t[512])  # 256 for the MQ coder, and 256 for raw passes
 
 
+def _count(bits: int) -> int:
+    return bits.bit_count()
+
+
 @cython.cfunc
 def _significance_context(orientation: cython.int, around: cython.int) -> cython.int:
     """Table D.1."""
-    across: cython.int = (around >> 3 & 1) + (around >> 5 & 1)
-    down: cython.int = (around >> 1 & 1) + (around >> 7 & 1)
-    diagonal: cython.int = (around & 1) + (around >> 2 & 1) + (around >> 6 & 1) + (around >> 8)
+    across: cython.int = _count(around & 0b000_101_000)
+    down: cython.int = _count(around & 0b010_000_010)
+    diagonal: cython.int = _count(around & 0b101_000_101)
     if orientation == 3:
         if diagonal >= 2:
             return 8 if diagonal > 2 else 6 + min(across + down, 1)
@@ -70,7 +74,7 @@ def _significance_context(orientation: cython.int, around: cython.int) -> cython
 @cython.cfunc
 def _sign_symbol(around: cython.int) -> cython.int:
     """Tables D.2 and D.3. Two bits for each of up, left, right and down: significant, negative."""
-    signs = [(around >> shift & 2) // 2 * (1 - 2 * (around >> shift & 1)) for shift in (0, 2, 4, 6)]
+    signs = [(0, 0, 1, -1)[(around >> shift) & 3] for shift in (0, 2, 4, 6)]
     across: cython.int = max(-1, min(signs[1] + signs[2], 1))
     down: cython.int = max(-1, min(signs[0] + signs[3], 1))
     return 2 * (FIRST_SIGN_CONTEXT + abs(3 * across + down)) + (3 * across + down < 0)
@@ -110,11 +114,11 @@ def _code_column(
     """
     row: cython.int
     for row in range(4):
-        around: uint32_t = ((window >> 3 * row) & 0x1FF) | ((new >> 3 * row) & 2)
-        significant: uint32_t = (new >> 3 * row + 4) & 1
+        around: uint32_t = ((window >> (3 * row)) & 0x1FF) | ((new >> (3 * row)) & 2)
+        significant: uint32_t = (new >> (3 * row + 4)) & 1
         out[0] = significance_symbols[around] + significant
-        out += (coded >> 3 * row + 4) & 1
-        negative: uint32_t = signs >> 3 * row
+        out += (coded >> (3 * row + 4)) & 1
+        negative: uint32_t = signs >> (3 * row)
         out[0] = sign_symbols[(around & 0xAA) | ((negative >> 1) & 0x55)] ^ ((negative >> 4) & 1)
         out += significant
     return out
@@ -223,7 +227,7 @@ class BlockCoder:
     @cython.exceptval(check=False)
     def _present(self, stripe: Index) -> uint32_t:
         """The rows that a stripe has; the last may have fewer than four."""
-        return COLUMN & ((4 << 3 * min(self._rows - 4 * stripe, 4)) - 1)
+        return COLUMN & ((4 << (3 * min(self._rows - 4 * stripe, 4))) - 1)
 
     @cython.cfunc
     @cython.nogil
@@ -283,8 +287,8 @@ class BlockCoder:
                 symbols: uint32_t = self._bits[at + x] | (refined << 2)
                 symbols |= (_has_neighbour(window) & ~refined) << 1
                 for row in range(4):
-                    out[0] = 2 * FIRST_REFINEMENT_CONTEXT + ((symbols >> 3 * row + 4) & 7)
-                    out += (coded >> 3 * row + 4) & 1
+                    out[0] = 2 * FIRST_REFINEMENT_CONTEXT + ((symbols >> (3 * row + 4)) & 7)
+                    out += (coded >> (3 * row + 4)) & 1
         return out
 
     @cython.cfunc

@@ -159,7 +159,8 @@ def encode_scan(
                 width,
             )
             writer.out = line
-            for x in range(0, width, 4):  # the words beyond the row are empty
+            # Four samples nearly always fit one write. The words beyond the row are empty.
+            for x in range(0, width, 4):
                 first: uint64_t = (cython.cast(uint64_t, words[x]) << lengths[x + 1]) | words[x + 1]
                 second: uint64_t = cython.cast(uint64_t, words[x + 2]) << lengths[x + 3]
                 second |= words[x + 3]
@@ -238,7 +239,7 @@ def _read_differences(
     channel: Index = 0
     x: Index
     for x in range(width):
-        if held < 32 or x & 1 == 0:  # loading for every second sample is a branch well foreseen
+        if held < 32 or x % 2 == 0:  # a fixed rhythm keeps this branch predictable
             bits, held = peek_bits(data, position), 57
         entry: uint32_t = lookup[(channel << LOOKUP_BITS) + (bits >> (64 - LOOKUP_BITS))]
         if not entry:

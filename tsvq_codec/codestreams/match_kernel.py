@@ -11,7 +11,8 @@ BytePointer = cython.typedef(cython.pointer[cython.const[uint8_t]])
 
 SHORTEST_COPY = cython.declare(Index, 4)  # a shorter one would cost more than its bytes
 SHORTEST_FAR_COPY = cython.declare(Index, 6)  # likewise, where its place must be spelt out
-INDEX_STRIDE = cython.declare(Index, 8)
+INDEX_STRIDE = cython.declare(Index, 8)  # a copy is found at such a place, and extended backwards
+HASH_FACTOR = cython.declare(uint64_t, 0x1E3779B97F4A7C15)  # odd, with well mixed bits
 NEAR = cython.declare(Index, 6)  # encoders end a code-block or a scan within so many bytes
 
 
@@ -23,9 +24,7 @@ def _slot(data: BytePointer, table_bits: cython.int) -> Index:
     """A multiplicative hash of four bytes."""
     word = cython.declare(uint32_t, 0)
     memcpy(cython.address(word), data, 4)
-    return (
-        cython.cast(uint64_t, word) * cython.cast(uint64_t, 0x1E3779B97F4A7C15) >> 64 - table_bits
-    )
+    return (word * HASH_FACTOR) >> (64 - table_bits)
 
 
 @cython.cfunc

@@ -28,7 +28,8 @@ _SWITCHING = (0, 6, 14)  # where the less probable bit becomes the more probable
 
 def _packed(state: int, likely: int) -> int:
     """Qe, above the place of the state's two entries in NEXT, above the more probable bit."""
-    return _PROBABILITIES[state] << 16 | 4 * state + 2 * likely << 1 | likely
+    place = 4 * state + 2 * likely
+    return (_PROBABILITIES[state] << 16) | (place << 1) | likely
 
 
 def _following(state: int, likely: int, bit: int) -> int:
@@ -37,7 +38,7 @@ def _following(state: int, likely: int, bit: int) -> int:
     return _packed(_AFTER_UNLIKELY[state], bit if state in _SWITCHING else likely)
 
 
-NEXT = cython.declare(uint32_t[188])
+NEXT = cython.declare(uint32_t[188])  # by state, its more probable bit, and the coded bit
 NEXT[:] = [_following(entry // 4, entry // 2 % 2, entry % 2) for entry in range(188)]
 INITIAL = cython.declare(uint32_t[19])
 INITIAL[:] = [
@@ -73,7 +74,7 @@ class SegmentWriter:
     @cython.exceptval(check=False)
     def reset_contexts(self) -> cython.void:
         context: cython.int
-        for context in range(19):
+        for context in range(CONTEXTS):  # noqa: F821
             self._states[context] = INITIAL[context]
 
     @cython.cfunc

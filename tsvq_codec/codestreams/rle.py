@@ -21,7 +21,7 @@ LAST_ACTION = 130
 def byte_planes(values: NDArray[np.uint16], sample_bytes: int) -> list[NDArray[np.uint8]]:
     """What the segments hold: each channel's high bytes, if it has any, and then its low bytes."""
     return [
-        (values[:, :, channel] >> 8 * byte).astype(np.uint8)
+        (values[:, :, channel] >> (8 * byte)).astype(np.uint8)
         for channel in range(values.shape[2])
         for byte in reversed(range(sample_bytes))
     ]

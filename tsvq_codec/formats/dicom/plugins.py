@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from tsvq_codec.codestreams.parsing.parsed import FrameShape
 from tsvq_codec.errors import FormatError
 
-WORKER = [sys.executable, "-P", str(Path(__file__).with_name("plugin_worker.py"))]
+# The worker is given this process's search path, so -S can spare it the start-up of `site`.
+WORKER = [sys.executable, "-SP", str(Path(__file__).with_name("plugin_worker.py"))]
 
 _idle: list[subprocess.Popen[bytes]] = []
 os.register_at_fork(after_in_child=_idle.clear)
