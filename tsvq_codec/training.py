@@ -14,18 +14,27 @@ from numpy.typing import ArrayLike
 from tsvq_codec.archive.arrays import PaddingLike, padding_range, split_stack
 from tsvq_codec.archive.axes import Axes
 from tsvq_codec.archive.model_store import ModelLike, as_model
+from tsvq_codec.codecs import held_back
 from tsvq_codec.codecs.method import codec_of
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError, UsageError, describe_error
+from tsvq_codec.formats.identify import identifiers_in
 from tsvq_codec.formats.reading import find_series, training_groups
 from tsvq_codec.limits import MAX_BLOCK_SIDE, MAX_TREE_LEAVES
+from tsvq_codec.messages import Message, option
 from tsvq_codec.models.model import Model
 from tsvq_codec.storage.source import StrPath
 from tsvq_codec.threads import thread_count
 from tsvq_codec.vectors.background import Pixels
 
-VECTORS = ("transform", "residuals", "pixels")
+VECTORS = ("residuals", "transform", "pixels")
+_DEFAULT_RATE = 1.0
 _MOST_POWER = 8  # higher powers of 16-bit errors overflow the grower's sums
+_MOST_CLASSES = 127
+_MAX_LEAVES = option("max_leaves", "--max-leaves")
+_POWER = option("distortion_power", "--distortion-power")
+_HEAD_BYTES = 1 << 16  # of a file, in which to look for its patient
+_TRAINING_SHARE = 0.95  # of the time; measuring the held-back images takes the rest
 
 
 class _Unreadable(InputError):
@@ -38,8 +47,9 @@ def train(
     images: Iterable[ArrayLike | StrPath] | StrPath,
     *,
     rate: float | None = None,
-    vectors: str = "transform",
+    vectors: str = "residuals",
     block: tuple[int, int] | None = None,
+    classes: int | None = None,
     prune: bool = True,
     max_leaves: int | None = None,
     distortion_power: float = 2.0,
@@ -57,12 +67,14 @@ def train(
     images : iterable of arrays or paths
         Arrays as `encode` takes them, DICOM and PNG files, or folders. Large sets are sampled.
     rate : float
-        Bits a pixel. For pixels and residuals it is the tree's budget, as expected depth, and
-        may be left out if `max_leaves` is given. For transform vectors it is the middle of the
-        rates trained for.
-    vectors : {"transform", "residuals", "pixels"}
+        Bits a pixel, 1 by default. With residuals and transform vectors it is the rate at which
+        the model codes when given no target, and the middle of those that it is trained for. With
+        pixels it is the tree's budget, as expected depth; `max_leaves` alone sets no such budget.
+    vectors : {"residuals", "transform", "pixels"}
     block : (rows, columns), optional
         The vector's shape, from 1x1 to 8x8 and 2x2 by default; or the transform's size.
+    classes : int, optional
+        Of residuals, each with a tree of its own. By default it suits the number of images.
     prune : bool
         Grow past the budget and prune back, which gives a better tree.
     max_leaves : int, optional
@@ -81,36 +93,55 @@ def train(
     Returns
     -------
     Model
-        Its `data` is the model file.
+        Its `data` is the model file. About a tenth of the images are held back from training, and
+        ``facts["held_back"]`` compares it with the built-in model on them.
     """
-    shape = tuple(block) if isinstance(block, list | tuple) else block
-    training = Training(rate, vectors, shape, bool(prune), max_leaves, distortion_power, seed)  # type: ignore[arg-type]
-    training = replace(_checked(training), threads=thread_count(threads), progress=progress)
+    shape: Any = tuple(block) if isinstance(block, list | tuple) else block
+    training = Training(
+        rate, vectors, shape, bool(prune), max_leaves, distortion_power, seed, classes
+    )
+    training = replace(
+        _checked(training),
+        threads=thread_count(threads),
+        progress=lambda share_done: progress(_TRAINING_SHARE * share_done),
+    )
     single = isinstance(images, str | os.PathLike | np.ndarray)
     items: list[Any] = [images] if single else list(images)  # type: ignore[arg-type]
     paths = [item for item in items if isinstance(item, str | os.PathLike)]
     series, skipped = find_series(paths)
-    groups = [group for one in series for group in training_groups(one)]
+    groups: list[TrainingGroup] = []
+    patients: list[str] = []
+    for one in series:
+        groups += training_groups(one)
+        patient = identifiers_in(one.images[0].source.read(0, _HEAD_BYTES)).patient
+        patients += [patient] * (len(groups) - len(patients))
     for item in items:
         if not isinstance(item, str | os.PathLike):
             groups += _array_groups(item, padding, channel_axis)
     if not groups:
         where = f" in {', '.join(map(str, paths[:3]))}" if paths else ""
-        raise InputError(f"no images to train on{where}" + f" ({skipped} skipped)" * bool(skipped))
+        count = f" ({skipped} skipped)" if skipped else ""
+        raise InputError(f"no images to train on{where}{count}")
     if skipped:
-        notify(f"skipped {skipped} file{'s' * (skipped > 1)} without usable pixels")
-    return _train_on_readable(groups, training, notify)
+        notify(f"skipped {skipped} file{'s' if skipped > 1 else ''} without usable pixels")
+    patients += [""] * (len(groups) - len(patients))
+    return _train_on_readable(groups, patients, training, notify)
 
 
 def prune(model: ModelLike, rate: float) -> Model:
-    """The largest nested subtree of a pixels or residuals model within `rate` bits a pixel."""
+    """A pixels or residuals model, with its trees pruned for a lower rate in bits a pixel."""
     from tsvq_codec.codecs.blocks.train.trainer import prune_model
 
     loaded = as_model(model)
-    if loaded is None or loaded.kind not in VECTORS[1:]:
+    if loaded is None or loaded.kind not in ("residuals", "pixels"):
         raise UsageError("only a model with pixels or residuals vectors can be pruned")
     _check_rate(rate)
-    return prune_model(loaded, float(rate))
+    pruned = prune_model(loaded, float(rate))
+    if pruned is loaded:
+        return loaded
+    return pruned.with_facts(
+        {name: fact for name, fact in pruned.facts.items() if name != "held_back"}
+    )
 
 
 def _check_rate(rate: float) -> None:
@@ -123,17 +154,26 @@ def _checked(training: Training) -> Training:
     rate, block, leaves = training.rate, training.block, training.max_leaves
     power, transform = training.distortion_power, training.vectors == "transform"
     if training.vectors not in VECTORS:
-        raise UsageError("vectors must be 'transform', 'residuals' or 'pixels'")
+        raise UsageError("vectors must be 'residuals', 'transform' or 'pixels'")
     if rate is not None:
         _check_rate(rate)
-    elif transform or leaves is None:
-        raise UsageError("training needs a rate" + " or max-leaves" * (not transform))
+    elif training.vectors != "pixels" or leaves is None:
+        rate = _DEFAULT_RATE
+    if training.classes is not None:
+        if training.vectors != "residuals":
+            raise UsageError("classes need residuals vectors")
+        if training.classes not in range(1, _MOST_CLASSES + 1):
+            raise UsageError(f"classes must be a whole number from 1 to {_MOST_CLASSES}")
     if leaves is not None and leaves not in range(1, MAX_TREE_LEAVES + 1):
-        raise UsageError(f"max-leaves must be a whole number from 1 to {MAX_TREE_LEAVES}")
+        raise UsageError(
+            Message(_MAX_LEAVES, f" must be a whole number from 1 to {MAX_TREE_LEAVES}")
+        )
+    if training.vectors == "residuals" and leaves is not None and leaves < 3:
+        raise UsageError(Message("with residuals, ", _MAX_LEAVES, " must be at least 3"))
     if not 1 <= power <= _MOST_POWER:
-        raise UsageError(f"distortion-power must be from 1 to {_MOST_POWER}")
+        raise UsageError(Message(_POWER, f" must be from 1 to {_MOST_POWER}"))
     if transform and power != 2:
-        raise UsageError("distortion-power needs pixels or residuals vectors")
+        raise UsageError(Message(_POWER, " needs pixels or residuals vectors"))
     if not isinstance(training.seed, Integral) or training.seed < 0:
         raise UsageError("seed must be a whole number from 0")
     if block is not None:
@@ -148,6 +188,7 @@ def _checked(training: Training) -> Training:
         max_leaves=leaves and int(leaves),
         distortion_power=float(power),
         seed=int(training.seed),
+        classes=training.classes and int(training.classes),
     )
 
 
@@ -164,7 +205,10 @@ def _array_groups(
 
 
 def _train_on_readable(
-    groups: list[TrainingGroup], training: Training, notify: Callable[[str], None]
+    groups: list[TrainingGroup],
+    patients: list[str],
+    training: Training,
+    notify: Callable[[str], None],
 ) -> Model:
     """Trainers read their sample first, so starting again without a bad group costs little."""
     trainer = codec_of(training.vectors).trainer()
@@ -178,10 +222,15 @@ def _train_on_readable(
     while True:
         try:
             guarded = [replace(group, load=partial(load, group)) for group in groups]
-            model: Model = trainer.train(guarded, training)
-            return model
+            split = held_back.hold_back(guarded, patients, training.seed)
+            for group in split.measured:  # an unreadable one should show before the long part
+                group.load()
+            model = trainer.train(split.training, training)
+            measured = held_back.measure(model, split, training.threads)
+            return model.with_facts(model.facts | {"held_back": measured})
         except _Unreadable as error:
-            groups = [group for group in groups if group is not error.group]
+            bad = next(number for number, group in enumerate(groups) if group is error.group)
+            del groups[bad], patients[bad]
             if not groups:
                 raise InputError(f"no images to train on: {error}") from None
             notify(f"skipped {error.group.shape[0]} of the slices: {error}")

@@ -26,7 +26,14 @@ QUICK = ("--ratio", 12, "--no-trust")
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "ct.model"
-    run("train", SLICE, "-o", path, "--vectors", "residuals", "--max-leaves", 64)
+    run("train", SLICE, "-o", path, "--vectors", "pixels", "--max-leaves", 64)
+    return path
+
+
+@pytest.fixture(scope="module")
+def class_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "ct.model"
+    run("train", SLICE, "-o", path, "--classes", 5)
     return path
 
 
@@ -168,8 +175,16 @@ def test_drift_tells_the_training_image_from_another_kind(model, tmp_path):
     assert check(SLICE, tmp_path / "m")["drift"] is None
 
 
-def test_only_a_model_that_is_given_is_checked():
-    assert run_json("evaluate", SLICE, "--ratio", 10)[0]["trust"] is None
+def test_only_a_given_model_is_checked_and_the_last_line_is_a_verdict(class_model):
+    assert "Verdict" not in run("evaluate", SLICE, "--ratio", 10).stdout
+    text = run("evaluate", SAMPLES / "ct", "--ratio", 10, "-m", class_model).stdout
+    assert [text.count(f"  {name} ") for name in ("Learning", "Stability", "Drift")] == [3] * 3
+    assert text.splitlines()[-1].startswith("Verdict: ")
+
+
+def test_the_verdict_names_drift(model):
+    text = run("evaluate", SAMPLES / "png/xray-16bit.png", "--ratio", 20, "-m", model).stdout
+    assert "train again" in text.splitlines()[-1]
 
 
 def test_a_report_holds_plots_and_crops_and_no_identifier(model, tmp_path):
@@ -218,10 +233,11 @@ def test_no_crop_is_taken_where_there_may_be_writing(elements, tmp_path):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 1, 3), (2, 40), (40, 40, 3)])
-def test_tiny_and_flat_images(shape, tmp_path):
+def test_tiny_and_flat_images(shape, model, tmp_path):
     Image.fromarray(np.full(shape, 9, np.uint8)).save(tmp_path / "a.png")
     result = run("evaluate", tmp_path, "--against", "--report", tmp_path / "r.html")
     assert "JPEG-LS" in result.stdout and "exact" in result.stdout
+    assert "too few vectors" in run("evaluate", tmp_path / "a.png", "-m", model).stdout
     assert "identical" in run("compare", tmp_path, tmp_path, "--picture", tmp_path / "p").stdout
 
 
@@ -232,12 +248,14 @@ def test_bad_input(tmp_path):
     assert "no such folder" in refused("evaluate", SLICE, "--report", tmp_path / "gone/a.html")
 
 
-def test_info_draws_a_model(model, tmp_path):
-    (tmp_path / "built-in").write_bytes(default_model("transform").data)
-    for path, trees in ((model, 1), (tmp_path / "built-in", 4)):
+def test_info_draws_a_model(model, class_model, tmp_path):
+    for path, trees in ((model, 1), (class_model, 4)):
         run("info", path, "--picture", tmp_path / "a.png", "-f")
         picture = np.asarray(Image.open(tmp_path / "a.png").convert("RGB"))
         curve = (picture == (0x00, 0x72, 0xB2)).all(axis=2)[40:].reshape(trees, -1)
         assert (curve.sum(axis=1) > 50).all()
+    (tmp_path / "other").write_bytes(default_model("transform").data)
+    line = refused("info", tmp_path / "other", "--picture", tmp_path / "b.png", status=2)
+    assert "has trees to draw" in line
     assert "not a tsvq model" in refused("info", SLICE, "--picture", tmp_path / "b.png")
     assert "one model" in refused("info", model, model, "--picture", tmp_path / "b.png", status=2)

@@ -10,7 +10,7 @@ from tests.command import SAMPLES, refused, run, run_json
 from tsvq_codec.errors import InputError, UsageError
 
 SLICE = SAMPLES / "ct/004.dcm"
-QUICK = ("--vectors", "residuals", "--rate", "1.5")
+QUICK = ("--rate", "1.5")
 
 
 @pytest.fixture(scope="module")
@@ -28,12 +28,12 @@ def test_train_encode_decode_and_the_psnr_of_scikit_image(model, tmp_path):
     assert np.array_equal(after != -2000, inside)
     psnr = peak_signal_noise_ratio(before[inside], after[inside], data_range=np.ptp(before[inside]))
     assert encoded["psnr"] == decoded["psnr"] == pytest.approx(psnr, abs=0.01)
-    assert psnr > 35 and encoded["bpp"] < 1.5
+    assert psnr > 35 and encoded["bpp"] == pytest.approx(1.5, rel=0.04)
     assert encoded["model"] == tsvq_codec.Model.load(model).id
 
 
 @pytest.mark.parametrize("paths", ["entropy", "raw"])
-def test_targets_pick_a_subtree(paths, model, tmp_path):
+def test_targets_are_met(paths, model, tmp_path):
     def encode(*target):
         options = "-m", model, "--paths", paths, "-f", "-o", tmp_path / "a.tsvq"
         return run_json("encode", SLICE, *options, *target)[0]
@@ -42,8 +42,6 @@ def test_targets_pick_a_subtree(paths, model, tmp_path):
     rate, psnr = 0.8 * whole["bpp"], whole["psnr"] - 1.5
     assert 0.97 * rate <= encode("--rate", rate)["bpp"] <= rate
     assert psnr <= encode("--psnr", psnr)["psnr"] <= psnr + 0.2
-    beyond = encode("--psnr", whole["psnr"] + 10)
-    assert beyond["mode"] == "lossless" and beyond["notices"]
 
 
 def test_the_start_of_a_file_of_raw_pixel_paths_gives_a_picture(tmp_path):
@@ -56,6 +54,18 @@ def test_the_start_of_a_file_of_raw_pixel_paths_gives_a_picture(tmp_path):
         run("decode", tmp_path / "cut.tsvq", "--partial", "-f", "-o", tmp_path / "cut.png")
         errors.append(run_json("compare", source, tmp_path / "cut.png")[0]["rmse"])
     assert 40 > errors[0] > errors[1] > errors[2]
+
+
+def test_training_ends_with_the_held_back_images(tmp_path):
+    for number, path in enumerate(sorted(SAMPLES.glob("ct/*"))[:4]):
+        dataset = pydicom.dcmread(path)
+        dataset.update({"PatientID": f"MRN{number}", "SeriesInstanceUID": f"1.2.{number}"})
+        dataset.save_as(tmp_path / path.name)
+    held, sizes, verdict = run("train", tmp_path, "-o", tmp_path / "m").stderr.splitlines()[-3:]
+    model = tsvq_codec.Model.load(tmp_path / "m")
+    assert (model.kind, model.version) == ("residuals", 2) and b"MRN" not in model.data
+    assert held.startswith("Held back: 1 image, of other patients") and "repays" in verdict
+    assert f"{model.facts['held_back']['built_in_bytes']:,} with the built-in" in sizes
 
 
 def test_other_files_are_skipped_and_counted(tmp_path):
@@ -92,9 +102,11 @@ def test_bad_input_leaves_no_model(model, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--vectors pixels", "needs a rate or max-leaves"),
+        ("--vectors pixels --classes 2", "classes need residuals"),
+        ("--classes 0", "from 1 to 127"),
+        ("--max-leaves 2", "--max-leaves must be at least 3"),
         ("--rate nan", "above 0"),
-        ("--rate 1 --distortion-power 1", "pixels or residuals"),
+        ("--vectors transform --distortion-power 1", "pixels or residuals"),
         ("--rate 1 --vectors pixels --distortion-power 0.5", "from 1 to"),
         ("--rate 1 --vectors pixels --block 9x1", "1x1 to 8x8"),
         ("--rate 1 --block big", "as in 2x2"),

@@ -61,10 +61,10 @@ def test_drift_is_a_lower_bound_on_the_distance_between_two_normals(shift, scale
     tree, new = balanced(training, depth), shift + scale * draw("normal", 50_000, 1)
     distance = np.hypot(shift, scale - 1)
     reference = nearest_distortion(tree.codewords[tree.leaves], training)
-    both_ways, one_way = theory.drift(tree, new, reference), theory.drift(tree, new)
-    assert one_way.distance <= both_ways.distance + 1e-6 <= distance + 0.02
+    drift = theory.drift(tree, new, reference)
+    assert drift.distance <= distance + 0.02
     if depth == 0:  # one codeword, at 0
-        assert both_ways.distance == pytest.approx(abs(np.hypot(shift, scale) - 1), abs=0.04)
+        assert drift.distance == pytest.approx(abs(np.hypot(shift, scale) - 1), abs=0.04)
 
 
 def test_a_balanced_tree_loses_nothing_on_a_uniform_source():

@@ -100,8 +100,8 @@ def _lines(fields: wording.Fields) -> Iterator[str]:
     if fields["results"]:
         table = _aligned(wording.results_table(fields), 2 if wording.has_peers(fields) else 1)
         yield from ("", *table, "", *wording.results_notes(fields))
-    if fields["trust"] == []:
-        yield from ("", wording.TOO_FEW_VECTORS)
     for check in fields["trust"] or ():
         yield from ("", wording.tree_heading(check))
         yield from (f"  {name:<12} {text}" for name, text in wording.tree_findings(check))
+    if fields["trust"] is not None:
+        yield from ("", wording.trust_verdict(fields["trust"]))

@@ -11,7 +11,7 @@ from tsvq_codec.training import prune
 
 @click.command("prune")
 @click.argument("path", metavar="MODEL", type=PATH)
-@click.option("--rate", type=float, required=True, metavar="BPP", help="The new, lower budget.")
+@click.option("--rate", type=float, required=True, metavar="BPP", help="The new, lower rate.")
 @output_option
 @console.force_option
 @console.json_option
@@ -25,5 +25,5 @@ def command(path: str, rate: float, output: str, force: bool, as_json: bool, qui
     check_output(output, force, [path])
     model = load_model(path)
     pruned = prune(model, rate)
-    notices = ["the model is within that rate already, and is unchanged"] * (pruned is model)
+    notices = ["the model is within that rate already, and is unchanged"] if pruned is model else []
     save_and_report(pruned, path, output, notices, force, as_json, quiet)

@@ -16,15 +16,21 @@ from tsvq_codec.training import VECTORS, train
 @click.command("train")
 @click.argument("paths", nargs=-1, required=True, type=PATH)
 @output_option
-@click.option("--rate", type=float, metavar="BPP", help="The rate to train for, in bits a pixel.")
+@click.option(
+    "--rate",
+    type=float,
+    metavar="BPP",
+    help="The rate to train for, in bits a pixel.  [default: 1]",
+)
 @click.option(
     "--vectors",
     type=click.Choice(VECTORS),
     default=VECTORS[0],
     show_default=True,
-    help="What the trees quantize; transform gives by far the smallest files.",
+    help="Tree codes for residuals or pixels, or a transform codec like the built-in one.",
 )
 @click.option("--block", metavar="HxW", help="The vector's shape (2x2), or the transform's size.")
+@click.option("--classes", type=int, metavar="N", help="Of residuals, each with its own tree.")
 @click.option("--prune/--no-prune", default=True, help="Grow further, then prune.  [default: on]")
 @click.option("--max-leaves", type=int, metavar="N", help="The most leaves that a tree may have.")
 @click.option(
@@ -50,7 +56,8 @@ def command(
 ) -> None:
     """Train a model on DICOM and PNG files, and folders.
 
-    Large folders are sampled, and their other files are skipped.
+    Large folders are sampled, and their other files are skipped. A tenth of the images is held
+    back, to compare the model with the built-in one.
     """
     shape = None if block is None else _parse_block(block)
     refuse_terminal((), output, force)

@@ -25,5 +25,6 @@ class Training:
     max_leaves: int | None = None
     distortion_power: float = 2.0
     seed: int = 0
+    classes: int | None = None
     threads: int = 1
     progress: Callable[[float], None] = lambda share_done: None

@@ -1,37 +1,37 @@
-"""Looks inside lossy models and coded groups, whichever method they belong to."""
-
-from importlib import import_module
-from typing import Protocol, cast
+"""Looks inside lossy coded groups, and the trees of pixels and residuals models."""
 
 from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.group_decoder import ModelFinder
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.method import Method, codec_of
-from tsvq_codec.errors import UsageError
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model
-from tsvq_codec.tree.tree import Reals, Tree, Vectors
-from tsvq_codec.vectors.background import Padding, Pixels
+from tsvq_codec.tree.tree import Reals
 from tsvq_codec.wire import Bytes, Reader
 
 
-class Inspecting(Protocol):
-    def bits_per_pixel_map(self, method_bytes: Bytes, canvas: Canvas, model: Model) -> Reals:
-        """Slices x rows x columns."""
-
-    def trees(self, model: Model) -> list[tuple[str, Tree]]:
-        """Each with a label, and the counts and distortions of training."""
-
-    def sample_vectors(
-        self, pixels: Pixels, padding: Padding, model: Model, bits_per_pixel: float
-    ) -> list[Vectors]:
-        """What each of the trees meets in a group."""
+def has_trees(model: Model) -> bool:
+    """Whether its files are paths in vector trees, to which the theory of those applies."""
+    return codec_of(model.kind).method == Method.BLOCKS
 
 
-def inspector(model: Model) -> Inspecting:
-    if (method := codec_of(model.kind).method) == Method.EXACT:
-        raise UsageError("this needs a model with transform, residuals or pixels vectors")
-    return cast(Inspecting, import_module(f"tsvq_codec.codecs.{method.name.lower()}.inspection"))
+def path_bits(group: Bytes, find_model: ModelFinder) -> tuple[int, int] | None:
+    """How many of a coded group's bits are paths in trees, and how many it has in all.
+
+    The rest are its header, the mask of its background, steps and escapes. This is None unless a
+    pixels or residuals model coded the group, and also if that model is not found.
+    """
+    reader = Reader(group)
+    header = GroupHeader.read(reader)
+    if header.method != Method.BLOCKS or header.model_id is None:
+        return None
+    model = find_model(header.model_id)
+    if model is None or not has_trees(model):
+        return None
+    from tsvq_codec.codecs.blocks import inspection
+
+    canvas = Canvas.read(reader, header.shape, header.dtype)
+    return inspection.path_bits(reader.rest(), canvas, model), 8 * len(group)
 
 
 def group_bits(group: Bytes, find_model: ModelFinder) -> Reals | None:
@@ -44,5 +44,9 @@ def group_bits(group: Bytes, find_model: ModelFinder) -> Reals | None:
     assert model, "the group has been decoded"
     canvas = Canvas.read(reader, header.shape, header.dtype)
     data = reader.rest()
-    bits = inspector(model).bits_per_pixel_map(data, canvas, model)
+    if has_trees(model):
+        from tsvq_codec.codecs.blocks.inspection import bits_per_pixel_map
+    else:
+        from tsvq_codec.codecs.transform.inspection import bits_per_pixel_map
+    bits = bits_per_pixel_map(data, canvas, model)
     return bits * (8 * len(data) / max(float(bits.sum()), 1e-9))

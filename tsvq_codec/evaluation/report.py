@@ -55,13 +55,12 @@ def _trust(checks: list[Fields] | None) -> Iterator[str]:
     if checks is None:
         return
     yield "<h2>Whether the model can be trusted</h2>"
-    if not checks:
-        yield _paragraph([wording.TOO_FEW_VECTORS])
     for check in checks:
         yield f"<h3>{escape(wording.tree_heading(check))}</h3>"
         findings = (_row("td", finding) for finding in wording.tree_findings(check))
         yield f'<table class="words">{"".join(findings)}</table>'
         yield _image(plots.learning_curve(check), "Held-out distortion against training vectors")
+    yield _paragraph([wording.trust_verdict(checks)])
 
 
 def _sample(number: int, sample: Fields, pictures: dict[str, bytes], names: bool) -> Iterator[str]:

@@ -30,6 +30,7 @@ class Recipe:
     depth: float
     leaves: int
     slope: float = 0.0
+    biased: bool = False  # whether splits weigh entropy at that slope too
 
     @classmethod
     def like(cls, tree: Tree, by: RateKind, vectors: Vectors) -> "Recipe":
@@ -44,6 +45,8 @@ class Recipe:
 
     def _overgrown(self, vectors: Vectors) -> Tree:
         leaves = min(4 * self.leaves, MAX_TREE_LEAVES)
+        if self.biased:
+            return grow(vectors, slope=self.slope, max_leaves=leaves, min_cell=2)
         return grow(vectors, rate=1.3 * self.depth + 1, max_leaves=leaves, min_cell=2)
 
     def tree(self, vectors: Vectors) -> Tree:
@@ -125,15 +128,9 @@ class Drift:
     distance: float  # the Wasserstein-2 distance between the two sets is at least this
 
 
-def drift(tree: Tree, vectors: Vectors, training_distortion: float | None = None) -> Drift:
-    """Without the training vectors' distortion by nearest codeword, that by descent stands in.
-
-    It is no smaller, so only an excess over it bounds the distance.
-    """
+def drift(tree: Tree, vectors: Vectors, training_distortion: float) -> Drift:
+    """`training_distortion` is that of the training vectors, by nearest codeword."""
     new = math.sqrt(nearest_distortion(tree.codewords[tree.leaves], vectors))
-    if training_distortion is None:
-        old = math.sqrt(max(tree.distortion, 0))
-        return Drift(old, new, max(new - old, 0))
     old = math.sqrt(training_distortion)
     return Drift(old, new, abs(new - old))
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from tsvq_codec.codecs.blocks import inspection
+from tsvq_codec.errors import UsageError
 from tsvq_codec.evaluation.figures import COLOURS, Axes, new_figure, png, style_plot
-from tsvq_codec.evaluation.inspection import inspector
+from tsvq_codec.evaluation.inspection import has_trees
 from tsvq_codec.models.model import Model
 from tsvq_codec.tree.prune import nest
 from tsvq_codec.tree.tree import Tree
@@ -14,23 +16,21 @@ _MOST_ENDS, _MOST_DEPTH = 24, 7  # of the part that is drawn
 
 def draw_model(model: Model) -> bytes:
     """A PNG file. Of many trees, a few are drawn, from first to last."""
-    trees = inspector(model).trees(model)
+    if not has_trees(model):
+        raise UsageError("only a model with residuals or pixels vectors has trees to draw")
+    trees = inspection.trees(model)
     grown = [pair for pair in trees if len(pair[1].splits)] or trees
     chosen = np.unique(np.linspace(0, len(grown) - 1, _MOST_TREES).round().astype(int))
     figure = new_figure(1400, 40 + 440 * len(chosen))
-    count = f": {len(chosen)} of its {len(trees)} trees" * (len(trees) > 1)
+    count = f": {len(chosen)} of its {len(trees)} trees" if len(trees) > 1 else ""
     figure.suptitle(f"{model.kind.capitalize()} model {model.id}{count}")
     rows = figure.subplots(len(chosen), 2, width_ratios=[5, 2], squeeze=False)
     for (left, right), index in zip(rows, chosen, strict=True):
         label, tree = grown[index]
-        k = tree.codewords.shape[1]
-        if model.kind == "transform":
-            shape = (2, k // 2) if k > 2 and k % 2 == 0 else (1, k)
-        else:
-            shape = tuple(model.arrays["block"].tolist())
+        shape = tuple(model.arrays["block"].tolist())
         left.set_title(f"{label}: {len(tree.leaves):,} leaves, depth {tree.depths.max()}")
         _draw_tree(left, tree, shape, signed=model.kind != "pixels")
-        _draw_curve(right, tree, raw=model.kind != "transform")
+        _draw_curve(right, tree)
     return png(figure)
 
 
@@ -84,15 +84,15 @@ def _draw_tree(axes: Axes, tree: Tree, shape: tuple[int, ...], signed: bool) -> 
     axes.spines[:].set_visible(False)
     scale = f"{'Blue to red' if signed else 'Black to white'} is {low:.3g} to {high:.3g}. "
     axes.set_xlabel(
-        f"{scale * (words.shape[1] > 1)}A line's width is its share of the vectors;"
+        f"{scale if words.shape[1] > 1 else ''}A line's width is its share of the vectors;"
         " a number underneath counts the leaves of a branch that is not drawn.",
         size=8,
     )
 
 
-def _draw_curve(axes: Axes, tree: Tree, raw: bool) -> None:
+def _draw_curve(axes: Axes, tree: Tree) -> None:
     k = tree.codewords.shape[1]
-    curves = {"Entropy-coded": nest(tree, "entropy")} | ({"Raw paths": nest(tree)} if raw else {})
+    curves = {"Entropy-coded": nest(tree, "entropy"), "Raw paths": nest(tree)}
     for (label, nesting), colour in zip(curves.items(), COLOURS, strict=False):
         errors = 10 * np.log10(np.maximum(nesting.distortions / k, 1e-6))
         axes.plot(nesting.rates / k, errors, ".-", markersize=4, label=label, color=colour)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tsvq_codec.codecs.blocks import inspection
 from tsvq_codec.evaluation import theory
-from tsvq_codec.evaluation.inspection import inspector
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.tree.tree import Tree, Vectors
@@ -24,7 +24,7 @@ def draw_vectors(
 ) -> list[tuple[int, Vectors]]:
     """For each tree: how many vectors a group gives it, and this share of the most it may keep."""
     rng, drawn = np.random.default_rng(seed), []
-    for vectors in inspector(model).sample_vectors(pixels, padding, model, rate):
+    for vectors in inspection.sample_vectors(pixels, padding, model, rate):
         most = int(share * _MOST_COMPONENTS) // vectors.shape[1]
         kept = rng.choice(len(vectors), min(most, len(vectors)), replace=False, shuffle=False)
         drawn.append((len(vectors), vectors[kept]))
@@ -35,7 +35,7 @@ def check_model(
     model: Model, drawn: Sequence[list[tuple[int, Vectors]]], seed: int, threads: int
 ) -> list[dict[str, Any]]:
     """For the trees that spend the most bits on the sample, and have enough vectors."""
-    trees, by_tree = inspector(model).trees(model), list(zip(*drawn, strict=True))
+    trees, by_tree = inspection.trees(model), list(zip(*drawn, strict=True))
     bits = np.array(
         [
             tree.entropy * sum(count for count, _ in parts)
@@ -50,26 +50,33 @@ def check_model(
         vectors = vectors[np.random.default_rng(seed).permutation(len(vectors))]
         label, tree = trees[index]
         fields = {"tree": label, "share_of_bits": float(bits[index] / bits.sum())}
-        return fields | _check_tree(model, tree, vectors)
+        return fields | _check_tree(model, index, tree, vectors)
 
     return thread_map(check, busiest[:_MOST_TREES], threads)
 
 
-def _check_tree(model: Model, tree: Tree, vectors: Vectors) -> dict[str, Any]:
+def _check_tree(model: Model, number: int, tree: Tree, vectors: Vectors) -> dict[str, Any]:
     held_out, training = np.split(vectors, [len(vectors) // 3])
-    recipe = theory.Recipe.like(tree, "entropy" if model.kind == "transform" else "depth", training)
+    if slopes := inspection.slopes(model):
+        recipe = theory.Recipe("entropy", tree.rate, len(tree.leaves), slopes[number], biased=True)
+    else:
+        recipe = theory.Recipe.like(tree, "depth", training)
     curve = theory.learning_curve(recipe, training, held_out)
     trained_on = max(int(tree.counts[0]), 1)
     gain = theory.decibels(curve.at(trained_on), curve.at(_MORE * trained_on))
     # A model that `prune` made has lost the figure from which drift is measured.
     reference = model.facts.get("nearest_distortion")
-    known = reference is not None or "nearest_distortion" not in model.facts
+    if isinstance(reference, list):
+        reference = reference[number] if number < len(reference) else None
+    drift = None
+    if isinstance(reference, float) and reference >= 0:
+        drift = asdict(theory.drift(tree, vectors, reference))
     return {
         "leaves": len(tree.leaves),
         "training_vectors": trained_on,
         "learning_curve": asdict(curve)
         | {"gain_db": gain, "more_would_help": gain > _WORTHWHILE_DB},
         "stability": asdict(theory.stability(recipe, training, held_out)),
-        "drift": asdict(theory.drift(tree, vectors, reference)) if known else None,
+        "drift": drift,
         "search_loss": asdict(theory.search_loss(tree, training, held_out)),
     }

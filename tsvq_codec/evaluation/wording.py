@@ -139,6 +139,21 @@ def psnr_text(psnr: float | None) -> str:
 
 
 TOO_FEW_VECTORS = "The sample has too few vectors to judge the model by."
+_FAR_DRIFT = 0.5  # of the root error in training
+
+
+def trust_verdict(checks: list[Fields]) -> str:
+    """One line on all the trees that were checked."""
+    if not checks:
+        return f"Verdict: none. {TOO_FEW_VECTORS}"
+    drifts = [check["drift"] for check in checks if check["drift"]]
+    if any(each["distance"] > _FAR_DRIFT * each["training_error"] for each in drifts):
+        return "Verdict: these images are unlike those that the model was trained on; train again."
+    if any(check["learning_curve"]["more_would_help"] for check in checks):
+        return "Verdict: the model would gain from more training images."
+    if not drifts:
+        return "Verdict: the model had enough training images; drift from them is not known."
+    return "Verdict: the model had enough training images, and these show no drift from them."
 
 
 def tree_heading(check: Fields) -> str:

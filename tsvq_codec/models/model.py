@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tsvq_codec.errors import FormatError, LimitError
+from tsvq_codec.errors import FormatError, LimitError, NewerFormatError
 from tsvq_codec.limits import MAX_MODEL_BYTES
 from tsvq_codec.wire import Reader, Writer
 
 MAGIC = b"\x89TSM"
-VERSION = 1
+NEWEST_VERSION = 2  # a model has the lowest version that can decode its files
 ID_BYTES = 8
 _DIGEST_BYTES = 32
 _KINDS = ("pixels", "residuals", "transform", "exact")
@@ -35,6 +35,8 @@ class Model:
         The content hash by which .tsvq files name the model, as 16 hexadecimal digits.
     kind : str
         "pixels", "residuals" or "transform"; "exact" for the built-in lossless model.
+    version : int
+        Of the file format: 2 for a residuals model with classes, and else 1.
     facts : dict
         Numbers that describe the model and its training. Decoding never depends on them.
     """
@@ -48,8 +50,9 @@ class Model:
         if hashlib.sha256(body).digest() != digest:
             raise FormatError("damaged or truncated model: its checksum does not match")
         reader = Reader(body[len(MAGIC) :])
-        if (version := reader.unsigned()) != VERSION:
-            raise FormatError(f"model format version {version} needs a newer tsvq")
+        self.version = reader.unsigned(least=1)
+        if self.version > NEWEST_VERSION:
+            raise NewerFormatError(f"model format version {self.version} needs a newer tsvq")
         self.data, self.id = data, digest[:ID_BYTES].hex()
         self.kind = _KINDS[reader.unsigned(len(_KINDS) - 1)]
         self.facts = _parse_facts(bytes(reader.counted()))
@@ -59,11 +62,15 @@ class Model:
 
     @classmethod
     def build(
-        cls, kind: str, arrays: Mapping[str, NDArray[Any]], facts: Mapping[str, Any]
+        cls,
+        kind: str,
+        arrays: Mapping[str, NDArray[Any]],
+        facts: Mapping[str, Any],
+        version: int = 1,
     ) -> "Model":
         writer = Writer()
         writer.raw(MAGIC)
-        writer.unsigned(VERSION, _KINDS.index(kind))
+        writer.unsigned(version, _KINDS.index(kind))
         writer.counted(json.dumps(facts, sort_keys=True, allow_nan=False).encode())
         writer.unsigned(len(arrays))
         for name, array in arrays.items():
@@ -77,6 +84,18 @@ class Model:
         """Read a model file."""
         with Path(path).open("rb") as file:
             return cls(file.read(MAX_MODEL_BYTES + 1))
+
+    def with_facts(self, facts: Mapping[str, Any]) -> "Model":
+        """The same arrays, with other facts and so another name."""
+        return Model.build(self.kind, self._arrays, facts, self.version)
+
+    @property
+    def rate(self) -> float:
+        """The bits a pixel that it was trained for."""
+        rate = self.facts.get("rate")
+        if not isinstance(rate, int | float) or not 0 < rate < math.inf:
+            raise FormatError("damaged model: it has no training rate")
+        return float(rate)
 
     @property
     def arrays(self) -> Mapping[str, NDArray[Any]]:

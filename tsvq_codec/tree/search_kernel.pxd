@@ -6,8 +6,8 @@ cdef void descend_batch(
     const float *planes,
     const float *vectors,
     Py_ssize_t k,
-    Py_ssize_t vector_step,
-    Py_ssize_t component_step,
     Py_ssize_t count,
     int32_t *nodes,
+    int32_t *rivals,
+    float *margins,
 ) noexcept nogil

@@ -3,7 +3,7 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, pow
+from cython.cimports.libc.math import INFINITY, fabsf, pow
 from cython.cimports.libc.stdint import int32_t
 
 
@@ -22,10 +22,10 @@ def descend(
                 cython.address(planes[0, 0]),
                 cython.address(vectors[start, 0]),
                 vectors.shape[1],
-                vectors.shape[1],
-                1,
                 min(256, vectors.shape[0] - start),
                 cython.address(nodes[start]),
+                cython.NULL,
+                cython.NULL,
             )
     return leaves
 
@@ -38,14 +38,16 @@ def descend_batch(
     planes: cython.pointer[cython.const[cython.float]],
     vectors: cython.pointer[cython.const[cython.float]],
     k: cython.Py_ssize_t,
-    vector_step: cython.Py_ssize_t,
-    component_step: cython.Py_ssize_t,
     count: cython.Py_ssize_t,
     nodes: cython.pointer[int32_t],
+    rivals: cython.pointer[int32_t],
+    margins: cython.pointer[cython.float],
 ) -> cython.void:
     """Take up to 256 vectors on from their nodes, a level at a time: no branch depends on the data.
 
     A projection is summed in the grower's order, so a training vector ends in its own cell.
+    Unless `rivals` is null, it gets the child that was not taken where the choice was closest, and
+    `margins` how close that was.
     """
     moving = cython.declare(cython.Py_ssize_t[256])
     index: cython.Py_ssize_t
@@ -59,16 +61,21 @@ def descend_batch(
         for index in range(count):
             at: cython.Py_ssize_t = moving[index]
             child: int32_t = children[nodes[at]]
-            vector: cython.pointer[cython.const[cython.float]] = vectors + at * vector_step
+            vector: cython.pointer[cython.const[cython.float]] = vectors + at * k
             plane: cython.pointer[cython.const[cython.float]] = planes + (child >> 1) * (k + 1)
             projection: cython.float = 0
             if k == 4:  # the usual length, which the compiler unrolls
                 for j in range(4):
-                    projection += vector[j * component_step] * plane[j]
+                    projection += vector[j] * plane[j]
             else:
                 for j in range(k):
-                    projection += vector[j * component_step] * plane[j]
-            child += projection > plane[k]
+                    projection += vector[j] * plane[j]
+            side: int32_t = projection > plane[k]
+            if rivals:
+                margin: cython.float = fabsf(projection - plane[k])
+                rivals[at] += (child + 1 - side - rivals[at]) & -(margin < margins[at])
+                margins[at] = min(margins[at], margin)
+            child += side
             nodes[at], moving[kept] = child, at
             kept += children[child] != 0
 

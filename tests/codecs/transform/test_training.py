@@ -14,7 +14,9 @@ IMAGES = [scan((4, 1, 96, 96), noise, noise)[:, 0] for noise in (4, 12)]
 
 
 def train(**options):
-    return tsvq_codec.train(IMAGES, rate=1.5, **{"block": (8, 8), "threads": 1} | options)
+    return tsvq_codec.train(
+        IMAGES, rate=1.5, vectors="transform", **{"block": (8, 8), "threads": 1} | options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -62,11 +64,11 @@ def test_what_cannot_be_trained_is_refused():
     with pytest.raises(UsageError, match="4x4, 8x8"):
         train(block=(2, 2))
     with pytest.raises(InputError, match="constant"):
-        tsvq_codec.train([np.full((40, 40), 7, np.uint8)], rate=1)
+        tsvq_codec.train([np.full((40, 40), 7, np.uint8)], rate=1, vectors="transform")
 
 
 def test_a_few_pixels_are_enough_to_train_on():
-    tiny = tsvq_codec.train([np.array([[0, 9]], np.uint8)], rate=1)
+    tiny = tsvq_codec.train([np.array([[0, 9]], np.uint8)], rate=1, vectors="transform")
     assert rmse(IMAGES[0], rate=2, model=tiny) < 4
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.blocks.codebook import Codebook
+from tsvq_codec.codecs.blocks.codebook import PlainCodebook
 from tsvq_codec.entropy import rans_kernel
 from tsvq_codec.tree.tree import Nodes
 from tsvq_codec.wire import Bytes
@@ -21,11 +21,11 @@ _RARE = 4096  # a leaf is rare below one vector in so many
 class LeafCode:
     @staticmethod
     @lru_cache(8)
-    def of(book: Codebook, splits: int) -> "LeafCode":
+    def of(book: PlainCodebook, splits: int) -> "LeafCode":
         """The files of a batch mostly share a subtree."""
         return LeafCode(book, splits)
 
-    def __init__(self, book: Codebook, splits: int) -> None:
+    def __init__(self, book: PlainCodebook, splits: int) -> None:
         leaves = np.flatnonzero(book.children(splits) == 0)
         counts = book.tree.counts[leaves].astype(np.int64)
         rare = counts * _RARE < counts.sum()

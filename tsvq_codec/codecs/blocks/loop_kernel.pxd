@@ -1,31 +1,35 @@
-from libc.stdint cimport int32_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from tsvq_codec.codecs.blocks.estimator_kernel cimport Estimator
 
 
-cdef class Loop:
-    cdef uint16_t[:, ::1] _plane
-    cdef int32_t[:, ::1] _nodes
-    cdef const int32_t[:, ::1] _codewords
-    cdef const int32_t[:, ::1] _weights
-    cdef int32_t _low, _span
-    cdef Py_ssize_t _height, _width, _k
-    cdef Py_ssize_t _lag  # in blocks, of each lane behind the one above
-    cdef Py_ssize_t _lane_step  # in pixels of the plane, like the next
-    cdef Py_ssize_t _pixel_steps[64]
-    cdef Py_ssize_t _tap_count
-    cdef Py_ssize_t _tap_rows[40]
-    cdef Py_ssize_t _tap_columns[40]
-    cdef Py_ssize_t _tap_ages[40]  # in runs
-    cdef Py_ssize_t _tap_places[40]  # within a row of the ring
-    cdef int32_t[:, ::1] _ring  # run n, as component x lane, is in row n % 16
+cdef class PathLog:
+    cdef int32_t[::1] _nodes
+    cdef int32_t[::1] _blocks
+    cdef readonly Py_ssize_t count
 
-    # The present run: lane i, from first to end, has the block (top + i, step - i * lag).
-    cdef Py_ssize_t _top, _step, _first, _end
-    cdef int32_t *_values  # its row of the ring
-    cdef int32_t _taps[2560]  # tap x lane
 
-    cdef void _add_vectors(self) noexcept nogil
-    cdef void _predict(self) noexcept nogil
-    cdef void _gather(self) noexcept nogil
-    cdef void _gather_one(self, Py_ssize_t row, Py_ssize_t column, Py_ssize_t lane) noexcept nogil
-    cdef Py_ssize_t _corner(self) noexcept nogil
+cdef class Loop(Estimator):
+    cdef PathLog _log
+    cdef Py_ssize_t _first_block  # this plane's, in the log's numbering
+    cdef float _top_level
+    cdef const float[:, ::1] _codewords
+    cdef const uint8_t[:, :, ::1] _class_table
+    cdef const int32_t[::1] _refinements
+    cdef const float[::1] _gains
+    cdef int32_t _refining_tree
+
+    # For each row of the present diagonal:
+    cdef float[:, ::1] _vectors  # the sum of its codewords so far, as component x row
+    cdef int32_t[::1] _cells  # of the class table
+    # For each block of the diagonal that takes a path in this round:
+    cdef int32_t[::1] _path_rows, _path_trees, _paths_to_come
+    cdef float[::1] _path_gains
+
+    cdef void _classify(self) noexcept nogil
+    cdef void _begin_vectors(self) noexcept nogil
+    cdef void _find_leaves(self, int32_t *leaves, Py_ssize_t count) noexcept nogil
+    cdef void _add_codewords(self, int32_t *leaves, Py_ssize_t count) noexcept nogil
+    cdef void _escape(self) noexcept nogil
     cdef void _store(self) noexcept nogil
+    cdef void _fill_hidden(self) noexcept nogil

@@ -1,225 +1,223 @@
 # mypy: ignore-errors
-"""The closed loop over one plane: predict a block, find or look up its codeword, and add the two.
+"""The closed loop over one plane: predict each block, take its paths, and add their codewords.
 
-A block depends on its left and upper neighbours only. So blocks are taken in diagonal runs, one
-from each of up to 64 rows, in which none waits for another. Recent runs are kept in a ring,
-lane beside lane, so that a tap is one stretch of memory. The order is no part of the format.
+The decoder's subclass reads the paths, and the encoder's finds them.
 """
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, uint8_t, uint16_t
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.math import fabsf
+from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.libc.string import memset
+from cython.cimports.tsvq_codec.codecs.blocks.diagonals_kernel import Diagonals
+from cython.cimports.tsvq_codec.codecs.blocks.estimator_kernel import Estimator
 
 Index = cython.typedef(cython.Py_ssize_t)
-
-WEIGHT_BITS = 10
-_SHIFT = cython.declare(cython.int, 10)
-_LANES = cython.declare(Index, 64)
-_MARGIN = cython.declare(Index, 8)  # before a run's first lane, for the taps that reach above it
+Floats = cython.typedef(cython.pointer[cython.float])
+Integers = cython.typedef(cython.pointer[int32_t])
 
 
-def tap_offsets(height: int, width: int) -> list:
-    """(row, column) from a block's first pixel: two rows above it, and two columns to its left."""
-    above = [(y, x) for y in (-2, -1) for x in range(-2, width + 2)]
-    return above + [(y, x) for y in range(height) for x in (-2, -1)]
+@cython.final
+@cython.cclass
+class PathLog:
+    """The leaf and the block of every path, in the order of coding, with room for `most` paths."""
 
+    def __init__(self, most: Index) -> None:
+        self._nodes, self._blocks = np.empty((2, most + 1), np.int32)
 
-def count_hidden(hidden: cython.const[uint8_t][:, ::1], height: Index, width: Index) -> np.ndarray:
-    """How many pixels of each block are hidden, in a plane of whole blocks."""
-    counts = np.empty((hidden.shape[0] // height, hidden.shape[1] // width), np.uint8)
-    out: uint8_t[:, ::1] = counts
-    sums: uint8_t[::1] = np.empty(hidden.shape[1], np.uint8)
-    row: Index
-    y: Index
-    x: Index
-    with cython.nogil:
-        line: cython.pointer[uint8_t] = cython.address(sums[0])
-        for row in range(out.shape[0]):
-            sums[:] = 0
-            for y in range(row * height, (row + 1) * height):
-                source: cython.pointer[cython.const[uint8_t]] = cython.address(hidden[y, 0])
-                for x in range(sums.shape[0]):
-                    line[x] += source[x]
-            totals: cython.pointer[uint8_t] = cython.address(out[row, 0])
-            if width == 2:  # the usual width, which the compiler vectorises
-                for x in range(out.shape[1]):
-                    totals[x] = line[2 * x] + line[2 * x + 1]
-                continue
-            for x in range(out.shape[1]):
-                totals[x] = line[x * width]
-                for y in range(1, width):
-                    totals[x] += line[x * width + y]
-    return counts
+    @property
+    def leaves(self) -> np.ndarray:
+        return np.asarray(self._nodes)[: self.count]
+
+    @property
+    def blocks(self) -> np.ndarray:
+        return np.asarray(self._blocks)[: self.count]
 
 
 @cython.cclass
-class Loop:
-    """Decodes into `plane`, which has whole blocks and holds values less the group's lowest.
+class Loop(Estimator):
+    """Decodes into `planes[0]`, whose blocks are numbered by rows from `first_block` on.
 
-    Without weights there is no prediction, and codewords are pixels. `nodes` has a row of
-    `codewords` for each block. The caller vouches for those, and for the weights' size.
+    `forest` is a `Forest`, and levels stay between 0 and `top_level`.
     """
 
     def __init__(
         self,
-        plane: np.ndarray,
-        nodes: np.ndarray,
-        codewords: np.ndarray,
-        weights: np.ndarray,
-        value_range: tuple,
+        layout: Diagonals,
+        hidden_counts: np.ndarray,
+        predictor: object,
+        planes: list,
+        forest: object,
+        top_level: float,
+        log: PathLog,
+        first_block: int,
     ) -> None:
-        self._plane, self._nodes, self._codewords, self._weights = plane, nodes, codewords, weights
-        self._height = plane.shape[0] // nodes.shape[0]
-        self._width = plane.shape[1] // nodes.shape[1]
-        self._k, self._lag = self._height * self._width, 3 if self._width == 1 else 2
-        self._low, self._span = value_range[0], value_range[1] - value_range[0]
-        self._tap_count = len(weights)
-        height: object = self._height  # as Python's integers, whose division rounds down
-        width: object = self._width
-        for tap, (y, x) in enumerate(tap_offsets(height, width)):
-            self._tap_rows[tap], self._tap_columns[tap] = y, x
-            (up, row), (back, column) = divmod(y, height), divmod(x, width)
-            self._tap_ages[tap] = -up * self._lag - back
-            self._tap_places[tap] = _MARGIN + (row * self._width + column) * _LANES + up
-        self._ring = np.zeros((16, _MARGIN + self._k * _LANES), np.int32)
-        self._lane_step = self._height * plane.shape[1] - self._lag * self._width
-        for j in range(self._k):
-            self._pixel_steps[j] = j // self._width * plane.shape[1] + j % self._width
-
-    def run(self) -> None:
-        rows: Index = self._nodes.shape[0]
-        columns: Index = self._nodes.shape[1]
-        band: Index
-        step: Index
-        with cython.nogil:
-            for band in range((rows + _LANES - 1) // _LANES):
-                lanes: Index = min(_LANES, rows - band * _LANES)
-                self._top = band * _LANES
-                for step in range(columns + self._lag * (lanes - 1)):
-                    self._step = step
-                    self._first = max(step - columns + self._lag, 0) // self._lag
-                    self._end = min(lanes, step // self._lag + 1)
-                    self._values = cython.address(self._ring[step & 15, _MARGIN])
-                    if self._first < self._end:
-                        self._predict()
-                        self._add_vectors()
-                        self._store()
+        Estimator.__init__(self, layout, hidden_counts, predictor, planes, planes[0], True)
+        self._log, self._first_block, self._top_level = log, first_block, top_level
+        self._codewords, self._class_table = forest.codewords, forest.class_table
+        self._refinements, self._gains = forest.refinements, forest.gains
+        self._refining_tree = len(forest.splits) - 1
+        self._vectors = np.zeros((layout.k, layout.rows), np.float32)
+        self._path_gains = np.empty(layout.rows, np.float32)
+        lists = np.zeros((4, layout.rows), np.int32)
+        self._cells, self._path_rows, self._path_trees, self._paths_to_come = lists
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _add_vectors(self) -> cython.void:
-        nodes: cython.pointer[int32_t] = cython.address(self._nodes[self._top, 0]) + self._step
-        words: cython.pointer[cython.const[int32_t]] = cython.address(self._codewords[0, 0])
-        values: cython.pointer[int32_t] = self._values
-        stride: Index = self._nodes.shape[1] - self._lag
-        k: Index = self._k
-        lane: Index
+    def _finish_diagonal(self) -> cython.void:
+        """Every coded block takes a path in its class's tree. Busy classes refine it with more."""
+        rows: Integers = cython.address(self._path_rows[0])
+        trees: Integers = cython.address(self._path_trees[0])
+        to_come: Integers = cython.address(self._paths_to_come[0])
+        count: Index = self._coded_count
+        index: Index
+        if self._first >= self._end:
+            return
+        self._classify()
+        for index in range(self._layout.k):
+            memset(
+                cython.address(self._vectors[index, self._first]), 0, 4 * (self._end - self._first)
+            )
+        self._begin_vectors()
+        while count:
+            leaves: Integers = cython.address(self._log._nodes[self._log.count])
+            self._find_leaves(leaves, count)
+            self._add_codewords(leaves, count)
+            kept: Index = 0
+            for index in range(count):
+                remaining: int32_t = to_come[index]
+                rows[kept], to_come[kept] = rows[index], remaining - 1
+                kept += remaining > 0
+            count = kept
+            for index in range(count):
+                trees[index], self._path_gains[index] = (
+                    self._refining_tree,
+                    self._gains[to_come[index]],
+                )
+        self._escape()
+        self._store()
+        if self._has_network and self._coded_count < self._end - self._first:
+            self._fill_hidden()
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _classify(self) -> cython.void:
+        """Look up each coded block's class by its coordinates, and list its first path."""
+        cells: Integers = cython.address(self._cells[0])
+        table: cython.pointer[cython.const[uint8_t]] = cython.address(self._class_table[0, 0, 0])
+        refinements: cython.pointer[cython.const[int32_t]] = cython.address(self._refinements[0])
+        coded_rows: Integers = cython.address(self._coded_rows[0])
+        rows: Integers = cython.address(self._path_rows[0])
+        trees: Integers = cython.address(self._path_trees[0])
+        to_come: Integers = cython.address(self._paths_to_come[0])
+        gains: Floats = cython.address(self._path_gains[0])
+        zero: cython.float = 0
+        axis: Index
+        index: Index
+        for axis in range(3 if self._has_network else 0):
+            size: int32_t = self._class_table.shape[axis]
+            last: cython.float = size - 1
+            outer: int32_t = size if axis else 0
+            coordinates: Floats = cython.address(self._coordinates[axis, 0])
+            for index in range(self._first, self._end):
+                place: int32_t = cython.cast(int32_t, min(max(coordinates[index], zero), last))
+                cells[index] = cells[index] * outer + place
+        for index in range(self._coded_count):
+            row: int32_t = coded_rows[index]
+            tree: int32_t = table[cells[row]]
+            rows[index], trees[index], to_come[index], gains[index] = (
+                row,
+                tree,
+                refinements[tree],
+                1,
+            )
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _begin_vectors(self) -> cython.void:
+        """The encoder takes the residuals here."""
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _find_leaves(self, leaves: Integers, count: Index) -> cython.void:
+        """A subclass gives a leaf of each of `_path_trees`."""
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _escape(self) -> cython.void:
+        """A subclass corrects the `_vectors` that no path came near."""
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _add_codewords(self, leaves: Integers, count: Index) -> cython.void:
+        k: Index = self._layout.k
+        height: Index = self._layout.rows
+        vectors: Floats = cython.address(self._vectors[0, 0])
+        gains: Floats = cython.address(self._path_gains[0])
+        rows: Integers = cython.address(self._path_rows[0])
+        words: cython.pointer[cython.const[cython.float]] = cython.address(self._codewords[0, 0])
+        blocks: Integers = cython.address(self._log._blocks[self._log.count])
+        first: int32_t = self._first_block + self._diagonal
+        stride: int32_t = self._layout.columns - self._layout.lag
+        index: Index
         j: Index
-        for lane in range(self._first, self._end):
-            word: cython.pointer[cython.const[int32_t]] = words + nodes[lane * stride] * k
-            if k == 4:
+        for index in range(count):
+            blocks[index] = first + rows[index] * stride
+        for index in range(count):
+            gain: cython.float = gains[index]
+            vector: Floats = vectors + rows[index]
+            word: cython.pointer[cython.const[cython.float]] = words + leaves[index] * k
+            if k == 4:  # the usual length, which the compiler unrolls
                 for j in range(4):
-                    values[j * 64 + lane] += word[j]
+                    vector[j * height] += gain * word[j]
             else:
                 for j in range(k):
-                    values[j * 64 + lane] += word[j]
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _predict(self) -> cython.void:
-        """All 64 lanes are computed, since fixed loops are quickest; idle ones are never used."""
-        sums = cython.declare(int32_t[64])
-        values: cython.pointer[int32_t] = self._values
-        offset: int32_t = 0 if self._tap_count else self._low
-        lane: Index
-        tap: Index
-        j: Index
-        if self._tap_count:
-            self._gather()
-        for j in range(self._k):
-            for lane in range(64):
-                sums[lane] = 1 << _SHIFT - 1
-            for tap in range(self._tap_count):
-                weight: int32_t = self._weights[tap, j]
-                for lane in range(64):
-                    sums[lane] += weight * self._taps[tap * 64 + lane]
-            for lane in range(64):
-                values[j * 64 + lane] = (sums[lane] >> _SHIFT) - offset
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _gather(self) -> cython.void:
-        """From the ring; then from the plane, for lanes at the edge of the band or the plane."""
-        tap: Index
-        lane: Index
-        for tap in range(self._tap_count):
-            run: Index = self._step - self._tap_ages[tap] & 15
-            source: cython.pointer[int32_t] = cython.address(self._ring[run, self._tap_places[tap]])
-            memcpy(self._taps + tap * 64, source, 64 * 4)
-        for lane in range(
-            self._first, min(max(self._first + 1, 1 + (self._height == 1)), self._end)
-        ):
-            self._gather_one(self._top + lane, self._step - lane * self._lag, lane)
-        lane = self._end - 1
-        if self._step - lane * self._lag < 2:
-            self._gather_one(self._top + lane, self._step - lane * self._lag, lane)
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _gather_one(self, row: Index, column: Index, lane: Index) -> cython.void:
-        """A tap above or left of the plane takes the nearest pixel that comes before its block."""
-        plane: cython.pointer[uint16_t] = cython.address(self._plane[0, 0])
-        stride: Index = self._plane.shape[1]
-        y: Index = row * self._height
-        x: Index = column * self._width
-        anchor: int32_t = 0  # the corner of a scan is mostly air
-        tap: Index
-        if x or y:
-            anchor = self._plane[y, x - 1] if x else self._plane[y - 1, 0]
-        for tap in range(self._tap_count):
-            v: Index = y + self._tap_rows[tap]
-            u: Index = min(x + self._tap_columns[tap], stride - 1)
-            self._taps[tap * 64 + lane] = plane[v * stride + u] if v | u >= 0 else anchor
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _corner(self) -> Index:
-        """Where lane 0's block starts in the plane. Each lane's is `_lane_step` further on."""
-        return self._top * self._height * self._plane.shape[1] + self._step * self._width
+                    vector[j * height] += gain * word[j]
+        self._log.count += count
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _store(self) -> cython.void:
-        corner: cython.pointer[uint16_t] = cython.address(self._plane[0, 0]) + self._corner()
-        stride: Index = self._lane_step
-        span: int32_t = self._span
-        lane: Index
+        """Add the vectors to the predictions, and note their sizes for later blocks' features."""
+        sizes: Floats = self._plane + self._layout.k * self._layout.layer + self._start
+        step: cython.float = self._step
+        top: cython.float = self._top_level
+        zero: cython.float = 0
         j: Index
-        for j in range(self._k):
-            values: cython.pointer[int32_t] = self._values + j * 64
-            for lane in range(64):
-                values[lane] = min(max(values[lane], 0), span)
-            pixel: cython.pointer[uint16_t] = corner + self._pixel_steps[j]
-            for lane in range(self._first, self._end):
-                pixel[lane * stride] = values[lane]
+        row: Index
+        for j in range(self._layout.k):
+            levels: Floats = self._plane + j * self._layout.layer + self._start
+            vectors: Floats = cython.address(self._vectors[j, 0])
+            for row in range(self._first, self._end):
+                change: cython.float = step * vectors[row]
+                levels[row] = min(max(levels[row] + change, zero), top)
+                sizes[row] += fabsf(change)
 
-    def neighbours(
-        self, rows: cython.Py_ssize_t[::1], columns: cython.Py_ssize_t[::1]
-    ) -> np.ndarray:
-        """These blocks' taps in the plane as it stands, for fitting weights."""
-        result = np.empty((rows.shape[0], self._tap_count), np.float32)
-        out: cython.float[:, ::1] = result
-        index: Index
-        tap: Index
-        for index in range(rows.shape[0]):
-            self._gather_one(rows[index], columns[index], 0)
-            for tap in range(self._tap_count):
-                out[index, tap] = self._taps[tap * 64]
-        return result
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _fill_hidden(self) -> cython.void:
+        """A hidden block becomes the mean of the pixels above and left of its first one."""
+        layer: Index = self._layout.layer
+        levels: Floats = self._plane + self._start
+        lefts: Floats = levels + (self._layout.width - 1) * layer - self._layout.stride
+        aboves: Floats = levels + (self._layout.k - self._layout.width) * layer
+        aboves -= self._layout.lag * self._layout.stride + 1
+        half: cython.float = 0.5
+        j: Index
+        row: Index
+        for row in range(self._first, self._end):
+            if self._is_coded[row]:
+                continue
+            has_left: cython.bint = self._diagonal > self._layout.lag * row
+            left: cython.float = lefts[row] if has_left else aboves[row] if row else 0
+            level: cython.float = half * (left + (aboves[row] if row else left))
+            for j in range(self._layout.k):
+                levels[j * layer + row] = level

@@ -1,34 +1,79 @@
-"""Runs the encoder's closed loop over one plane."""
+"""Runs the encoder's closed loop over one tile."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tsvq_codec.codecs.blocks.codebook import Codebook, Setting
+from tsvq_codec.codecs.blocks.closed_loop import ClosedLoop, run_segments
+from tsvq_codec.codecs.blocks.codebook import Codebook
+from tsvq_codec.codecs.blocks.encode.original import Original
+from tsvq_codec.codecs.blocks.encode.search import Search
 from tsvq_codec.codecs.blocks.encode.search_loop_kernel import SearchLoop
-from tsvq_codec.codecs.blocks.planes import Grid, Levels, Paths
-from tsvq_codec.tree.tree import Vectors
-from tsvq_codec.vectors.background import Mask
+from tsvq_codec.codecs.blocks.estimators import Integers
+from tsvq_codec.codecs.blocks.stream import Escapes
+from tsvq_codec.tree.tree import Nodes, Vectors
+from tsvq_codec.vectors.background import Pixels
+
+# Runs a plane's loop, given the plane's number, and returns the step codes that it used.
+Pacer = Callable[[int, Any], Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """What the encoder chose for a tile. Blocks are numbered through its planes, by rows."""
+
+    closed_loop: ClosedLoop
+    leaves: Nodes  # of each path, in the order of coding
+    blocks: Integers  # likewise
+    escaped: NDArray[np.intp]  # the blocks that have an escape, ascending
+    escapes: Escapes
+    # Where they were asked for, each path's vector, and its cell of the class table (-1 if it
+    # refines another path).
+    vectors: Vectors
+    cells: Integers
 
 
 def quantize(
     book: Codebook,
-    setting: Setting,
-    grid: Grid,
-    levels: Levels,
-    residuals: Vectors | None = None,
-    kept: Mask | None = None,
-) -> Paths:
-    """Turn `levels` into what the decoder will see, and give the paths of the `kept` blocks.
+    search: Search,
+    original: Original,
+    steps: Sequence[int] | Pacer,
+    out: Pixels | None,
+    keep_vectors: bool = False,
+) -> Quantized:
+    """Choose the paths, with a step code for each plane or a `Pacer`, and decode them to `out`."""
+    tile, closed_loop, escapes = original.tile, ClosedLoop(book, original.tile), []
+    most = tile.count * (1 + len(book.forest.gains)) if keep_vectors else 0
+    vectors, cells = np.empty((most, book.k), np.float32), np.empty(most, np.int32)
 
-    `residuals`, as rows x columns of blocks x k, is filled with the vectors that were coded.
-    """
-    nodes = np.empty(grid.coded.shape, np.int32)
-    loop = SearchLoop(levels, nodes, book.codewords, book.weights, grid.value_range)
-    planes = book.tree.planes if setting.splits else np.zeros((1, 1), np.float32)
-    # An escape costs some 10 bits a pixel, which pays once the error is about one step.
-    tolerance = book.k * setting.escape_scale**2
-    tree = book.children(setting.splits), planes, book.spine(setting.splits)
-    escapes = loop.search(tree, grid.hidden, grid.hidden_counts, setting.step, tolerance, residuals)
-    kept = grid.coded if kept is None else kept
-    escapes = escapes[np.argsort(escapes[:, 0])]
-    escapes = escapes[kept.ravel()[escapes[:, 0]]]
-    return Paths(nodes[kept], np.searchsorted(np.flatnonzero(kept), escapes[:, 0]), escapes[:, 1:])
+    def code_plane(plane: int, loop: Any) -> Sequence[int]:
+        hidden = None if tile.hidden is None else tile.hidden[plane]
+        loop.search_for(original.skewed(plane), hidden, search)
+        if keep_vectors:
+            loop.keep_vectors(vectors, cells)
+        if callable(steps):
+            step_codes = steps(plane, loop)
+        else:
+            step_codes = [steps[plane]]
+            run_segments(loop, tile, step_codes)
+        escapes.append(loop.escapes())
+        return step_codes
+
+    closed_loop.run(SearchLoop, code_plane, out)
+    table, log = np.concatenate(escapes), closed_loop.log
+    table = table[np.argsort(table[:, 0])]
+    among_coded = escaped = table[:, 0].astype(np.intp)
+    if len(escaped) and tile.hidden is not None:
+        among_coded = np.searchsorted(np.flatnonzero(tile.coded), escaped)
+    return Quantized(
+        closed_loop,
+        log.leaves,
+        log.blocks,
+        escaped,
+        Escapes(among_coded, table[:, 1:], search.escape_step),
+        vectors[: len(log.leaves)],
+        cells[: len(log.leaves)],
+    )

@@ -1,180 +1,266 @@
 # mypy: ignore-errors
-"""The encoder's side of the closed loop: each block's leaf, and an escape where it fits badly."""
+"""The encoder's side of the closed loop: each block's leaves, and an escape if they fit badly."""
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, uint8_t, uint16_t
+from cython.cimports.libc.math import INFINITY, powf, rintf
+from cython.cimports.libc.stdint import int32_t, uint8_t
 from cython.cimports.tsvq_codec.codecs.blocks.loop_kernel import Loop
 from cython.cimports.tsvq_codec.tree.search_kernel import descend_batch
 
 Index = cython.typedef(cython.Py_ssize_t)
+Floats = cython.typedef(cython.pointer[cython.float])
+Constants = cython.typedef(cython.pointer[cython.const[cython.float]])
+Integers = cython.typedef(cython.pointer[int32_t])
+
+_ESCAPE_BITS = cython.declare(cython.int, 12)  # an estimate of what it takes to name a block
+_CORRECTION_BITS = cython.declare(cython.int, 4)  # and to correct one pixel
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _squared_distance(vector: Constants, word: Constants, k: Index) -> cython.float:
+    total: cython.float = 0
+    j: Index
+    if k == 4:  # the usual length, which the compiler unrolls
+        for j in range(4):
+            total += (vector[j] - word[j]) * (vector[j] - word[j])
+    else:
+        for j in range(k):
+            total += (vector[j] - word[j]) * (vector[j] - word[j])
+    return total
 
 
 @cython.final
 @cython.cclass
 class SearchLoop(Loop):
-    """`plane` starts as the original, and `nodes` is filled in.
-
-    The last row of `codewords` is zero, and is given to the blocks that are all hidden.
-    """
-
+    _original: cython.const[cython.float][::1]
+    _hidden: cython.const[uint8_t][:, ::1]
+    _any_hidden: cython.bint
     _children: cython.const[int32_t][::1]
     _planes: cython.const[cython.float][:, ::1]
-    _spine: cython.const[int32_t][::1]
-    _hidden: cython.const[uint8_t][:, ::1]
-    _hidden_counts: cython.const[uint8_t][:, ::1]
-    _residuals: cython.float[:, :, ::1]
+    _starts: cython.const[int32_t][::1]
+    _zero_leaves: cython.const[int32_t][::1]
+    _quiet_energies: cython.const[cython.float][::1]
+    _slopes: cython.const[cython.float][::1]
+    _bits: cython.const[cython.float][::1]
+    _beam: cython.bint
+    _power: cython.float
+    _tolerance: cython.float
+    _escape_step: cython.float
+
+    _residuals: cython.float[:, ::1]  # component x row, in steps
+    _errors: cython.float[::1]
+    _targets: cython.float[:, ::1]  # the vectors, of a batch of 256, that must descend
     _escapes: int32_t[:, ::1]
     _escape_count: Index
-    _escape_step: int32_t
-    _tolerance: cython.float
-    _vectors: cython.float[4096]  # component x lane, like the next
-    _wanted: int32_t[4096]  # the original, with hidden pixels filled in
-    _leaves: int32_t[64]
-    _coded: int32_t[64]
+    _kept_vectors: cython.float[:, ::1]
+    _kept_cells: int32_t[::1]
+    _keeps: cython.bint
+    bits = cython.declare(cython.double, visibility="readonly")  # spent so far, very nearly
 
-    def search(
-        self,
-        tree: tuple,
-        hidden: np.ndarray,
-        hidden_counts: np.ndarray,
-        step: int,
-        tolerance: float,
-        residuals: np.ndarray | None,
-    ) -> np.ndarray:
-        """Returns, in no order, a row for each block whose squared error passed the tolerance.
+    def search_for(self, original: np.ndarray, hidden: np.ndarray | None, search: object) -> None:
+        """Aim at the skewed plane `original`, by the rules of a `Search`."""
+        k: Index = self._layout.k
+        self._original, self._hidden, self._any_hidden = original, hidden, hidden is not None
+        self._children, self._planes = search.children, search.planes
+        self._starts, self._zero_leaves = search.starts, search.zero_leaves
+        self._quiet_energies, self._slopes = search.quiet_energies, search.slopes
+        self._bits, self._beam, self._power = search.bits, search.beam, search.power
+        self._tolerance, self._escape_step = search.tolerance, search.escape_step
+        self._residuals = np.zeros((k, self._layout.rows), np.float32)
+        self._errors = np.empty(self._layout.rows, np.float32)
+        self._targets = np.empty((256, k), np.float32)
+        self._escapes = np.empty((self._layout.rows * self._layout.columns, 1 + k), np.int32)
 
-        The row has the block's number, then the correction of each pixel in steps. `tree` is
-        children, planes and a spine: the nodes, below the root, of the path that most blocks take.
-        """
-        self._children, self._planes, self._spine = tree
-        self._hidden, self._hidden_counts, self._residuals = hidden, hidden_counts, residuals
-        self._escape_step, self._tolerance = step, tolerance
-        escapes = np.empty((hidden_counts.size, 1 + self._k), np.int32)
-        self._escapes = escapes
-        self.run()
-        return escapes[: self._escape_count].copy()
+    def keep_vectors(self, vectors: np.ndarray, cells: np.ndarray) -> None:
+        """For each path of the log, keep its vector, and its cell of the class table or else -1."""
+        self._kept_vectors, self._kept_cells, self._keeps = vectors, cells, True
+
+    def escapes(self) -> np.ndarray:
+        """A row for each escape, in no order: its block's number, then its corrections."""
+        return np.asarray(self._escapes)[: self._escape_count].copy()
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _add_vectors(self) -> cython.void:
-        block: Index = self._top * self._nodes.shape[1] + self._step  # of lane 0
-        stride: Index = self._nodes.shape[1] - self._lag
-        nodes: cython.pointer[int32_t] = cython.address(self._nodes[0, 0]) + block
-        zero_row: int32_t = self._codewords.shape[0] - 1
-        lane: Index
+    def _begin_vectors(self) -> cython.void:
+        k: Index = self._layout.k
+        scale: cython.float = cython.cast(cython.float, 1) / self._step
         j: Index
-        self._load(cython.address(self._hidden_counts[0, 0]) + block, stride)
-        self._follow_spine()
-        descend_batch(
-            cython.address(self._children[0]),
-            cython.address(self._planes[0, 0]),
-            self._vectors + self._first,
-            self._k,
-            1,
-            64,
-            self._end - self._first,
-            self._leaves + self._first,
-        )
-        for lane in range(self._first, self._end):
-            nodes[lane * stride] = self._leaves[lane] if self._coded[lane] else zero_row
-        for j in range(self._k if self._residuals is not None else 0):
-            for lane in range(self._first, self._end):
-                column: Index = self._step - lane * self._lag
-                self._residuals[self._top + lane, column, j] = self._vectors[j * 64 + lane]
-        Loop._add_vectors(self)
-        self._escape(block, stride)
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _load(self, counts: cython.pointer[cython.const[uint8_t]], stride: Index) -> cython.void:
-        corner: cython.pointer[uint16_t] = cython.address(self._plane[0, 0]) + self._corner()
-        values: cython.pointer[int32_t] = self._values
-        lane_step: Index = self._lane_step
-        k: Index = self._k
-        lane: Index
-        j: Index
+        row: Index
         for j in range(k):
-            pixel: cython.pointer[uint16_t] = corner + self._pixel_steps[j]
-            for lane in range(self._first, self._end):
-                self._wanted[j * 64 + lane] = pixel[lane * lane_step]
-        for lane in range(self._first, self._end):
-            count: uint8_t = counts[lane * stride]
-            self._coded[lane] = count < k
-            if 0 < count < k:
-                self._fill_hidden(lane, k - count)
-        for j in range(64 * k):
-            self._vectors[j] = self._wanted[j] - values[j]
+            place: Index = j * self._layout.layer + self._start
+            wanted: Constants = cython.address(self._original[place])
+            predicted: Floats = self._plane + place
+            residuals: Floats = cython.address(self._residuals[j, 0])
+            for row in range(self._first, self._end):
+                residuals[row] = (wanted[row] - predicted[row]) * scale
+        counts: cython.pointer[cython.const[uint8_t]] = cython.address(self._hidden_counts[0, 0])
+        counts += self._diagonal
+        stride: Index = self._layout.columns - self._layout.lag
+        for j in range(self._coded_count if self._any_hidden else 0):
+            if counts[self._coded_rows[j] * stride]:
+                self._replace_hidden(self._coded_rows[j])
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _fill_hidden(self, lane: Index, shown: Index) -> cython.void:
+    def _replace_hidden(self, row: Index) -> cython.void:
         """Any value will do for a hidden pixel; the others' mean residual makes a likely vector."""
-        hidden: cython.pointer[cython.const[uint8_t]] = cython.address(self._hidden[0, 0])
-        hidden += self._corner() + lane * self._lane_step
-        total: int32_t = 0
-        j: Index
-        for j in range(self._k):
-            if not hidden[self._pixel_steps[j]]:
-                total += self._wanted[j * 64 + lane] - self._values[j * 64 + lane]
-        for j in range(self._k):
-            if hidden[self._pixel_steps[j]]:
-                self._wanted[j * 64 + lane] = self._values[j * 64 + lane] + total // shown
+        width: Index = self._layout.width
+        top: Index = row * self._layout.height
+        left: Index = (self._diagonal - self._layout.lag * row) * width
+        total: cython.float = 0
+        shown: Index = 0
+        y: Index
+        x: Index
+        for y in range(self._layout.height):
+            for x in range(width):
+                if not self._hidden[top + y, left + x]:
+                    total += self._residuals[y * width + x, row]
+                    shown += 1
+        for y in range(self._layout.height):
+            for x in range(width):
+                if self._hidden[top + y, left + x]:
+                    self._residuals[y * width + x, row] = total / shown
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _follow_spine(self) -> cython.void:
-        """Descend all lanes at once while they keep to the spine. Idle ones take its end."""
-        projections = cython.declare(cython.float[64])
-        node: int32_t = 0
-        lane: Index
-        j: Index
-        level: Index
-        for lane in range(64):
-            self._leaves[lane] = 0
-        for level in range(self._spine.shape[0]):
-            child: int32_t = self._children[node]
-            for lane in range(64):
-                projections[lane] = 0
-            for j in range(self._k):
-                normal: cython.float = self._planes[child >> 1, j]
-                for lane in range(64):
-                    projections[lane] += self._vectors[j * 64 + lane] * normal
-            threshold: cython.float = self._planes[child >> 1, self._k]
-            for lane in range(64):
-                below: int32_t = child + (projections[lane] > threshold)
-                self._leaves[lane] += (below - node) & -(self._leaves[lane] == node)
-            node = self._spine[level]
-        for lane in range(64):
-            self._leaves[lane] = self._leaves[lane] if self._coded[lane] else node
+    def _find_leaves(self, leaves: Integers, count: Index) -> cython.void:
+        start: Index
+        for start in range(0, count, 256):
+            if self._layout.k == 4:  # the usual length, for which the compiler unrolls the loops
+                _search_batch(self, 4, start, min(start + 256, count), leaves)
+            else:
+                _search_batch(self, self._layout.k, start, min(start + 256, count), leaves)
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _escape(self, block: Index, stride: Index) -> cython.void:
-        errors = cython.declare(cython.float[64])
-        values: cython.pointer[int32_t] = self._values
+    def _escape(self) -> cython.void:
+        k: Index = self._layout.k
+        errors: Floats = cython.address(self._errors[0])
+        is_coded: Integers = cython.address(self._is_coded[0])
         tolerance: cython.float = self._tolerance
-        lane: Index
+        found: int32_t = 0
+        row: Index
         j: Index
-        for lane in range(64):
-            errors[lane] = 0
-        for j in range(self._k):
-            for lane in range(64):
-                error: cython.float = self._wanted[j * 64 + lane] - values[j * 64 + lane]
-                errors[lane] += error * error
-        for lane in range(self._first, self._end):
-            if not (errors[lane] > tolerance) & self._coded[lane]:
+        for row in range(self._first, self._end):
+            errors[row] = 0
+        for j in range(k):
+            residuals: Floats = cython.address(self._residuals[j, 0])
+            vectors: Floats = cython.address(self._vectors[j, 0])
+            for row in range(self._first, self._end):
+                errors[row] += (residuals[row] - vectors[row]) * (residuals[row] - vectors[row])
+        for row in range(self._first, self._end):
+            found |= (errors[row] > tolerance) & is_coded[row]
+        for row in range(self._first, self._end if found else 0):
+            if not (errors[row] > tolerance and is_coded[row]):
                 continue
-            self._escapes[self._escape_count, 0] = block + lane * stride
-            for j in range(self._k):
-                miss: int32_t = self._wanted[j * 64 + lane] - values[j * 64 + lane]
-                half: int32_t = self._escape_step >> 1
-                steps: int32_t = (miss + (half if miss > 0 else -half)) // self._escape_step
-                self._escapes[self._escape_count, 1 + j] = steps
-                values[j * 64 + lane] += steps * self._escape_step
+            column: Index = self._diagonal - self._layout.lag * row
+            escape: Integers = cython.address(self._escapes[self._escape_count, 0])
+            escape[0] = self._first_block + row * self._layout.columns + column
+            for j in range(k):
+                miss: cython.float = self._residuals[j, row] - self._vectors[j, row]
+                steps: cython.float = rintf(miss / self._escape_step)
+                most: cython.float = (1 << 24) // cython.cast(int32_t, self._escape_step)
+                escape[1 + j] = cython.cast(int32_t, min(max(steps, -most), most))
+                self._vectors[j, row] += escape[1 + j] * self._escape_step
             self._escape_count += 1
+            self.bits += _ESCAPE_BITS + _CORRECTION_BITS * k
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _search_batch(
+    loop: SearchLoop, k: Index, start: Index, end: Index, leaves: Integers
+) -> cython.void:
+    """Descend with a beam of two, and take the leaf with the least distortion + slope * bits.
+
+    The beam holds the path that keeps to the nearer side of every plane, and the one that leaves
+    it at the plane which the vector is closest to. A tree's zero codeword competes with both.
+    """
+    paths = cython.declare(int32_t[256])  # the numbers of those that descend
+    nodes = cython.declare(int32_t[256])
+    rivals = cython.declare(int32_t[256])
+    margins = cython.declare(cython.float[256])
+    energies = cython.declare(cython.float[256])
+    height: Index = loop._layout.rows
+    residuals: Floats = cython.address(loop._residuals[0, 0])
+    vectors: Floats = cython.address(loop._vectors[0, 0])
+    targets: Floats = cython.address(loop._targets[0, 0])
+    rows: Integers = cython.address(loop._path_rows[0])
+    trees: Integers = cython.address(loop._path_trees[0])
+    gains: Floats = cython.address(loop._path_gains[0])
+    zero_leaves = cython.address(loop._zero_leaves[0])
+    starts = cython.address(loop._starts[0])
+    quiet_energies: Constants = cython.address(loop._quiet_energies[0])
+    children = cython.address(loop._children[0])
+    planes: Constants = cython.address(loop._planes[0, 0])
+    words: Constants = cython.address(loop._codewords[0, 0])
+    bits: Constants = cython.address(loop._bits[0])
+    count: Index = 0
+    index: Index
+    j: Index
+    for index in range(start, end):
+        row: Index = rows[index]
+        tree: Index = trees[index]
+        scale: cython.float = cython.cast(cython.float, 1) / gains[index]
+        energy: cython.float = 0
+        for j in range(k):
+            value: cython.float = (residuals[j * height + row] - vectors[j * height + row]) * scale
+            targets[count * k + j] = value
+            energy += value * value
+        if loop._keeps:
+            _keep(loop, index, targets + count * k)
+        leaves[index] = zero_leaves[tree]
+        paths[count], nodes[count], energies[count] = index, starts[tree], energy
+        count += energy > quiet_energies[tree]
+
+    for index in range(count):
+        rivals[index], margins[index] = nodes[index], INFINITY
+    descend_batch(children, planes, targets, k, count, nodes, rivals, margins)
+    if loop._beam:
+        descend_batch(children, planes, targets, k, count, rivals, cython.NULL, cython.NULL)
+        for index in range(count):
+            path: Index = paths[index]
+            slope: cython.float = loop._slopes[trees[path]]
+            best: int32_t = nodes[index]
+            rival: int32_t = rivals[index]
+            least: cython.float = _squared_distance(targets + index * k, words + best * k, k)
+            other: cython.float = _squared_distance(targets + index * k, words + rival * k, k)
+            still: cython.float = energies[index]
+            if loop._power != 2:
+                least, other = powf(least, loop._power / 2), powf(other, loop._power / 2)
+                still = powf(still, loop._power / 2)
+            least += slope * bits[best]
+            other += slope * bits[rival]
+            still += slope * bits[leaves[path]]
+            best += (rival - best) & -(other < least)
+            leaves[path] += (best - leaves[path]) & -(min(least, other) < still)
+    else:
+        for index in range(count):
+            leaves[paths[index]] = nodes[index]
+    spent: cython.float = 0
+    for index in range(start, end):
+        spent += bits[leaves[index]]
+    loop.bits += spent
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _keep(loop: SearchLoop, index: Index, vector: Floats) -> cython.void:
+    path: Index = loop._log.count + index
+    row: Index = loop._path_rows[index]
+    refines: cython.bint = loop._gains.shape[0] and loop._path_trees[index] == loop._refining_tree
+    j: Index
+    for j in range(loop._layout.k):
+        loop._kept_vectors[path, j] = vector[j]
+    loop._kept_cells[path] = -1 if refines else loop._cells[row]

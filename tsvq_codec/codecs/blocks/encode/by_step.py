@@ -1,0 +1,286 @@
+"""Encodes a group with a codebook of classes, at the step that meets its goal."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codecs.blocks.closed_loop import CODES_AN_OCTAVE, STEPS
+from tsvq_codec.codecs.blocks.codebook import ClassCodebook
+from tsvq_codec.codecs.blocks.encode.forecast import Forecast, step_for_bits
+from tsvq_codec.codecs.blocks.encode.original import Original, Strips, mix_colours
+from tsvq_codec.codecs.blocks.encode.quantize import Pacer, Quantized, quantize
+from tsvq_codec.codecs.blocks.encode.search import Search
+from tsvq_codec.codecs.blocks.encode.steering import Steering
+from tsvq_codec.codecs.blocks.forest import Forest
+from tsvq_codec.codecs.blocks.stream import ClassHeader, TileStream
+from tsvq_codec.codecs.blocks.tiles import regions
+from tsvq_codec.codecs.group_input import Coded, GroupInput
+from tsvq_codec.codecs.rate_search import search_rate
+from tsvq_codec.entropy import rans_kernel
+from tsvq_codec.threads import thread_map
+from tsvq_codec.tree.tree import Nodes, Reals
+from tsvq_codec.vectors.background import Pixels
+from tsvq_codec.wire import Writer
+
+_LOG_STEPS = np.log2(STEPS, dtype=np.float64)
+_ENOUGH_ERROR = 0.965  # of a limit: within 0.15 dB
+_ERROR_AT_UNIT_STEP = 0.06  # a usual mean squared error
+_ERROR_POWER = 1.5  # the error goes about as the step to this power
+_WIDEST_SPREAD = CODES_AN_OCTAVE // 2  # of slices' steps, so that plain ones get no far coarser one
+_STEERED_PASSES = 2
+_SEGMENTS = 24  # of a tile, in all its planes together
+_BYTES_A_SEGMENT = 150  # at least, since each segment's step takes about five bits
+_TILE_BYTES = 28  # what a tile takes besides its paths and steps
+_ESCAPE_BITS, _ESCAPE_BITS_A_PIXEL = 12, 4  # as `SearchLoop` counts them
+
+_STRIP_ROWS, _WARM_UP_ROWS = 8, 2  # of blocks
+_STRIP_SLICES = 2
+_CURVE_RATES = np.geomspace(1 / 32, 6, 8)  # bits a sample
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What coding a sample of a tile says of the whole."""
+
+    forecast: Forecast  # calibrated
+    mean_squared_error: float | None
+
+
+class StepEncoder:
+    """Codes one group at one step after another."""
+
+    def __init__(self, group: GroupInput, book: ClassCodebook, raw: bool, threads: int) -> None:
+        self._group, self._book, self._threads = group, book, threads
+        self._header = ClassHeader(raw, mixing_helps(group.pixels))
+        self._search = Search.of_classes(book, raw)
+        self._regions = regions(group.canvas.shape, book)
+        self._originals = [
+            Original.cut(group, region, book, self._header.mixed) for region in self._regions
+        ]
+
+    def within_bytes(self, budget: int) -> Coded | None:
+        """Adjusting the step while coding usually meets the budget in one pass.
+
+        If it misses twice, search with fixed steps.
+        """
+        # With what the headers may leave unused, this meets a target within 3%.
+        enough = min(0.974 + 12 / budget, 0.992)
+        planes = math.prod(self._group.canvas.shape[:2])
+        tiles = len(self._originals)
+        segments = max(1, min(_SEGMENTS, budget // (tiles * _BYTES_A_SEGMENT)) // planes)
+        aim = budget * (1 + enough) / 2
+        bits = max(8 * (aim - tiles * _TILE_BYTES) - 5 * tiles * planes * segments, 1)
+
+        forecasts = [Forecast.of(original, segments) for original in self._originals]
+        code = step_for_bits(_total_bits(forecasts), bits)
+        forecasts = [trial.forecast for trial in self._try(forecasts, code, False)]
+        best = None
+        for _ in range(_STEERED_PASSES):
+            code = step_for_bits(_total_bits(forecasts), bits)
+            shares = np.array([forecast.bits(code).sum() for forecast in forecasts])
+            pacers = [
+                Steering(forecast, code, share, original.tile.layout.count)
+                for forecast, share, original in zip(
+                    forecasts, shares * bits / shares.sum(), self._originals, strict=True
+                )
+            ]
+            coded = self._code(pacers)
+            if len(coded.data) <= budget:
+                best = coded
+                if len(coded.data) >= enough * budget or coded.errors is None:
+                    return coded
+            forecasts = [
+                pacer.corrected(each) for pacer, each in zip(pacers, forecasts, strict=True)
+            ]
+            bits = max(sum(pacer.spent for pacer in pacers) + 8 * (aim - len(coded.data)), 1)
+
+        def trial(code: int) -> tuple[float, Coded]:
+            coded = self._code([[code] * planes] * tiles)
+            return len(coded.data) / budget, coded
+
+        found = search_rate(trial, _LOG_STEPS, code, -0.8, enough)
+        if found and (best is None or len(found.result.data) > len(best.data)):
+            return found.result
+        return best
+
+    def within_error(self, limit: float) -> Coded | None:
+        """Every slice's mean squared error keeps to the limit."""
+        slices, channels = self._group.canvas.shape[:2]
+        code = _nearest_code(math.sqrt(limit / _ERROR_AT_UNIT_STEP))
+        if errors := self._errors_in_strips(code):
+            code = _moved(code, limit / max(float(np.mean(errors)), 1e-3))
+        offsets = np.zeros(slices, int)
+
+        def trial(code: int) -> tuple[float, Coded]:
+            codes = np.clip(code + offsets, 0, len(STEPS) - 1).repeat(channels).tolist()
+            coded = self._code([codes] * len(self._originals))
+            return (coded.errors.worst_mean_squared / limit if coded.errors else 0), coded
+
+        if slices > 1 and (first := trial(code)[1].errors):
+            # Each slice gets the step that brings its error level with the others'.
+            means = np.maximum(first.squared / np.maximum(first.samples, 1), 1e-3 * limit)
+            wanted = np.array([_moved(code, 0.98 * limit / mean) for mean in means])
+            code = int(wanted.min())
+            offsets[:] = np.minimum(wanted - code, _WIDEST_SPREAD)
+        found = search_rate(trial, _LOG_STEPS, code, _ERROR_POWER, _ENOUGH_ERROR)
+        return found.result if found else None
+
+    def at_rate(self, rate: float) -> Coded:
+        """Within so many bits a pixel or, for a tiny image that cannot be, near them."""
+        budget = max(int(rate * self._group.pixels[:, 0].size / 8), 1)
+        if coded := self.within_bytes(budget):
+            return coded
+        forecasts = [Forecast.of(original) for original in self._originals]
+        code = step_for_bits(_total_bits(forecasts), 8 * budget)
+        return self._code([[code] * len(forecasts[0].histograms)] * len(forecasts))
+
+    def vectors_at(self, rate: float) -> list[Quantized]:
+        """Each tile's paths with their vectors, at about so many bits a pixel."""
+        bits = rate * self._group.pixels[:, 0].size
+        forecasts = [Forecast.of(original) for original in self._originals]
+        trials = self._try(forecasts, step_for_bits(_total_bits(forecasts), bits), False)
+        code = step_for_bits(_total_bits([trial.forecast for trial in trials]), bits)
+        codes = [code] * len(forecasts[0].histograms)
+        return [
+            quantize(self._book, self._search, original, codes, None, keep_vectors=True)
+            for original in self._originals
+        ]
+
+    def size_curve(self) -> list[tuple[float, float]]:
+        forecasts = [Forecast.of(original) for original in self._originals]
+        total_bits, curve = _total_bits(forecasts), []
+        areas = np.array([original.tile.count * self._book.k for original in self._originals])
+        for code in {step_for_bits(total_bits, rate * areas.sum()) for rate in _CURVE_RATES}:
+            trials = self._try(forecasts, code, True)
+            errors = np.array([trial.mean_squared_error or 0 for trial in trials])
+            bits = sum(float(trial.forecast.bits(code).sum()) for trial in trials)
+            size = bits / 8 + len(trials) * (_TILE_BYTES + len(forecasts[0].histograms))
+            curve.append((float(errors @ areas) / self._group.pixels.size, size))
+        return curve
+
+    def _errors_in_strips(self, code: int) -> list[float]:
+        forecasts = [Forecast.of(original) for original in self._originals]
+        trials = self._try(forecasts, code, True)
+        return [trial.mean_squared_error for trial in trials if trial.mean_squared_error]
+
+    @cached_property
+    def _samples(self) -> list[tuple[Strips, Forecast]]:
+        """For each tile, about a tenth of a single image or less of a series; or all, if small."""
+        samples = []
+        for original in self._originals:
+            slices, _, _, _ = original.tile.shape
+            rows, depth = original.tile.layout.rows, min(slices, _STRIP_SLICES)
+            # Four strips fill the lanes of the closed loop.
+            strips = Strips(original, np.ones(rows, bool))
+            if rows * slices >= 8 * _STRIP_ROWS * depth and rows >= 2 * _STRIP_ROWS:
+                strips = Strips.of(original, self._book, 4, _STRIP_ROWS, _WARM_UP_ROWS, depth)
+            samples.append((strips, Forecast.of(strips.original, 1, strips.counted_lines)))
+        return samples
+
+    def _try(self, forecasts: list[Forecast], code: int, measure_error: bool) -> list[_Trial]:
+        samples = self._samples
+
+        def try_tile(number: int) -> _Trial:
+            strips, expected = samples[number]
+            original, channels = strips.original, strips.original.tile.shape[1]
+            decoded = np.empty_like(original.pixels) if measure_error else None
+            codes = [code] * len(expected.histograms)
+            spent = self._counted_bits(
+                quantize(self._book, self._search, original, codes, decoded), strips
+            )
+            # The few bits on both sides leave the forecast as it is where the strips are empty.
+            factors = (spent + 30) / (expected.bits(code)[:, 0] + 30)
+            # The last slice of the strips stands for all the later ones.
+            later = len(forecasts[number].histograms) // channels - original.tile.shape[0]
+            factors = np.append(factors, np.tile(factors[-channels:], later))
+            error = None
+            if decoded is not None:
+                squared, count = original.squared_error(decoded, strips.counted_lines)
+                error = squared / count if count else None
+            return _Trial(forecasts[number].times(factors), error)
+
+        return thread_map(try_tile, range(len(samples)), self._threads)
+
+    def _counted_bits(self, quantized: Quantized, strips: Strips) -> Reals:
+        """Of each plane."""
+        counted = strips.counted_blocks
+        bits = np.bincount(quantized.blocks, self._search.bits.take(quantized.leaves), counted.size)
+        bits[quantized.escaped] += _ESCAPE_BITS + _ESCAPE_BITS_A_PIXEL * self._book.k
+        return np.asarray((bits.reshape(counted.shape) * counted).sum(axis=(1, 2)))
+
+    def _code(self, steps: Sequence[Sequence[int] | Pacer]) -> Coded:
+        pixels, forest = np.empty_like(self._group.pixels), self._book.forest
+        write_paths: Callable[[Forest, Nodes], bytes] = _raw if self._header.raw else _entropy_coded
+
+        def code_tile(number: int) -> TileStream:
+            original, out = self._originals[number], pixels[self._regions[number]]
+            chosen = quantize(self._book, self._search, original, steps[number], out)
+            step_codes = np.array(chosen.closed_loop.step_codes, np.int32)
+            return TileStream(step_codes, write_paths(forest, chosen.leaves), chosen.escapes)
+
+        writer = Writer()
+        self._header.write(writer)
+        for stream in thread_map(code_tile, range(len(steps)), self._threads):
+            stream.write(writer)
+        self._group.canvas.finish(pixels)
+        errors = self._group.errors(pixels)
+        return Coded(bytes(writer.data), pixels, errors if errors.largest.any() else None)
+
+
+def _total_bits(forecasts: list[Forecast]) -> Reals:
+    return np.asarray(sum(forecast.total_bits() for forecast in forecasts))
+
+
+def _nearest_code(step: float) -> int:
+    return min(int(np.searchsorted(STEPS, step)), len(STEPS) - 1)
+
+
+def _moved(code: int, error_factor: float) -> int:
+    """The step code at which the error should be this many times as large."""
+    return _nearest_code(float(STEPS[code]) * error_factor ** (1 / _ERROR_POWER))
+
+
+def mixing_helps(pixels: Pixels) -> bool:
+    """Whether three channels change less from pixel to pixel after the colour transform."""
+    if pixels.shape[1] != 3 or pixels.shape[3] < 2:
+        return False
+    lines = pixels[len(pixels) // 2, :, :: pixels.shape[2] // 32 + 1]
+    changes = np.diff(lines.astype(np.float32), axis=2)
+    mixed = np.array([mix_colours(changes, channel) for channel in range(3)])
+    return bool(np.log1p(np.square(mixed)).sum() < np.log1p(np.square(changes)).sum())
+
+
+@lru_cache(4)
+def _intervals(forest: Forest) -> NDArray[np.uint32]:
+    """Each leaf's interval, as the rANS encoder takes it."""
+    tables, leaves = forest.code
+    intervals = np.zeros(len(forest.children), np.uint32)
+    intervals[leaves] = tables.intervals
+    return intervals
+
+
+def _entropy_coded(forest: Forest, leaves: Nodes) -> bytes:
+    return bytes(rans_kernel.encode(_intervals(forest).take(leaves)))
+
+
+def _raw(forest: Forest, leaves: Nodes) -> bytes:
+    """Each path's branches, from the root down. They are found from the leaves up."""
+    parents = np.full(len(forest.children), -1, np.int32)
+    branches = np.flatnonzero(forest.children)
+    parents[forest.children[branches]] = parents[forest.children[branches] + 1] = branches
+    depths = np.zeros(len(parents), np.int64)
+    while not np.array_equal(deeper := np.where(parents < 0, 0, depths[parents] + 1), depths):
+        depths = deeper
+    ends = np.cumsum(depths[leaves])
+    bits = np.zeros(ends[-1] if len(ends) else 0, np.uint8)
+    while len(leaves):
+        ends -= 1
+        bits[ends] = 1 - (leaves & 1)
+        leaves = parents[leaves]
+        below_root = parents[leaves] >= 0
+        leaves, ends = leaves[below_root], ends[below_root]
+    return np.packbits(bits).tobytes()

@@ -1,0 +1,58 @@
+from libc.stdint cimport int16_t, int32_t, uint8_t
+
+from tsvq_codec.codecs.blocks.diagonals_kernel cimport Diagonals
+
+cdef enum:
+    LANES = 32  # blocks of a diagonal that are estimated at once
+    MOST_TAPS = 255
+    MOST_UNITS = 64  # features, hidden units or outputs of a network
+    COORDINATES = 3  # outputs that choose a class
+
+
+cdef struct Tap:
+    const float *levels  # of its plane, and offset from a block's place to the tap's
+    Py_ssize_t source, y, x
+    Py_ssize_t edge  # the offset of the last level in its row, from the place of the last block
+
+
+cdef class Estimator:
+    cdef Diagonals _layout
+    cdef const uint8_t[:, ::1] _hidden_counts
+    cdef object _arrays
+    cdef float *_plane
+    cdef float *_out
+    cdef bint _causal, _has_network
+
+    cdef Tap _tap_list[MOST_TAPS]
+    cdef const float *_anchors[3]
+    cdef Py_ssize_t _tap_count, _plane_count, _feature_count, _gate_count, _fixed_offset
+    cdef Py_ssize_t _reach_up, _reach_left, _reach_right  # in blocks
+    cdef const int32_t[:, ::1] _fixed_weights
+    cdef const int16_t[:, ::1] _probes
+    cdef const float[:, ::1] _weights, _gated, _hidden_layer, _output_layer
+    cdef float[:, :, ::1] _averages  # diagonal modulo 4 x feature x (1 + row)
+    cdef float[:, ::1] _products
+
+    # The present diagonal. Its blocks are known by their rows.
+    cdef Py_ssize_t _diagonal, _first, _end
+    cdef Py_ssize_t _start  # the place that its block in row 0 would have
+    cdef float _step
+    cdef int32_t[::1] _coded_rows, _is_coded
+    cdef Py_ssize_t _coded_count
+    cdef float[:, ::1] _coordinates
+
+    # The present lanes: one row of LANES numbers for each tap, feature and so on.
+    cdef float _taps[(MOST_TAPS + 1) * LANES]
+    cdef float _anchor[3 * LANES]
+    cdef float _features[(MOST_UNITS + 1) * LANES]
+    cdef float _units[(MOST_UNITS + 2) * LANES]
+    cdef float _outputs[MOST_UNITS * LANES]
+    cdef float _sums[64 * LANES]
+
+    cdef void _list_blocks(self) noexcept nogil
+    cdef void _gather(self, Py_ssize_t top, Py_ssize_t count) noexcept nogil
+    cdef void _gather_at_edge(self, Py_ssize_t row, Py_ssize_t lane) noexcept nogil
+    cdef void _measure(self, Py_ssize_t top) noexcept nogil
+    cdef void _estimate(self, Py_ssize_t top, Py_ssize_t count) noexcept nogil
+    cdef void _estimate_fixed(self, Py_ssize_t top, Py_ssize_t count) noexcept nogil
+    cdef void _finish_diagonal(self) noexcept nogil

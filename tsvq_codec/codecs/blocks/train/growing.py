@@ -1,0 +1,146 @@
+"""Sorts residuals into classes, and grows, prunes and refines a tree for each."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsvq_codec.codecs.blocks.encode.search import SLOPE
+from tsvq_codec.codecs.blocks.estimators import Block, Floats
+from tsvq_codec.codecs.blocks.forest import (
+    CODEWORD_UNIT,
+    MOST_REFINEMENTS,
+    SLOT_BITS,
+    MirroredTree,
+)
+from tsvq_codec.codecs.blocks.train import spread
+from tsvq_codec.entropy.frequencies import quantize_counts
+from tsvq_codec.tree.grow import grow
+from tsvq_codec.tree.lloyd import lloyd, nearest
+from tsvq_codec.tree.prune import prune
+from tsvq_codec.tree.tree import Reals, Tree, Vectors
+
+_CLUSTERED_CELLS = 20_000  # drawn from the class table, by their use
+_QUIET_RESOLUTION = 0.25  # classes tell variances apart down to this share of the floor
+_REFINING_BITS = 6.4  # what one path in the refining tree adds, about
+_OVERGROWTH = 0.6  # of the slope, before pruning
+_MAX_DEPTH = 30
+_MIN_CELL = 4
+_FOLD_ROUNDS = 4
+_MOST_CODEWORD = 32767
+
+
+def class_table(cell_counts: NDArray[np.intp], block: Block, classes: int) -> NDArray[np.uint8]:
+    """Cluster the cells by the spread that they stand for. Classes go from quiet to busy."""
+    points = np.log2(spread.cell_variances(block) + _QUIET_RESOLUTION * spread.FLOOR)
+    # The root gives rare cells, whose blocks take many bits, more than their share of classes.
+    shares = cell_counts**0.75 / np.sum(cell_counts**0.75)
+    sample = points.repeat(np.ceil(shares * _CLUSTERED_CELLS).astype(int), axis=0)
+    tree = grow(sample, max_leaves=classes, slope=1e-6)
+    centres, _ = lloyd(tree.codewords[tree.leaves], sample)
+    table = nearest(centres[np.argsort(centres.sum(axis=1), kind="stable")], points)
+    return table.astype(np.uint8).reshape(spread.TABLE_SHAPE)
+
+
+def refining_gain(k: int) -> float:
+    """The factor by which one path in the refining tree shrinks the error."""
+    return float(2 ** (_REFINING_BITS / k))
+
+
+def refining_gains(k: int, refinements: NDArray[np.int32]) -> Floats:
+    """The factors of the refining tree's codewords, from the last path back."""
+    return np.asarray(refining_gain(k) ** np.arange(refinements.max()), np.float32)
+
+
+def squared_slope(refinements: int, k: int) -> float:
+    """The squared error that a bit is worth in a tree that so many refining paths follow."""
+    return float(SLOPE * refining_gain(k) ** (2 * refinements))
+
+
+def refinements_for(bits: float, most_bits: float) -> int:
+    """How many refining paths keep a tree within `most_bits`, for vectors that take `bits`."""
+    return min(max(math.ceil((bits - most_bits) / _REFINING_BITS), 0), MOST_REFINEMENTS)
+
+
+def ideal_bits(vectors: Vectors) -> float:
+    """What a vector would take if these were Gaussian. The widest few are left out."""
+    energies = np.square(vectors).sum(axis=1)
+    usual = vectors[energies <= np.quantile(energies, 0.98)].astype(np.float64)
+    variances = np.linalg.eigvalsh(usual.T @ usual / len(usual))
+    return float(np.log2(1 + variances / spread.FLOOR).sum() / 2)
+
+
+@dataclass(frozen=True)
+class GrownTree:
+    """Half a tree, for the vectors that are not coded as zero."""
+
+    half: Tree
+    zeros: float  # how many vectors are
+    slope: float  # the distortion that a bit is worth
+
+    def pruned(self, leaf_price: float) -> "GrownTree":
+        """The best subtree if each leaf costs so many bits, which also keeps rare ones out."""
+        half, price = self.half, leaf_price * self.slope
+        priced = replace(half, distortions=half.distortions + price)
+        half = prune(priced, slope=self.slope, by="entropy")
+        return replace(self, half=replace(half, distortions=half.distortions - price))
+
+    def mirrored(self) -> MirroredTree:
+        leaves = self.half.leaves
+        return with_leaves(
+            self.half.splits, self.half.codewords[leaves], self.half.counts[leaves], self.zeros
+        )
+
+
+def grow_tree(
+    vectors: Vectors,
+    is_zero: NDArray[np.bool_],
+    slope: float,
+    power: float,
+    max_leaves: int,
+    overgrow: bool,
+    seed: int,
+) -> GrownTree:
+    """Grow on each vector or its negative, whichever lies on the positive side of one plane."""
+    k, moving = vectors.shape[1], vectors[~is_zero]
+    if not len(moving):
+        moving = np.full((1, k), math.sqrt(slope / SLOPE), np.float32)
+    some = moving[:: len(moving) // 20_000 + 1].astype(np.float64)
+    normal = np.linalg.eigh(some.T @ some)[1][:, -1]
+    for _ in range(_FOLD_ROUNDS):
+        normal = np.where(some @ normal < 0, -1, 1) @ some
+    moving = moving * np.where(moving @ normal < 0, np.float32(-1), np.float32(1))[:, None]
+    # The slope of distance ** power, where the squared distance is the usual k * FLOOR.
+    power_slope = slope * power / 2 * (k * spread.FLOOR * slope / SLOPE) ** (power / 2 - 1)
+    half = grow(
+        moving,
+        slope=slope * (_OVERGROWTH if overgrow else 1) if power == 2 else 0,
+        power=power,
+        max_leaves=min(max_leaves, len(moving) // (4 * _MIN_CELL) + 1)
+        if power != 2
+        else max_leaves,
+        max_depth=_MAX_DEPTH,
+        min_cell=_MIN_CELL,
+        seed=seed,
+    )
+    return GrownTree(half, float(np.count_nonzero(is_zero)), power_slope)
+
+
+def with_leaves(
+    half_splits: NDArray[np.int32], codewords: Floats | Reals, counts: Reals, zeros: float
+) -> MirroredTree:
+    """With codewords and counts rounded as a model holds them. A count is of both signs."""
+    units = np.clip(np.rint(codewords / CODEWORD_UNIT), -_MOST_CODEWORD, _MOST_CODEWORD)
+    frequencies = quantize_counts(np.append(counts, zeros) + 0.3, SLOT_BITS - 1)[:-1]
+    return MirroredTree(half_splits, units.astype(np.int16), frequencies.astype(np.uint16))
+
+
+def lloyd_step(tree: MirroredTree, counts: Reals, sums: Reals | None) -> MirroredTree:
+    """Move each leaf to the mean of the vectors that chose it, from each node's count and sum."""
+    positive, negative = tree.twin_leaves.T
+    totals, codewords = counts[positive] + counts[negative], tree.codewords[positive]
+    if sums is not None:
+        # The old codeword counts as one vector, so that an unused leaf stays where it is.
+        codewords = (sums[positive] - sums[negative] + codewords) / (totals[:, None] + 1)
+    return with_leaves(tree.half_splits, codewords, totals, counts[1])
