@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tsvq_codec
+from tests.dicom_files import ct_pixels
 from tsvq_codec.errors import FormatError, InputError, UsageError
 
 
@@ -39,8 +40,35 @@ def test_threads_do_not_change_the_bytes():
     assert len({tsvq_codec.encode(pixels, ratio=6, threads=n) for n in (1, 2, 5)}) == 1
 
 
+@pytest.mark.parametrize("dtype", ["i4", ">u4", "i8", "u8", "f4", ">f8", "u2"])
+@pytest.mark.parametrize("shape", [(5, 4, 40, 40), (1, 1, 40, 40)])
+def test_wide_types_and_more_axes_are_coded_as_well_as_narrow_ones(shape, dtype):
+    narrow = ct_pixels(shape[0] * shape[1], 40)
+    pixels = (narrow.astype(int) + (0 if dtype == "u2" else 10**6)).astype(dtype).reshape(shape)
+    data = tsvq_codec.encode(pixels)
+    back = tsvq_codec.decode(data)
+    assert back.dtype == pixels.dtype and np.array_equal(back, pixels) and back.flags.writeable
+    assert len(data) < 1.05 * len(tsvq_codec.encode(narrow)) + 500
+    bounded = tsvq_codec.decode(tsvq_codec.encode(pixels, max_error=3))
+    assert np.abs(bounded.astype(float) - pixels).max() <= 3
+
+
+@pytest.mark.parametrize("slices", [1, 40])
+def test_a_rate_covers_all_the_bytes_of_a_wide_array(slices):
+    pixels = ct_pixels(slices, 96).astype("f4")
+    assert 0.85 < 8 * len(tsvq_codec.encode(pixels, rate=2)) / (2 * pixels.size) <= 1
+
+
+@pytest.mark.parametrize("odd", [0.5, np.nan, -0.0, np.inf, 1e6])
+def test_values_that_do_not_fit_sixteen_bits_are_stored_exactly(odd):
+    pixels = ct_pixels(2).astype("f8")
+    pixels[1, 2, 3] = odd
+    for target in ({}, {"ratio": 10}):
+        assert tsvq_codec.decode(tsvq_codec.encode(pixels, **target)).tobytes() == pixels.tobytes()
+
+
 @pytest.mark.parametrize(
-    "pixels", [np.zeros((4, 4)), np.zeros((4, 4), "i4"), np.zeros(4, "u1"), np.zeros((0, 4), "u1")]
+    "pixels", [np.full((4, 4), "a"), np.zeros(4, "u1"), np.zeros((0, 4), "u1"), np.zeros(3)]
 )
 def test_other_arrays_are_refused(pixels):
     with pytest.raises(InputError, match="pixels must be"):

@@ -1,18 +1,22 @@
 """Any damage is detected, and in a folder archive it stays local."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 from PIL import Image
+from pydicom.uid import RLELossless
 
 import tsvq_codec
+from tests.archive.records import data_records, flip, records_of
 from tests.command import contents, refused, run, run_json
-from tests.dicom_files import ct_pixels, write_dicom, write_series
-from tsvq_codec.archive.container import Container, Holds
-from tsvq_codec.archive.model_store import ModelStore
+from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_series
+from tests.golden.digests import FOLDER as GOLDEN
+from tsvq_codec.archive.checking import check
 from tsvq_codec.archive.reader import Archive
-from tsvq_codec.batch.checking import check
+from tsvq_codec.container.framing import RecordType
 from tsvq_codec.errors import DamageError, FormatError, LimitError
 from tsvq_codec.models.model import Model
 
@@ -29,9 +33,7 @@ def corruptions(data):
 
 def check_sums(data):
     """What `verify` does before it decodes, so damage must not need a decoder to be seen."""
-    archive = Archive(Container.of_bytes(data), ModelStore(None), None)
-    archive.read_catalogue()
-    check(archive, threads=1, decode=False)
+    check(Archive(data), threads=1, decode=False)
 
 
 def small(kind):
@@ -41,12 +43,12 @@ def small(kind):
         return tsvq_codec.encode(ct_pixels(side=64), rate=2.2)
     if kind == "model":
         return Model.build("pixels", {"codewords": np.arange(99, dtype="<f4")}, {"rate": 1}).data
-    write_dicom("in/a", ct_pixels(side=6))
+    write_dicom("in/a", ct_pixels(17 if kind == "long file" else 1, side=4))
     Path("in/b").write_text("stored")
-    return Path(tsvq_codec.encode_file("in/a" if kind == "file" else "in").output).read_bytes()
+    return Path(tsvq_codec.encode_file("in/a" if "file" in kind else "in").output).read_bytes()
 
 
-@pytest.mark.parametrize("kind", ["array", "chunked array", "file", "folder", "model"])
+@pytest.mark.parametrize("kind", ["array", "chunked array", "file", "long file", "folder", "model"])
 def test_every_truncation_and_flipped_bit_is_detected(kind):
     data, read = small(kind), Model if kind == "model" else check_sums
     read(data)
@@ -63,7 +65,7 @@ def test_damage_gets_one_line_and_no_output(command, here):
         (data[:-9], "truncated"),
         (data[:99] + b"?" + data[100:], "damaged"),
         (b"", "not a .tsvq file"),
-        (data[:4] + b"\2" + data[5:], "newer tsvq"),
+        (data[:4] + b"\3" + data[5:], "newer tsvq"),
     ]:
         Path("bad.tsvq").write_bytes(damaged)
         assert cause in refused(command, "bad.tsvq")
@@ -76,7 +78,7 @@ def study():
     groups = [{file.name for file in write_series("in", 3, 16, seed)} for seed in range(3)]
     tsvq_codec.encode_file("in")
     data = Path("in.tsvq").read_bytes()
-    return data, list(Container.of_bytes(data).records()), groups
+    return data, records_of(data), groups
 
 
 def salvage(data):
@@ -105,8 +107,7 @@ def test_a_lost_group_costs_nothing_else(study, harm):
 
 def test_a_lost_start_and_end_cost_nothing(study):
     data, records, groups = study
-    assert [records[0].holds, records[-1].holds] == [Holds.CONTENTS] * 2
-    middle = data[records[1].start : records[-1].start]
+    middle = data[records[1].start : records[3].end]
     assert salvage(bytes(records[1].start) + middle) == (set.union(*groups), set())
 
 
@@ -125,7 +126,7 @@ def test_an_archive_within_an_archive_is_not_taken_for_its_records(study):
     Path("in.tsvq").rename("in/inner.tsvq")
     tsvq_codec.encode_file("in")
     data = Path("in.tsvq").read_bytes()
-    start = list(Container.of_bytes(data).records())[-2].start
+    start = data_records(data)[-1].start
     restored, lost = salvage(data[:start] + b"?" + data[start + 1 :])
     assert lost == {"inner.tsvq"} and len(restored) == 9
 
@@ -141,5 +142,92 @@ def test_the_first_bytes_give_a_preview():
         assert report["psnr"] is None
     assert pixels.std() / 2 > errors[0] > errors[2] and errors[1] >= errors[2]
     assert "PNG only" in refused("decode", "a.tsvq", "--partial", "-o", "b.dcm", status=2)
-    run("encode", "a", "-f")
+    run("encode", "a", "-f", "-o", "a.tsvq")
     assert "no preview" in refused("decode", "a.tsvq", "--partial", "-f")
+
+
+def test_a_flipped_bit_anywhere_costs_at_most_one_group():
+    write_series("in", 12, side=8)
+    shutil.copy("in/IM00003", "in/copy")
+    for number in range(5):
+        Path(f"in/{number}.txt").write_text(f"Note {number}")
+    tsvq_codec.encode_file("in", group=2)
+    data, everything = Path("in.tsvq").read_bytes(), contents("in").keys()
+    assert RecordType.DICTIONARY in {record.type for record in records_of(data)}
+    for record in records_of(data):
+        for position in (record.start + 9, record.body_start - 1, record.end - 5):
+            damaged = bytearray(data)
+            damaged[position] ^= 4
+            restored, lost = salvage(damaged)
+            shutil.rmtree("out")
+            assert restored | lost == everything and ("copy" in lost) == ("IM00003" in lost)
+            assert len(lost - {"copy"}) <= (2 if record.type == RecordType.DATA else 0)
+
+
+def test_a_flipped_bit_costs_at_most_sixteen_stored_files():
+    Path("in").mkdir()
+    for number in range(100):
+        Path(f"in/{number}").write_bytes(np.random.default_rng(number).bytes(3000))
+    run("encode", "in")
+    flip("in.tsvq", 150_000)
+    [report] = run_json("decode", "in.tsvq", "-o", "out", status=1)
+    assert len(report["lost"]) == 16 and len(contents("out")) == 84
+
+
+def loop_with_damage(source, record_index):
+    frames = ct_pixels(40, 16)
+    data = dataset(frames)
+    if source.endswith("rle"):
+        data.compress(RLELossless, generate_instance_uid=False)
+    save(data, f"in/{Path(source).name}")
+    run("encode", "in" if "/" not in source else source, "-o", "a.tsvq")
+    flip("a.tsvq", data_records(Path("a.tsvq").read_bytes())[record_index].end - 20)
+    return frames
+
+
+@pytest.mark.parametrize("source", ["in/loop", "in/rle", "loop"])
+def test_salvage_writes_the_frames_that_are_left(source):
+    frames = loop_with_damage(source, 1)
+    run("decode", "a.tsvq", "-o", "out", status=1)
+    assert not list(Path().glob("out*"))
+    shown = run("decode", "a.tsvq", "-o", "out", "--salvage", status=1).stderr
+    [left] = Path().rglob("*.damaged")
+    assert str(left) == ("out.damaged" if "/" in source else "out/loop.damaged")
+    assert "frames 15-27 blank" in shown and not Path(str(left).removesuffix(".damaged")).exists()
+    frames[14:27] = 0
+    assert np.array_equal(pydicom.dcmread(left).pixel_array, frames)
+
+
+@pytest.mark.parametrize("copy", [2, 4])
+def test_a_long_file_outlives_one_copy_of_its_head(copy):
+    loop_with_damage("in/loop", copy)
+    assert "was restored" in refused("decode", "a.tsvq", "-o", "out")
+    assert Path("out").read_bytes() == Path("in/loop").read_bytes()
+
+
+def test_salvage_reads_version_1():
+    shutil.copy(GOLDEN / "valid/frames-lossless.tsvq", "a.tsvq")
+    run("decode", "a.tsvq", "-o", "whole")
+    flip("a.tsvq", data_records(Path("a.tsvq").read_bytes())[1].end - 99)
+    assert "frames 13-24 blank" in refused("decode", "a.tsvq", "--salvage")
+    frames = pydicom.dcmread("whole").pixel_array
+    frames[12:24] = 0
+    assert np.array_equal(pydicom.dcmread("a.damaged").pixel_array, frames)
+
+
+@pytest.mark.parametrize("kind", ["array", "file", "long file", "folder"])
+def test_zeros_after_the_end_are_reported_and_cost_nothing(kind):
+    Path("a.tsvq").write_bytes(data := small(kind))
+    Path("b.tsvq").write_bytes(data + bytes(4096))
+    Path("out").mkdir()
+    run("decode", "a.tsvq", "-o", "out/a")
+    assert "4,096 zero bytes" in run("decode", "b.tsvq", "-o", "out/b", "-q").stderr
+    restored = contents("out")
+    assert all(restored["a" + name[1:]] == restored["b" + name[1:]] for name in restored)
+    assert "follow the end" in refused("verify", "b.tsvq")
+
+
+def test_an_archive_that_is_followed_by_another_is_never_removed():
+    Path("a.tsvq").write_bytes(small("file") * 2)
+    assert "bytes follow the end" in refused("decode", "a.tsvq", "--rm")
+    assert Path("a").read_bytes() == Path("in/a").read_bytes() and Path("a.tsvq").exists()

@@ -13,8 +13,8 @@ import tsvq_codec
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, write_dicom, write_png, write_series, write_structure_set
 from tests.restored import judge, quiet_pydicom
-from tsvq_codec.archive import packing, unpacking
-from tsvq_codec.archive.reader import open_archive
+from tsvq_codec.archive import records, stored_packing
+from tsvq_codec.archive.opening import open_archive
 
 pytestmark = [quiet_pydicom, pytest.mark.usefixtures("here")]
 NAMES = [
@@ -82,7 +82,7 @@ def test_a_series_is_coded_in_groups_and_its_headers_together():
     files = write_series("study", 20)
     report = tsvq_codec.encode_file("study", ratio=6)
     with open_archive("study.tsvq") as archive:
-        groups = [[piece.name.path for piece in pieces] for pieces, _ in archive.groups()]
+        groups = [[piece.names[0].path for piece in data.pieces] for data in archive.catalogue.data]
     assert groups == [[file.name for file in part] for part in (files[:10], files[10:])]
     assert 6 <= report.ratio < 6.4
     assert report.bytes_out - 20 * 48 * 48 * 2 / report.ratio < 20 * 300
@@ -108,10 +108,8 @@ def test_one_series_range_does_not_flatter_anothers_psnr():
 
 def test_only_decodes_one_group(export, monkeypatch):
     run("encode", export)
-    calls, decode = [], unpacking.decode_group
-    monkeypatch.setattr(
-        unpacking, "decode_group", lambda *a, **k: calls.append(1) or decode(*a, **k)
-    )
+    calls, decode = [], records.decode_group
+    monkeypatch.setattr(records, "decode_group", lambda *a, **k: calls.append(1) or decode(*a, **k))
     run("decode", "export.tsvq", "--only", "IM00007", "-o", "one")
     assert contents("one") == {"IM00007": (export / "IM00007").read_bytes()} and len(calls) == 1
     run("decode", "export.tsvq", "--only", "odd/-rf/", "--only", "empty", "-o", "one")
@@ -120,7 +118,7 @@ def test_only_decodes_one_group(export, monkeypatch):
 
 
 def test_a_large_file_is_stored_in_pieces(monkeypatch):
-    monkeypatch.setattr(packing, "_STORED_BYTES", 1000)
+    monkeypatch.setattr(stored_packing, "STORED_RECORD_BYTES", 1000)
     Path("in").mkdir()
     for size in (0, 999, 1000, 1001, 3500, 10):
         Path("in", str(size)).write_bytes(np.random.default_rng(size).bytes(size))

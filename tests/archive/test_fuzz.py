@@ -14,15 +14,27 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pydicom.uid import RLELossless
 
 import tsvq_codec
 from tests.archive.records import put_together, take_apart
 from tests.command import contents
-from tests.dicom_files import ct_pixels, save, write_dicom, write_model, write_png, write_series
+from tests.dicom_files import (
+    ct_pixels,
+    dataset,
+    save,
+    write_dicom,
+    write_model,
+    write_png,
+    write_series,
+)
 from tests.formats.test_odd_files import ODD
+from tests.golden.digests import FOLDER as GOLDEN
 from tests.pictures import mutations, outside_circle
-from tsvq_codec.archive import pieces
-from tsvq_codec.archive.container import Holds
+from tsvq_codec.codecs import group_decoder
+from tsvq_codec.container.framing import RecordType
+from tsvq_codec.container.packed import dictionary_of, pack, unpack
+from tsvq_codec.container.pieces import Body, read_table
 from tsvq_codec.errors import TsvqError
 from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Reader, Writer
@@ -49,9 +61,17 @@ def rng():
 
 
 @pytest.fixture
-def attempt(request):
+def attempt(request, monkeypatch):
     """Guards one run against hanging, and counts how the runs ended."""
-    outcomes = Counter()
+    outcomes, read_canvas = Counter(), group_decoder.Canvas.read
+
+    def counting(*arguments):
+        """The canvas is the last thing that is read before a method's own decoder runs."""
+        canvas = read_canvas(*arguments)
+        outcomes["groups that reached a decoder"] += 1
+        return canvas
+
+    monkeypatch.setattr(group_decoder.Canvas, "read", counting)
 
     @contextmanager
     def guard():
@@ -65,8 +85,8 @@ def attempt(request):
             faulthandler.cancel_dump_traceback_later()
 
     yield guard
-    print(f"{request.node.name}: {outcomes.total()} runs, {dict(outcomes)}")
-    assert outcomes["refused"]
+    print(f"{request.node.name}: {dict(outcomes)}")
+    assert outcomes["refused"] and outcomes["groups that reached a decoder"] > RUNS // 10
 
 
 def mutated(data, rng):
@@ -74,41 +94,49 @@ def mutated(data, rng):
 
 
 def mutated_within(packed, rng):
-    return pieces.pack(mutated(pieces.unpack(packed).rest(), rng))
+    if dictionary_of(packed):
+        return mutated(packed, rng)
+    return pack(mutated(unpack(packed).rest(), rng))
 
 
-def mutated_record(record, rng):
+def mutated_record(header, record, rng):
     """One field is changed, at a level above or below the packing."""
     table, body, choice = record["table"], record["body"], rng.integers(6)
+    kind = record["record_type"]
     if choice == 0:
-        flags = {"holds": rng.integers(4), "last": rng.random() < 0.5, "number": rng.integers(5)}
-        return {
-            **record,
-            **{name: int(value) for name, value in flags.items() if rng.random() < 0.5},
+        others = {
+            "record_type": rng.integers(7),
+            "flags": 4 * rng.integers(8),
+            "number": rng.integers(5),
         }
-    if record["holds"] == Holds.CONTENTS:
+        return {**record, **{name: int(v) for name, v in others.items() if rng.random() < 0.5}}
+    if kind == RecordType.CONTENTS:
         return {**record, "table": mutated_within(table, rng)}
-    if choice == 1:
+    if kind == RecordType.INDEX and table:
+        return {**record, "body": mutated_within(body[:-8], rng) + body[-8:]}
+    if kind == RecordType.INDEX_PAGE:
+        reader, writer = Reader(body), Writer()
+        writer.counted(mutated_within(reader.counted(), rng))
+        return {**record, "body": writer.data + reader.rest()}
+    if choice == 1 and table:
         return {**record, "table": mutated(table, rng)}
-    if choice == 2 or not table or record["holds"] == Holds.MODEL:
+    if choice == 2 or not table or kind != RecordType.DATA:
         return {**record, "body": mutated(body, rng)}
-    reader = Reader(table)
-    for _ in range(reader.unsigned()):
-        [reader.unsigned() for _ in range(8)], reader.raw(32)
-    if choice == 3 and reader.remaining:
-        return {**record, "table": table[: reader.position] + mutated_within(reader.rest(), rng)}
-    parts, which, writer = list(pieces.read_body(body)), rng.integers(3), Writer()
+    _, name_bytes = read_table(table, header)
+    if choice == 3 and name_bytes:
+        return {**record, "table": table[:-name_bytes] + mutated_within(table[-name_bytes:], rng)}
+    parts, which = list(Body.read(body)), rng.integers(3)
     parts[which] = (mutated_within if which == 2 else mutated)(parts[which], rng)
-    writer.counted(parts[0]), writer.counted(parts[1]), writer.raw(parts[2])
-    return {**record, "body": writer.data}
+    return {**record, "body": Body(*parts).write()}
 
 
 def mutated_files(data, rng):
-    kind, records = take_apart(data)
+    header, records = take_apart(data)
     for _ in range(RUNS):
         changed, at = list(records), rng.integers(len(records))
-        changed[at] = mutated_record(records[at], rng)
-        yield put_together(kind if rng.random() < 0.95 else int(rng.integers(64)), changed)
+        changed[at] = mutated_record(header, records[at], rng)
+        kind = header.kind if rng.random() < 0.95 else int(rng.integers(64))
+        yield put_together(header._replace(kind=kind), changed)
 
 
 def read_array(data, model, attempt):
@@ -170,21 +198,55 @@ def mutated_model(model, rng):
     return Model.build(model.kind, {**model.arrays, name: array}, model.facts)
 
 
-@pytest.mark.parametrize("source", ["in", "in/frames", "in/a.png"])
+def archive_of(source):
+    if source.startswith("version 1"):
+        return (GOLDEN / f"valid/{source.split()[-1]}.tsvq").read_bytes()
+    write_series("in/ct", 8, side=16)
+    shutil.copy("in/ct/IM00000", "in/copy")
+    write_dicom("in/frames", ct_pixels(5, 8) << 1 | 1, BitsStored=12, HighBit=12)
+    write_png("in/a.png", 4, side=48, compress_level=0)
+    np.save("in/wide.npy", ct_pixels(3, 16).astype("f4"))
+    loop = dataset(ct_pixels(3, 48))
+    loop.compress(RLELossless, generate_instance_uid=False)
+    save(loop, "in/rle")
+    Path("in/notes").write_text("stored " * 30)
+    tsvq_codec.encode_file(source, "a.tsvq", max_error=int(source.endswith(".png")), group=2)
+    return Path("a.tsvq").read_bytes()
+
+
+def read_at_random(path):
+    with tsvq_codec.open(path, threads=1) as archive:
+        for name in archive.names[:3]:
+            archive.read(name)
+            archive.pixels(name)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "in",
+        "in/frames",
+        "in/a.png",
+        "in/wide.npy",
+        "in/rle",
+        "version 1 folder-layouts",
+        "version 1 frames-lossy",
+    ],
+)
 def test_archives(source, rng, attempt):
-    write_series("in/ct", 2, side=16)
-    write_dicom("in/frames", ct_pixels(17, 8) << 1 | 1, BitsStored=12, HighBit=12)
-    write_png("in/a.png", 4, side=16, compress_level=0)
-    Path("in/notes").write_text("stored")
-    tsvq_codec.encode_file(source, "a.tsvq", max_error=1)
-    for data in mutated_files(Path("a.tsvq").read_bytes(), rng):
+    for data in mutated_files(archive_of(source), rng):
         Path("a.tsvq").write_bytes(data)
         Path("box").mkdir()
         with attempt():
-            tsvq_codec.decode_file("a.tsvq", "box/out", threads=1)
+            tsvq_codec.decode_file("a.tsvq", "box/out", threads=1, salvage=True)
         with attempt():
             tsvq_codec.describe_file("a.tsvq")
-        assert {path.name for path in Path("box").iterdir()} <= {"out"}
+        with attempt():
+            read_at_random("a.tsvq")
+        list(tsvq_codec.list_files("a.tsvq"))
+        if rng.random() < 0.3:
+            tsvq_codec.remove_files("a.tsvq", only=["*1", "loop"], threads=1)
+        assert {path.name for path in Path("box").iterdir()} <= {"out", "out.damaged"}
         shutil.rmtree("box")
 
 
@@ -199,7 +261,7 @@ def test_any_damaged_image_can_be_archived(target, rng):
             Path(f"in/{number}").write_bytes(
                 data[:start] + mutated(data[start:end], rng) + data[end:]
             )
-        report = tsvq_codec.encode_file("in", force=True, **target)
+        report = tsvq_codec.encode_file("in", "in.tsvq", force=True, **target)
         tsvq_codec.decode_file("in.tsvq", "out")
         changed = contents("out").items() - contents("in").items()
         assert len(changed) == report.files.get("bounded", 0)

@@ -13,10 +13,10 @@ from tests.archive.records import put_together, take_apart
 from tests.command import contents, run, run_json, spawn
 from tests.dicom_files import write_dicom, write_png
 from tsvq_codec import limits
-from tsvq_codec.archive import pieces
-from tsvq_codec.archive.container import ARRAY, FILE, file_header
+from tsvq_codec.container import pieces
+from tsvq_codec.container.framing import ARRAY, FILE, LAST, FileHeader
 from tsvq_codec.errors import DamageError, LimitError
-from tsvq_codec.storage import source
+from tsvq_codec.storage import listing
 from tsvq_codec.wire import Writer
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -37,17 +37,28 @@ def test_claims_past_a_limit_are_refused_under_a_memory_cap():
     _, [record] = take_apart(Path("a.tsvq").read_bytes())
     stream = zstandard.ZstdCompressor().compressobj(size=1 << 40)
     bomb = stream.compress(b"\0") + stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
-    body = pieces.read_body(record["body"])
-    start = record["body"][: -len(body.packed)]
-    pixels = {"number": 0, "last": True, "body": numbers(16, 15, 1 << 23, 1 << 23)}
+    body = pieces.Body.read(record["body"])
+    start = record["body"][: -len(body.envelopes)]
+    pixels = {
+        "number": 0,
+        "record_type": 0,
+        "flags": LAST,
+        "body": numbers(16, 15, 1 << 23, 1 << 23),
+    }
     claims = {
-        "pixels": put_together(ARRAY + 8, [pixels]),
-        "record": file_header(FILE) + numbers(8, 0, 0, 1 << 40) + bytes(99),
-        "table": file_header(FILE) + numbers(8, 0, 1 << 40, 0) + bytes(99),
+        "pixels": put_together(FileHeader(ARRAY + 8), [pixels]),
+        "record": FileHeader(FILE).data + numbers(8, 0, 0, 1 << 40) + bytes(99),
+        "table": FileHeader(FILE).data + numbers(8, 0, 1 << 40, 0) + bytes(99),
         "header": put_together(
-            FILE, [{**record, "body": start + bytes(b + 1 & 255 for b in bomb)}]
+            FileHeader(FILE), [{**record, "body": start + bytes(b + 1 & 255 for b in bomb)}]
         ),
-        "frames": put_together(FILE, [{**record, "table": numbers(1, 9, 1 << 30) + bytes(38)}]),
+        "lzma": put_together(
+            FileHeader(FILE),
+            [{**record, "body": start + bytes(b + 1 & 255 for b in numbers(0, 1 << 40))}],
+        ),
+        "frames": put_together(
+            FileHeader(FILE), [{**record, "table": numbers(1, 9, 1 << 30) + bytes(38)}]
+        ),
     }
     for name, data in claims.items():
         Path(f"{name}.tsvq").write_bytes(data)
@@ -73,7 +84,7 @@ def test_an_image_that_claims_too_much_is_stored_under_a_memory_cap():
 
 
 def test_a_folder_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(source, "MAX_FILES", 2)
+    monkeypatch.setattr(listing, "MAX_FILES", 2)
     for name in "abc":
         write_dicom(f"in/{name}")
     assert "at most 2 files" in run_json("encode", "in", status=1)[0]["error"]
@@ -91,8 +102,8 @@ def test_a_name_cannot_lead_outside_the_folder(name, here):
     Path("in/bad").write_text("must not be written")
     tsvq_codec.encode_file("in")
     kind, records = take_apart(Path("in.tsvq").read_bytes())
-    [piece], _ = pieces.read_table(records[2]["table"], named=True)
-    piece = piece._replace(name=piece.name._replace(path=name.format(here=here)))
+    [piece], _ = pieces.read_table(records[2]["table"], kind)
+    piece = piece._replace(names=(piece.names[0]._replace(path=name.format(here=here)),))
     records[2]["table"] = pieces.write_table([piece], named=True)
     Path("in.tsvq").write_bytes(put_together(kind, records))
     before = contents(here).keys()

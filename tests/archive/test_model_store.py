@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 
 import tsvq_codec
+from tests.archive.records import records_of
 from tests.command import contents, refused, run, run_json, spawn
 from tests.dicom_files import ct_pixels, write_dicom, write_model, write_series
-from tsvq_codec.archive import packing
-from tsvq_codec.archive.container import Container, Holds
+from tsvq_codec.archive import builder
+from tsvq_codec.container.framing import RecordType
 from tsvq_codec.errors import DamageError, ModelError
 
 
@@ -62,10 +63,10 @@ def test_folders_streams_and_embed_model_hold_it_inside(model):
 
 
 def test_a_large_archive_outlives_one_copy_of_its_model(model, monkeypatch):
-    monkeypatch.setattr(packing, "_SPARE_MODEL", 0)
+    monkeypatch.setattr(builder, "_SPARE_MODEL", 0)
     encode("in")
     data = bytearray(Path("in.tsvq").read_bytes())
-    first, _ = (r for r in Container.of_bytes(bytes(data)).records() if r.holds == Holds.MODEL)
+    first, _ = (r for r in records_of(bytes(data)) if r.type == RecordType.MODEL)
     data[first.body_start + 100] ^= 1
     Path("in.tsvq").write_bytes(data)
     with pytest.raises(DamageError, match="2 of 2 files were restored"):

@@ -65,3 +65,16 @@ def test_a_file(target):
     tsvq_codec.encode_file(write_dicom("a", ct_pixels(side=32)), **target)
     tsvq_codec.decode_file("a.tsvq", "b")
     assert reference(Path("a.tsvq").read_bytes()) == Path("b").read_bytes()
+
+
+def test_the_index_says_what_list_does():
+    write_series("in/ct", 3, side=64, AccessionNumber="A1")
+    for number in range(1100):
+        Path(f"in/{number}").write_text(str(number))
+    tsvq_codec.encode_file("in", max_error=2)
+    index = container.read_index(Path("in.tsvq").read_bytes())
+    assert len(index) == 1103
+    for file in tsvq_codec.list_files("in.tsvq"):
+        known = [file.patient, file.accession, file.study, file.series, file.instance]
+        expected = {"mode": file.mode, "bytes": file.bytes, "sha256": file.sha256}
+        assert index[file.name.encode()] == {**expected, "identifiers": [k or "" for k in known]}

@@ -5,6 +5,7 @@ import time
 from tests.batch.studies import study
 from tests.command import run
 from tsvq_codec.batch import encoding, memory
+from tsvq_codec.codecs import memory as codecs_memory
 from tsvq_codec.codecs.memory import working_bytes
 from tsvq_codec.codecs.settings import Settings
 
@@ -13,7 +14,8 @@ def test_no_more_inputs_are_coded_at_once_than_fit(here, monkeypatch):
     for number in range(6):
         study(f"s{number}", [number])
     monkeypatch.setattr(memory, "BUDGET_BYTES", 2 * working_bytes((1, 1, 8, 8), Settings()))
-    monkeypatch.setattr(memory, "_budget", memory._Budget())
+    monkeypatch.setattr(codecs_memory, "BUDGET_BYTES", 2 * working_bytes((1, 1, 8, 8), Settings()))
+    monkeypatch.setattr(memory, "_budget", memory.MemoryBudget())
     pack, running, seen = encoding.pack, [], []
 
     def slow_pack(file, files, folders, options, **keywords):

@@ -1,4 +1,7 @@
+import hashlib
 import json
+import os
+import shutil
 import subprocess
 import sys
 
@@ -6,10 +9,9 @@ import pytest
 
 import tsvq_codec
 from tests.command import ROOT, environment
-from tests.golden.digests import FOLDER, digest, digests
+from tests.golden.digests import FOLDER, decoded, digest, digests, refusal
 from tests.reference import container
-from tsvq_codec import cpu_kernel, errors
-from tsvq_codec.messages import for_command
+from tsvq_codec import cpu_kernel
 
 VALID, INVALID = (
     json.loads((FOLDER / f"{kind}.json").read_text()) for kind in ("valid", "invalid")
@@ -40,7 +42,17 @@ def test_the_reference_decoder_agrees(name):
 
 @pytest.mark.parametrize("name", INVALID)
 def test_an_invalid_file_is_refused(name):
-    kind, message = INVALID[name]
-    with pytest.raises(getattr(errors, kind)) as caught:
-        tsvq_codec.decode((FOLDER / "invalid" / name).read_bytes())
-    assert for_command(errors.describe_error(caught.value)) == message
+    assert refusal(FOLDER / "invalid" / name) == INVALID[name]
+
+
+@pytest.mark.parametrize("name", [name for name in VALID if "folder" in name])
+def test_a_folder_is_listed_read_and_carried_into_the_present_version(name, here):
+    files, copy = decoded(FOLDER / "valid" / name), shutil.copy(FOLDER / "valid" / name, "in.tsvq")
+    listed = {os.fsencode(file.name): file.sha256 for file in tsvq_codec.list_files(copy)}
+    assert listed == {key: hashlib.sha256(data).hexdigest() for key, data in files.items()}
+    with tsvq_codec.open(copy) as archive:
+        assert {os.fsencode(each): archive.read(each) for each in archive.names} == files
+    if len(files) > 1:
+        tsvq_codec.remove_files(copy, only=os.fsdecode(min(files)))
+        del files[min(files)]
+        assert decoded(copy) == files and tsvq_codec.describe_file(copy)["version"] == 2

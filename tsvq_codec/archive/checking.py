@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 
 from tsvq_codec.archive.array_groups import array_groups
@@ -140,6 +141,13 @@ def tally_array(archive: Archive, threads: int, damage: Damage | None = None) ->
             tally.add_piece("", header.mode)
     tally.restored_bytes = tally.pixel_bytes
     return tally
+
+
+def coded_groups(archive: Archive) -> Iterator[Bytes]:
+    """The bytes of each group of values in an archive that is intact."""
+    if archive.is_array:
+        return (body for _, body in array_groups(archive.reader))
+    return filter(None, (open_record(data).body.group for data in archive.catalogue.data))
 
 
 def raise_if_damaged(

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tsvq_codec.archive.builder import ArchiveBuilder, NewRecord
 from tsvq_codec.archive.catalogue import DataRecord
-from tsvq_codec.archive.matching import EXACT_MODES, source_hash
+from tsvq_codec.archive.matching import source_hash
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.records import OpenedRecord, decode_record, envelopes_of, open_record
@@ -18,6 +18,7 @@ from tsvq_codec.archive.sharing import InputFile, dictionary_from
 from tsvq_codec.codecs.group_encoder import encode_group
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.settings import Goal
+from tsvq_codec.container.index import EXACT_MODES
 from tsvq_codec.container.names import Contents, Name
 from tsvq_codec.container.packed import Dictionary, dictionary_of, pack, pack_files
 from tsvq_codec.container.pieces import Body, Envelope, Piece, join_envelopes

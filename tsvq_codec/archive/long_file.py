@@ -91,7 +91,7 @@ class LongFile:
             outcome.turn_down(file, [SMALLER_AS_IT_IS])
             return outcome
         outcome.records = self._records(last, ends)
-        outcome.complete(file, filled[0].piece, file_pieces.mode_of(stats))
+        outcome.complete(file, filled[0].piece, file_pieces.mode_of(stats), filled[0].envelope.head)
         outcome.tell(file, notices)
         return outcome
 

@@ -9,13 +9,11 @@ from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.records import envelopes_of, open_record
 from tsvq_codec.archive.scanning import with_hashes
 from tsvq_codec.archive.sharing import blocks_of
-from tsvq_codec.container.index import Entry
+from tsvq_codec.container.index import EXACT_MODES, Entry
 from tsvq_codec.container.pieces import SHORT_HASH_BYTES, hash_of
 from tsvq_codec.formats.identify import FileInfo, envelope, predecessors_in, read_frames
 from tsvq_codec.formats.image import Unmodelled
 from tsvq_codec.storage.source import Source
-
-EXACT_MODES = ("stored", "lossless")
 
 
 class Relation(Enum):

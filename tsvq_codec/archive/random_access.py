@@ -190,7 +190,7 @@ class OpenArchive:
         path = name if archive.is_folder or name != self._own_name else ""
         entry = archive.find(path) if archive.index else None
         catalogue: Catalogue | None = None
-        if archive.index is None or (entry and not entry.end and entry.mode != FOLDER_MODE):
+        if archive.index is None or archive.has_scanned:
             catalogue = archive.catalogue
         elif entry and entry.mode != FOLDER_MODE:
             # Files that share their records share a catalogue, which holds those records' bytes.

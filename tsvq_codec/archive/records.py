@@ -7,6 +7,7 @@ import numpy as np
 from tsvq_codec.archive.catalogue import DataRecord
 from tsvq_codec.codecs.group_decoder import decode_group, describe_group
 from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.memory import MemoryBudget, working_bytes
 from tsvq_codec.container.pieces import Body, Envelope, Piece, hash_of, read_envelopes
 from tsvq_codec.errors import FormatError
 from tsvq_codec.formats.samples import join_samples
@@ -15,6 +16,8 @@ from tsvq_codec.wire import Bytes
 
 if TYPE_CHECKING:
     from tsvq_codec.archive.reader import Archive
+
+_decoding_budget = MemoryBudget()  # shared by all the archives that are being read
 
 
 class OpenedRecord(NamedTuple):
@@ -86,8 +89,9 @@ def envelopes_of(archive: "Archive", opened: OpenedRecord) -> list[Envelope]:
 
 def decode_record(archive: "Archive", opened: OpenedRecord, threads: int) -> DecodedRecord:
     body, envelopes = opened.body, envelopes_of(archive, opened)
-    values = decode_group(body.group, archive.find_model, threads) if body.group else None
-    spare = decode_group(body.spare, archive.find_model, threads) if body.spare else None
+    with _decoding_budget.reserved(working_bytes(opened.header.shape) if opened.header else 0):
+        values = decode_group(body.group, archive.find_model, threads) if body.group else None
+        spare = decode_group(body.spare, archive.find_model, threads) if body.spare else None
     return DecodedRecord(opened.data.pieces, envelopes, values, spare)
 
 

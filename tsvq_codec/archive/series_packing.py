@@ -115,7 +115,9 @@ class SeriesPacker:
                 outcome.turn_down(file, told)
                 continue
             pieces = self._pieces_of(file, image, segments)
-            outcome.complete(file, pieces[0].piece, file_pieces.mode_of(stats))
+            outcome.complete(
+                file, pieces[0].piece, file_pieces.mode_of(stats), pieces[0].envelope.head
+            )
             outcome.tell(file, told)
             filled += pieces
             kept.append(file)

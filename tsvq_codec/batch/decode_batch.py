@@ -6,16 +6,17 @@ from functools import partial
 from pathlib import Path
 
 from tsvq_codec.archive.model_store import ModelLike, as_model
-from tsvq_codec.archive.opening import SUFFIX
+from tsvq_codec.archive.opening import SUFFIX, open_archive
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.archive.selection import Selection, Texts
 from tsvq_codec.batch.decode_options import DecodeOptions
 from tsvq_codec.batch.decoding import DecodeJob, restored_path
 from tsvq_codec.batch.inputs import OUTPUT, OUTPUT_DIR, Input, check_destination, find_archives
-from tsvq_codec.batch.restoring import NothingSelected
-from tsvq_codec.batch.running import REMOVE, Done, Outcome, Task, run_batch
+from tsvq_codec.batch.restoring import NothingSelected, select
+from tsvq_codec.batch.running import REMOVE, Done, Folders, Outcome, Task, run_batch
 from tsvq_codec.errors import UsageError
 from tsvq_codec.messages import Message, option
+from tsvq_codec.storage.durability import make_folders
 from tsvq_codec.storage.location import Location, StrPath, StrPaths, locate, path_names, shown
 from tsvq_codec.threads import Progress, no_progress
 
@@ -146,17 +147,30 @@ def _task(
         # A file found in a folder has its original at the same place below the reference.
         below = entry.name_below.removesuffix(SUFFIX)
         job = replace(job, options=replace(options, reference=Path(options.reference, below)))
-    action = partial(_if_selected, job) if is_one_of_many else job
-    return entry.task(output, partial(restored_path, options=options), action)
+    task = entry.task(output, partial(restored_path, options=options), job)
+    if not (isinstance(task, Task) and options.selection and is_one_of_many):
+        return task
+    # Folders are often named after patients, so none is made for an archive that gives nothing.
+    folders = tuple((folder.absolute(), mode) for folder, mode in task.folders)
+    return replace(task, action=partial(_if_selected, job, folders), folders=())
 
 
 def _if_selected(
-    job: DecodeJob, location: Location, output: Location | None, threads: int, progress: Progress
+    job: DecodeJob,
+    folders: Folders,
+    location: Location,
+    output: Location | None,
+    threads: int,
+    progress: Progress,
 ) -> Done:
     try:
-        return job(location, output, threads, progress)
+        with open_archive(location) as archive:
+            select(archive, job.options.selection, location)
     except NothingSelected:
         return Done(Report("", None, _NOT_SELECTED))
+    for folder, mode in folders:
+        make_folders(folder, mode)
+    return job(location, output, threads, progress)
 
 
 def _selected_only(outcomes: Iterator[Outcome], names: list[str]) -> Iterator[Outcome]:

@@ -8,7 +8,7 @@ from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.report import Report
 from tsvq_codec.batch.decode_options import DecodeOptions
 from tsvq_codec.batch.inputs import OUTPUT
-from tsvq_codec.batch.restoring import NothingSelected, Restorer
+from tsvq_codec.batch.restoring import Restorer, select
 from tsvq_codec.batch.running import Done
 from tsvq_codec.errors import InputError
 from tsvq_codec.messages import Message
@@ -67,7 +67,7 @@ class DecodeJob:
             from tsvq_codec.batch.pixel_output import write_array, write_preview
 
             if options.selection:
-                raise NothingSelected("it holds an array, and no files to select from")
+                select(archive, options.selection, file.location)
             if options.partial:
                 return write_preview(archive, output, file.attributes(output), options), []
             return write_array(archive, output, file.attributes(output), options, self.is_named)

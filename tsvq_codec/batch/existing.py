@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tsvq_codec.archive.checking import check
-from tsvq_codec.archive.matching import EXACT_MODES, Relation, relation, unmatched
+from tsvq_codec.archive.matching import Relation, relation, unmatched
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.records import envelopes_of, open_record
+from tsvq_codec.container.index import EXACT_MODES
 from tsvq_codec.errors import FormatError, InputError
 from tsvq_codec.formats.dicom.references import references_of
 from tsvq_codec.formats.identify import FileInfo

@@ -1,46 +1,19 @@
 """Bounds the memory of all the inputs that run side by side, however many threads there are."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from threading import Condition, Lock
 
-from tsvq_codec.codecs.memory import working_bytes
+from tsvq_codec.codecs.memory import BUDGET_BYTES, MemoryBudget, working_bytes
 from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.formats.identify import FileInfo
-
-BUDGET_BYTES = 600 << 20
 
 # A stored file is read, compressed, and decoded again, in pieces of a bounded size.
 _BYTES_A_STORED_BYTE, _MOST_STORED_BYTES_AT_ONCE = 4, 1 << 24
 
 
-class _Budget:
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._free = BUDGET_BYTES
-        self._changed = Condition()
-        self._turn = Lock()  # so that small requests cannot keep a large one waiting for ever
-
-    @contextmanager
-    def reserved(self, size: int) -> Iterator[None]:
-        with self._turn, self._changed:
-            self._changed.wait_for(lambda: self._free >= size)
-            self._free -= size
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._free += size
-                self._changed.notify()
-
-
-_budget = _Budget()
-os.register_at_fork(after_in_child=_budget.reset)
+_budget = MemoryBudget()
 
 
 @contextmanager

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tsvq_codec.archive.matching import EXACT_MODES, Relation, relation
+from tsvq_codec.archive.matching import Relation, relation
 from tsvq_codec.archive.reader import Archive
 from tsvq_codec.batch.inputs import OUTPUT
+from tsvq_codec.container.index import EXACT_MODES
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats.identify import FileInfo, identify
 from tsvq_codec.messages import Message

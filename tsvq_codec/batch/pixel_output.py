@@ -46,7 +46,12 @@ def convert_to_png(
     found = identify(source)
     if found.image is None:
         raise InputError(f"it has no PNG form: {found.reason}")
-    return write_frames(shown_frames(found.image), found.image.shape[0], output, attributes, force)
+    image = found.image
+    written, notices = write_frames(shown_frames(image), image.shape[0], output, attributes, force)
+    if image.layout.offset:
+        remark = f"PNG holds 16 bits, so {image.layout.offset} was taken from each value"
+        notices.insert(0, Notice(NoticeKind.REMARK, remark))
+    return written, notices
 
 
 def convert_all_to_png(folder: Path, files: dict[str, Attributes]) -> list[Notice]:

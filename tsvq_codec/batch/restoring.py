@@ -11,7 +11,7 @@ from tsvq_codec.archive.checking import faults_beside_data, raise_if_damaged, ze
 from tsvq_codec.archive.opening import own_name
 from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.report import Report
-from tsvq_codec.archive.selection import Selected
+from tsvq_codec.archive.selection import Selected, Selection
 from tsvq_codec.archive.unpacking import LOST, Unpacker
 from tsvq_codec.batch.decode_options import DecodeOptions
 from tsvq_codec.batch.inputs import OUTPUT
@@ -35,6 +35,20 @@ DAMAGED_SUFFIX = ".damaged"
 
 class NothingSelected(InputError):
     """No file of this archive matches. In a batch that is an error only if it holds for all."""
+
+
+def select(archive: Archive, selection: Selection, location: Location) -> Selected:
+    """Raises `NothingSelected`, unless damage may be the reason why nothing was found."""
+    if archive.is_array:
+        if selection.by_header or not selection.pick_name(own_name(location)):
+            raise NothingSelected("it holds an array, and no files to select from")
+        return Selected([""], [], [])
+    selected = selection.pick(archive, own_name(location))
+    if selected.files or selected.folders:
+        return selected
+    if archive.has_scanned and archive.faults:
+        raise FormatError(archive.faults[0])
+    raise NothingSelected(f"it holds no {(selected.unmatched or ['such file'])[0]}")
 
 
 class Restorer:
@@ -80,11 +94,7 @@ class Restorer:
             contents = archive.catalogue.contents if archive.is_folder else None
             folders = contents.folders if contents else archive.folders
             return Selected(names, [folder.path for folder in folders], [])
-        selected = self._selection.pick(archive, own_name(self._file.location))
-        if not (selected.files or selected.folders):
-            if archive.index is None and archive.faults:
-                raise FormatError(archive.faults[0])
-            raise NothingSelected(f"it holds no {(selected.unmatched or ['such file'])[0]}")
+        selected = select(archive, self._selection, self._file.location)
         for name in selected.unmatched:
             self._notices.append(Notice(NoticeKind.LEFT_OUT, "the archive has no such file", name))
         return selected

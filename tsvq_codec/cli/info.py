@@ -2,31 +2,47 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import click
 
+from tsvq_codec.archive.checking import coded_groups
 from tsvq_codec.batch.checking import describe_file
 from tsvq_codec.batch.running import failure
 from tsvq_codec.cli.batches import PATH, load_model
 from tsvq_codec.cli.console import force_option, json_option, print_json, printable, say
-from tsvq_codec.errors import TsvqError, UsageError
+from tsvq_codec.errors import ModelError, TsvqError, UsageError
+from tsvq_codec.models.builtin import builtin_model
 
-_LABELS = {"bytes_in": "bytes", "bytes_out": "original bytes", "bpp": "bits a pixel"}
+_LABELS = {
+    "bytes_in": "bytes",
+    "bytes_out": "restored bytes",
+    "ratio": "coded pixels ratio",
+    "bpp": "bits a pixel",
+}
 
 
 @click.command("info")
 @click.argument("paths", nargs=-1, required=True, type=PATH)
-@click.option("-v", "--verbose", is_flag=True, help="List the files of a folder archive.")
+@click.option(
+    "-v", "--verbose", is_flag=True, help="List an archive's files, and the share of tree paths."
+)
+@click.option("-m", "--model", type=PATH, metavar="MODEL", help="For -v, the model if not found.")
 @click.option("--picture", type=PATH, metavar="FILE.png", help="Draw a model's trees.")
 @force_option
 @json_option
 def command(
-    paths: tuple[str, ...], verbose: bool, picture: str | None, force: bool, as_json: bool
+    paths: tuple[str, ...],
+    verbose: bool,
+    model: str | None,
+    picture: str | None,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Describe .tsvq files and models.
 
-    All checksums are checked, but nothing is decoded and no model is needed.
+    All checksums are checked. Without -v nothing is decoded, and no model is needed.
     """
     if picture is not None:
         _draw(paths, picture, force)
@@ -34,6 +50,8 @@ def command(
     for path in paths:
         try:
             facts = describe_file(path)
+            if verbose and facts["kind"] != "model" and path != "-":
+                facts |= _share_of_tree_paths(path, facts["model"], model)
         except (OSError, TsvqError) as error:
             outcome, failed = failure(path, error), True
             say(f"tsvq: error: {path}: {outcome.error}")
@@ -45,6 +63,21 @@ def command(
         else:
             click.echo("\n".join(map(printable, _lines(facts, verbose))))
     sys.exit(failed)
+
+
+def _share_of_tree_paths(path: str, model_id: str | None, model: str | None) -> dict[str, float]:
+    """Nothing, unless a pixels or residuals model coded the file, and that model is found."""
+    if model_id is None or builtin_model(model_id):
+        return {}
+    from tsvq_codec.archive.opening import open_archive
+    from tsvq_codec.evaluation.inspection import path_bits
+
+    with open_archive(path, load_model(model)) as archive, suppress(ModelError):
+        counts = (path_bits(group, archive.find_model) for group in coded_groups(archive))
+        if found := [count for count in counts if count]:
+            in_paths, in_all = map(sum, zip(*found, strict=True))
+            return {"tree_path_share": in_paths / in_all}
+    return {}
 
 
 def _draw(paths: tuple[str, ...], picture: str, force: bool) -> None:
@@ -60,6 +93,10 @@ def _draw(paths: tuple[str, ...], picture: str, force: bool) -> None:
 def _lines(facts: dict[str, Any], verbose: bool) -> Iterator[str]:
     yield facts.pop("input")
     contents, training = facts.pop("contents", []), facts.pop("facts", {})
+    if facts["kind"] != "model" and facts["bpp"] is None:
+        facts["ratio"] = None  # No pixels are coded.
+    if "tree_path_share" in facts:
+        facts["tree paths"] = f"{facts.pop('tree_path_share'):.1%} of the coded bits"
     for key, value in (("kind", facts.pop("kind")), *facts.items(), *training.items()):
         if value is not None and value != []:
             label = key.upper() if key in ("psnr", "rmse") else _LABELS.get(key, key)

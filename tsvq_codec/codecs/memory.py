@@ -1,6 +1,10 @@
 """How much memory it takes to code one group, by which callers limit the groups in flight."""
 
 import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Condition, Lock
 
 from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.codecs.settings import Settings
@@ -16,7 +20,7 @@ _DECODING = 9, 3
 _EXACT_ENCODING = 10, 13
 _LOSSY_ENCODING = 19, 15
 _FIXED_BYTES = 1 << 20
-_MOST_BYTES_IN_FLIGHT = 600 << 20
+BUDGET_BYTES = 600 << 20  # for all the jobs that run side by side
 
 
 def working_bytes(shape: Shape, settings: Settings | None = None) -> int:
@@ -34,4 +38,30 @@ def working_bytes(shape: Shape, settings: Settings | None = None) -> int:
 
 def threads_that_fit(threads: int, job_bytes: int) -> int:
     """How many jobs of this size may run side by side, so that more threads take no more memory."""
-    return max(1, min(threads, _MOST_BYTES_IN_FLIGHT // max(job_bytes, 1)))
+    return max(1, min(threads, BUDGET_BYTES // max(job_bytes, 1)))
+
+
+class MemoryBudget:
+    """Makes threads wait until their jobs fit into BUDGET_BYTES together."""
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._free = BUDGET_BYTES
+        self._changed = Condition()
+        self._turn = Lock()  # so that small requests cannot keep a large one waiting for ever
+
+    @contextmanager
+    def reserved(self, size: int) -> Iterator[None]:
+        size = min(size, BUDGET_BYTES)
+        with self._turn, self._changed:
+            self._changed.wait_for(lambda: self._free >= size)
+            self._free -= size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += size
+                self._changed.notify()

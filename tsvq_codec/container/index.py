@@ -25,6 +25,7 @@ from tsvq_codec.wire import Bytes, Reader, Writer
 
 # From the least changed to the most. A file's mode is the last that any of its pieces has.
 MODES = ("stored", "lossless", "bounded", "lossy")
+EXACT_MODES = MODES[:2]
 FOLDER_MODE = "folder"
 PAGE_ENTRIES = 1024
 _ENTRY_MODES = (*MODES, FOLDER_MODE)

@@ -18,8 +18,10 @@ _ZSTD_LEVELS = {"fast": 1, "default": 6, "best": 19}
 _LZMA_PRESETS = {"default": 6, "best": 9 | lzma.PRESET_EXTREME}
 _XZ_WINDOW_BYTES = 1 << 23
 
-# LZMA is many times slower than Zstandard, so it is used only where a probe promises this share.
-_WORTHWHILE_SAVING = 0.012
+# LZMA is many times slower than Zstandard. It is used where a quick pass leaves less than the first
+# of these shares, or where a search for far repeats, or LZMA on a few probes, leaves less than the
+# second share of what the quick pass does. A whole file gains several times what its probes do.
+_PLAINLY_COMPRESSIBLE, _PROMISING = 0.9, 0.996
 _PROBES, _PROBE_BYTES = 3, 1 << 15
 
 # Packed bytes are raised by one. A stored .tsvq file would otherwise show its markers, and its
@@ -64,16 +66,16 @@ def quick_size(data: Bytes) -> int:
 
 
 def _compresses(data: Bytes, quick_bytes: int) -> bool:
-    """Whether there is skew that Zstandard or a probe of LZMA sees, or a repeat from far back."""
-    enough = 1 - _WORTHWHILE_SAVING
-    if quick_bytes < enough * len(data) or len(data) <= _PROBES * _PROBE_BYTES:
+    """Whether LZMA is likely to do better than the quick pass that gave `quick_bytes`."""
+    if quick_bytes < _PLAINLY_COMPRESSIBLE * len(data) or len(data) <= _PROBES * _PROBE_BYTES:
         return True
     far = zstandard.ZstdCompressionParameters.from_level(1, window_log=24, enable_ldm=True)
-    if len(zstandard.ZstdCompressor(compression_params=far).compress(data)) < enough * len(data):
-        return True
-    starts = (len(data) * (2 * n + 1) // (2 * _PROBES) for n in range(_PROBES))
+    far_bytes = len(zstandard.ZstdCompressor(compression_params=far).compress(data))
+    starts = (len(data) * (2 * n + 1) // (2 * _PROBES) - _PROBE_BYTES // 2 for n in range(_PROBES))
     probe = b"".join(data[start : start + _PROBE_BYTES] for start in starts)
-    return len(_with_lzma(probe, "default")) < enough * len(probe)
+    return far_bytes < _PROMISING * quick_bytes or len(
+        _with_lzma(probe, "default")
+    ) < _PROMISING * quick_size(probe)
 
 
 def _with_zstd(data: Bytes, level: int, dictionary: Dictionary | None) -> bytes:
