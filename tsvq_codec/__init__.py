@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 from tsvq_codec.kernels import KernelFinder
 
 if TYPE_CHECKING:
-    from tsvq_codec.archive.arrays import decode as decode
-    from tsvq_codec.archive.arrays import encode as encode
-    from tsvq_codec.archive.arrays import preview as preview
+    from tsvq_codec.archive.access.open_archive import open as open
+    from tsvq_codec.archive.arrays.coding import decode as decode
+    from tsvq_codec.archive.arrays.coding import encode as encode
+    from tsvq_codec.archive.arrays.coding import preview as preview
+    from tsvq_codec.archive.arrays.streams import decode_slices as decode_slices
+    from tsvq_codec.archive.arrays.streams import encode_slices as encode_slices
     from tsvq_codec.archive.options import EncodeOptions as EncodeOptions
-    from tsvq_codec.archive.random_access import open as open
     from tsvq_codec.archive.report import Failure as Failure
     from tsvq_codec.archive.report import Report as Report
-    from tsvq_codec.archive.streams import decode_slices as decode_slices
-    from tsvq_codec.archive.streams import encode_slices as encode_slices
     from tsvq_codec.batch.checking import describe_file as describe_file
     from tsvq_codec.batch.checking import verify_file as verify_file
     from tsvq_codec.batch.checking import verify_files as verify_files
@@ -46,19 +46,19 @@ _EXPORTS = {
     "Settings": "codecs.settings",
     "TsvqError": "errors",
     "compare": "evaluation.comparison",
-    "decode": "archive.arrays",
+    "decode": "archive.arrays.coding",
     "decode_file": "batch.decode_batch",
     "decode_files": "batch.decode_batch",
-    "decode_slices": "archive.streams",
+    "decode_slices": "archive.arrays.streams",
     "describe_file": "batch.checking",
-    "encode": "archive.arrays",
+    "encode": "archive.arrays.coding",
     "encode_file": "batch.encode_api",
     "encode_files": "batch.encode_api",
-    "encode_slices": "archive.streams",
+    "encode_slices": "archive.arrays.streams",
     "evaluate": "evaluation.savings",
     "list_files": "batch.finding",
-    "open": "archive.random_access",
-    "preview": "archive.arrays",
+    "open": "archive.access.open_archive",
+    "preview": "archive.arrays.coding",
     "prune": "training",
     "remove_files": "batch.erasing",
     "train": "training",

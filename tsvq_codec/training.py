@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsvq_codec.archive.arrays import PaddingLike, padding_range, split_stack
-from tsvq_codec.archive.axes import Axes
+from tsvq_codec.archive.arrays.axes import Axes
+from tsvq_codec.archive.arrays.coding import PaddingLike, padding_range, split_stack
 from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.codecs import held_back
 from tsvq_codec.codecs.method import codec_of

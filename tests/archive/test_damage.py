@@ -15,7 +15,7 @@ from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_series
 from tests.golden.digests import FOLDER as GOLDEN
 from tsvq_codec.archive.checking import check
-from tsvq_codec.archive.reader import Archive
+from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.container.framing import RecordType
 from tsvq_codec.errors import DamageError, FormatError, LimitError
 from tsvq_codec.models.model import Model

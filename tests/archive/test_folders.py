@@ -13,8 +13,9 @@ import tsvq_codec
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, write_dicom, write_png, write_series, write_structure_set
 from tests.restored import judge, quiet_pydicom
-from tsvq_codec.archive import records, stored_packing
-from tsvq_codec.archive.opening import open_archive
+from tsvq_codec.archive.pack import stored
+from tsvq_codec.archive.unpack import records
+from tsvq_codec.archive.unpack.opening import open_archive
 
 pytestmark = [quiet_pydicom, pytest.mark.usefixtures("here")]
 NAMES = [
@@ -118,7 +119,7 @@ def test_only_decodes_one_group(export, monkeypatch):
 
 
 def test_a_large_file_is_stored_in_pieces(monkeypatch):
-    monkeypatch.setattr(stored_packing, "STORED_RECORD_BYTES", 1000)
+    monkeypatch.setattr(stored, "STORED_RECORD_BYTES", 1000)
     Path("in").mkdir()
     for size in (0, 999, 1000, 1001, 3500, 10):
         Path("in", str(size)).write_bytes(np.random.default_rng(size).bytes(size))

@@ -8,7 +8,7 @@ import tsvq_codec
 from tests.archive.records import records_of
 from tests.command import contents, refused, run, run_json, spawn
 from tests.dicom_files import ct_pixels, write_dicom, write_model, write_series
-from tsvq_codec.archive import builder
+from tsvq_codec.archive.pack import builder
 from tsvq_codec.container.framing import RecordType
 from tsvq_codec.errors import DamageError, ModelError
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum
 
-from tsvq_codec.archive.file_pieces import restored_size_and_hash
-from tsvq_codec.archive.reader import Archive
-from tsvq_codec.archive.records import envelopes_of, open_record
-from tsvq_codec.archive.scanning import with_hashes
-from tsvq_codec.archive.sharing import blocks_of
+from tsvq_codec.archive.pack.file_pieces import restored_size_and_hash
+from tsvq_codec.archive.pack.sharing import blocks_of
+from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.unpack.records import envelopes_of, open_record
+from tsvq_codec.archive.unpack.scanning import with_hashes
 from tsvq_codec.container.index import EXACT_MODES, Entry
 from tsvq_codec.container.pieces import SHORT_HASH_BYTES, hash_of
 from tsvq_codec.formats.identify import FileInfo, envelope, predecessors_in, read_frames

@@ -7,9 +7,9 @@ from typing import Any
 
 from tsvq_codec.archive.checking import check, checked_tally
 from tsvq_codec.archive.model_store import ModelLike, as_model
-from tsvq_codec.archive.opening import archive_in
-from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.report import Report, Tally
+from tsvq_codec.archive.unpack.opening import archive_in
+from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.inputs import Input, check_destination, find_archives
 from tsvq_codec.batch.running import Done, Outcome, Task, run_batch
 from tsvq_codec.container.framing import RecordType

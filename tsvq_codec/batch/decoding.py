@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tsvq_codec.archive.opening import SUFFIX, archive_in
-from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.report import Report
+from tsvq_codec.archive.unpack.opening import SUFFIX, archive_in
+from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.decode_options import DecodeOptions
 from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.batch.restoring import Restorer, select

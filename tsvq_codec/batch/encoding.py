@@ -9,11 +9,11 @@ from pathlib import Path
 
 from tsvq_codec.archive.checking import check
 from tsvq_codec.archive.model_store import ModelStore, copy_name
-from tsvq_codec.archive.opening import open_archive
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.packing import pack
-from tsvq_codec.archive.reader import Archive
+from tsvq_codec.archive.pack.packer import pack
 from tsvq_codec.archive.report import Report
+from tsvq_codec.archive.unpack.opening import open_archive
+from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch import existing
 from tsvq_codec.batch.inputs import SUFFIX
 from tsvq_codec.batch.memory import encoding_bytes, memory_for

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from tsvq_codec.archive.checking import check
-from tsvq_codec.archive.opening import archive_in, own_name
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.packing import pack
-from tsvq_codec.archive.reader import Archive
+from tsvq_codec.archive.pack.packer import pack
 from tsvq_codec.archive.report import Failure
 from tsvq_codec.archive.selection import Selection, Texts
+from tsvq_codec.archive.unpack.opening import archive_in, own_name
+from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.finding import ListedFile, search, selected_entries
 from tsvq_codec.batch.inputs import Input
 from tsvq_codec.batch.running import failure

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from tsvq_codec.archive.checking import check
 from tsvq_codec.archive.matching import Relation, relation, unmatched
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.reader import Archive
-from tsvq_codec.archive.records import envelopes_of, open_record
+from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.unpack.records import envelopes_of, open_record
 from tsvq_codec.container.index import EXACT_MODES
 from tsvq_codec.errors import FormatError, InputError
 from tsvq_codec.formats.dicom.references import references_of

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tsvq_codec.archive.opening import archive_in, own_name
-from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.archive.selection import Selection, Texts
+from tsvq_codec.archive.unpack.opening import archive_in, own_name
+from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.inputs import Input, check_destination, find_archives
 from tsvq_codec.batch.running import failure
 from tsvq_codec.container.index import Entry, SeriesTotal, series_totals
@@ -100,7 +100,7 @@ def list_files(
     selection = Selection.of(only, patient, accession, study, series, instance)
 
     def files_of(found: Input, archive: Archive) -> list[ListedFile]:
-        from tsvq_codec.archive.scanning import with_hashes
+        from tsvq_codec.archive.unpack.scanning import with_hashes
 
         entries = selected_entries(archive, selection, own_name(found.location))
         return [ListedFile.of(found, entry) for entry in with_hashes(archive, entries)]
@@ -142,7 +142,7 @@ def selected_entries(archive: Archive, selection: Selection, name: str) -> list[
 
 def _entry_of_array(archive: Archive) -> Entry:
     """An array records nothing of the .npy file that it is restored as, so it is decoded."""
-    from tsvq_codec.archive.arrays import decode_array
+    from tsvq_codec.archive.arrays.coding import decode_array
     from tsvq_codec.archive.checking import tally_array
 
     file = io.BytesIO()

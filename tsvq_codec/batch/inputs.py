@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from tsvq_codec.archive.opening import SUFFIX as SUFFIX
 from tsvq_codec.archive.report import Failure, Report
+from tsvq_codec.archive.unpack.opening import SUFFIX as SUFFIX
 from tsvq_codec.batch.running import Action, Folders, Outcome, Task, failure
 from tsvq_codec.errors import InputError, TsvqError, UsageError
 from tsvq_codec.messages import Message, Notice, NoticeKind, option

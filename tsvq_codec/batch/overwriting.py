@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tsvq_codec.archive.matching import Relation, relation
-from tsvq_codec.archive.reader import Archive
+from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.container.index import EXACT_MODES
 from tsvq_codec.errors import InputError

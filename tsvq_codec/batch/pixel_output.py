@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tsvq_codec.archive.arrays import decode_array, preview_start
-from tsvq_codec.archive.axes import Axes
+from tsvq_codec.archive.arrays.axes import Axes
+from tsvq_codec.archive.arrays.coding import decode_array, preview_start
 from tsvq_codec.archive.checking import tally_array, zeros_text
-from tsvq_codec.archive.reader import Archive
 from tsvq_codec.archive.report import Report
+from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.decode_options import PARTIAL, DecodeOptions
 from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.batch.overwriting import present_file

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from tsvq_codec.container.packed import pack, unpack
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.limits import MAX_FILES, MAX_NAME_BYTES
-from tsvq_codec.storage.listing import parent_name
 from tsvq_codec.wire import Bytes, Reader, Writer
 
 NANOSECONDS = 10**9
@@ -65,6 +64,10 @@ def decode_paths(encoded: Bytes, most: int) -> list[str]:
     return os.fsdecode(paths).split("\0")
 
 
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
 def _check_parts(path: bytes) -> None:
     if not _FORBIDDEN_PARTS.isdisjoint(path.split(b"/")):
         raise FormatError(_LEADS_OUTSIDE)
@@ -97,10 +100,10 @@ class Contents(NamedTuple):
         reader.end()
         parents: set[str] = set()
         for folder in folders:
-            if folder.path in parents or (folder.path and parent_name(folder.path) not in parents):
+            if folder.path in parents or (folder.path and _parent(folder.path) not in parents):
                 raise FormatError("damaged: the folders do not form a tree")
             parents.add(folder.path)
-        has_orphan = any(parent_name(path) not in parents for path in files)
+        has_orphan = any(_parent(path) not in parents for path in files)
         if has_orphan or len(parents.union(files)) != folder_count + file_count:
             raise FormatError("damaged: the files do not form a tree")
         return cls(folders, files)

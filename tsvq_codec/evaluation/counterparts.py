@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from tsvq_codec.archive.model_store import ModelLike
-from tsvq_codec.archive.opening import SUFFIX, open_archive
-from tsvq_codec.archive.reader import Archive
-from tsvq_codec.archive.records import group_of_frame
-from tsvq_codec.archive.unpacking import Unpacker
+from tsvq_codec.archive.unpack.opening import SUFFIX, open_archive
+from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.unpack.records import group_of_frame
+from tsvq_codec.archive.unpack.unpacker import Unpacker
 from tsvq_codec.container.framing import MAGIC
 from tsvq_codec.errors import InputError, TsvqError, describe_error
 from tsvq_codec.formats.identify import identify

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tsvq_codec.archive.builder import NewRecord, entry_for
-from tsvq_codec.archive.sharing import InputFile
+from tsvq_codec.archive.pack.builder import NewRecord, entry_for
+from tsvq_codec.archive.pack.sharing import InputFile
 from tsvq_codec.container.index import EXACT_MODES, Entry
 from tsvq_codec.container.pieces import Piece
 from tsvq_codec.formats.identify import identifiers_in
@@ -13,7 +13,7 @@ from tsvq_codec.wire import Bytes
 
 
 @dataclass
-class Outcome:
+class JobResult:
     records: Iterable[NewRecord] = ()
     entries: list[Entry] = field(default_factory=list)  # of the files that these records complete
     notices: list[tuple[InputFile, Notice]] = field(default_factory=list)

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.archive.catalogue import ArchivedFile, Catalogue, PiecePlace
+from tsvq_codec.archive.access.group_cache import GroupCache
+from tsvq_codec.archive.access.lazy_array import LazyArray, array_of_groups
 from tsvq_codec.archive.deflating import gzipped
-from tsvq_codec.archive.group_cache import GroupCache
-from tsvq_codec.archive.lazy_array import LazyArray, array_of_groups
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
-from tsvq_codec.archive.opening import archive_in, own_name
-from tsvq_codec.archive.reader import Archive
-from tsvq_codec.archive.records import DecodedRecord, decode_record, open_record
+from tsvq_codec.archive.unpack.catalogue import ArchivedFile, Catalogue, PiecePlace
+from tsvq_codec.archive.unpack.opening import archive_in, own_name
+from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.unpack.records import DecodedRecord, decode_record, open_record
 from tsvq_codec.container.index import FOLDER_MODE, Entry
 from tsvq_codec.errors import FormatError, InputError, NotInArchiveError, UsageError
 from tsvq_codec.formats.dicom.header import is_dicom

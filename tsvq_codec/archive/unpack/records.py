@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tsvq_codec.archive.catalogue import DataRecord
+from tsvq_codec.archive.unpack.catalogue import DataRecord
 from tsvq_codec.codecs.group_decoder import decode_group, describe_group
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.memory import MemoryBudget, working_bytes
@@ -15,7 +15,7 @@ from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes
 
 if TYPE_CHECKING:
-    from tsvq_codec.archive.reader import Archive
+    from tsvq_codec.archive.unpack.reader import Archive
 
 _decoding_budget = MemoryBudget()  # shared by all the archives that are being read
 

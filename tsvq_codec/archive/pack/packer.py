@@ -11,14 +11,14 @@ from functools import partial
 from operator import call
 from typing import TYPE_CHECKING, BinaryIO
 
-from tsvq_codec.archive import stored_packing
-from tsvq_codec.archive.builder import ArchiveBuilder
-from tsvq_codec.archive.long_file import LongFile, PackedFrames
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.outcome import Outcome
-from tsvq_codec.archive.policy import CodingPolicy, choose_policy, policy_after
-from tsvq_codec.archive.series_packing import PackingContext, SeriesPacker
-from tsvq_codec.archive.sharing import InputFile, assign_dictionaries, distinct_files, name_of
+from tsvq_codec.archive.pack.builder import ArchiveBuilder
+from tsvq_codec.archive.pack.job_result import JobResult
+from tsvq_codec.archive.pack.long_file import LongFile, PackedFrames
+from tsvq_codec.archive.pack.policy import CodingPolicy, choose_policy, policy_after
+from tsvq_codec.archive.pack.series import PackingContext, SeriesPacker
+from tsvq_codec.archive.pack.sharing import InputFile, assign_dictionaries, distinct_files, name_of
+from tsvq_codec.archive.pack.stored import STORED_RECORD_BYTES, WORKING_BYTES_A_BYTE, stored_jobs
 from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
 from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.container.framing import FILE, FOLDER, LONG_FILE
@@ -37,9 +37,9 @@ from tsvq_codec.threads import (
 )
 
 if TYPE_CHECKING:
-    from tsvq_codec.archive.reader import Archive
+    from tsvq_codec.archive.unpack.reader import Archive
 
-Job = Callable[[], Outcome | PackedFrames]
+Job = Callable[[], JobResult | PackedFrames]
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def pack(
     contents = Contents([name_of(folder) for folder in folders], [f.source.name for f in files])
     kind = FOLDER if folders or base else _kind_of_file(files[0], options)
     if base:
-        from tsvq_codec.archive.copying import Copier
+        from tsvq_codec.archive.updating import Copier
 
         copier = Copier(base, drop, options)
         builder = ArchiveBuilder(file, kind, copier.contents_with(contents), embed_model)
@@ -99,7 +99,7 @@ def pack(
 
 def _kind_of_file(file: FileInfo, options: EncodeOptions) -> int:
     groups = len(group_lengths(file.image.shape, options.group)) if file.image else 0
-    is_long = groups > 1 or file.source.size > stored_packing.STORED_RECORD_BYTES
+    is_long = groups > 1 or file.source.size > STORED_RECORD_BYTES
     return LONG_FILE if is_long else FILE
 
 
@@ -142,9 +142,9 @@ class _Packer:
         stored: list[Job] = []
         series: list[Series] = []
         if policy == CodingPolicy.STORE:
-            stored += stored_packing.stored_jobs(files, options.effort, options.group)
-            largest = min(sum(f.source.size for f in files), stored_packing.STORED_RECORD_BYTES)
-            job_bytes = largest * stored_packing.WORKING_BYTES_A_BYTE
+            stored += stored_jobs(files, options.effort, options.group)
+            largest = min(sum(f.source.size for f in files), STORED_RECORD_BYTES)
+            job_bytes = largest * WORKING_BYTES_A_BYTE
         else:
             images = [file.info.image for file in files if file.info.image]
             series = form_series(images, group_slices=options.group, reorder=True)
@@ -155,9 +155,9 @@ class _Packer:
         context = PackingContext(self._builder.header, options, policy, by_name, self._other_bytes)
         with local_workers(side_by_side, count) as workers:
             jobs = stored or self._series_jobs(series, context, count, side_by_side, workers)
-            for done, result in enumerate(workers.map(call, jobs), 1):
-                outcome = result.file.take(result) if isinstance(result, PackedFrames) else result
-                self._take(outcome, policy)
+            for done, packed in enumerate(workers.map(call, jobs), 1):
+                result = packed.file.take(packed) if isinstance(packed, PackedFrames) else packed
+                self._take(result, policy)
                 self._progress(self._share_done + share * min(done / count, 1))
         self._share_done += share
 
@@ -194,14 +194,14 @@ class _Packer:
                     yield partial(pack_group, index, threads_for(done + index))
             done += len(series.groups)
 
-    def _take(self, outcome: Outcome, policy: CodingPolicy) -> None:
-        for record in outcome.records:
+    def _take(self, result: JobResult, policy: CodingPolicy) -> None:
+        for record in result.records:
             self._builder.write(record)
-        for entry in outcome.entries:
+        for entry in result.entries:
             self._builder.add_entry(entry)
-        for file, notice in outcome.notices:
+        for file, notice in result.notices:
             self._notices[file].append(notice)
-        for file in outcome.turned_down:
+        for file in result.turned_down:
             assert file.info.image
             later = policy_after(policy, file.info.image, self._options)
             self._queues[later].append(file)
@@ -212,10 +212,10 @@ class _Packer:
             self._notices[file] = [] if is_expected else [Notice(kind, reason)]
 
 
-def _pack_short_series(series: Series, context: PackingContext, threads: int) -> Outcome:
+def _pack_short_series(series: Series, context: PackingContext, threads: int) -> JobResult:
     with local_workers(threads, sum(image.recoded for image in series.images)) as workers:
         packer = SeriesPacker(series, context, workers)
-    outcome = packer.pack_whole_files(0, threads) if packer.groups else Outcome()
-    outcome.notices += packer.unreadable.notices
-    outcome.turned_down += packer.unreadable.turned_down
-    return outcome
+    result = packer.pack_whole_files(0, threads) if packer.groups else JobResult()
+    result.notices += packer.unreadable.notices
+    result.turned_down += packer.unreadable.turned_down
+    return result

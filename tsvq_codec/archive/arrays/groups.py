@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
-from tsvq_codec.archive.axes import Axes
+from tsvq_codec.archive.arrays.axes import Axes
 from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.codecs.group_encoder import CodedGroup
 from tsvq_codec.codecs.group_header import GroupHeader

@@ -7,9 +7,9 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsvq_codec.archive.array_groups import ArrayWriter, array_groups
-from tsvq_codec.archive.arrays import PaddingLike, code_stack
-from tsvq_codec.archive.axes import Axes
+from tsvq_codec.archive.arrays.axes import Axes
+from tsvq_codec.archive.arrays.coding import PaddingLike, code_stack
+from tsvq_codec.archive.arrays.groups import ArrayWriter, array_groups
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
 from tsvq_codec.codecs.group_decoder import decode_group
 from tsvq_codec.codecs.series import group_lengths
@@ -78,7 +78,7 @@ def decode_slices(
     """
     reader, models = RecordReader(file), ModelStore(as_model(model))
     if reader.header.kind < ARRAY:
-        from tsvq_codec.archive.other_arrays import decode_npy
+        from tsvq_codec.archive.arrays.as_npy import decode_npy
 
         array = decode_npy(file, models, thread_count(threads))
         yield from array if array.ndim > 2 else [array]

@@ -4,20 +4,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tsvq_codec.archive import file_pieces, sizing
-from tsvq_codec.archive.builder import NewRecord
-from tsvq_codec.archive.file_pieces import FilledPiece
-from tsvq_codec.archive.frames import FrameReader
-from tsvq_codec.archive.group_coding import (
+from tsvq_codec.archive.options import EncodeOptions
+from tsvq_codec.archive.pack import file_pieces, sizing
+from tsvq_codec.archive.pack.builder import NewRecord
+from tsvq_codec.archive.pack.file_pieces import FilledPiece
+from tsvq_codec.archive.pack.frames import FrameReader
+from tsvq_codec.archive.pack.group_coding import (
     CodedFrameStats,
     CodedSegment,
     CodedSegments,
     code_segments,
 )
-from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.outcome import Outcome
-from tsvq_codec.archive.policy import CodingPolicy
-from tsvq_codec.archive.sharing import InputFile, blocks_of
+from tsvq_codec.archive.pack.job_result import JobResult
+from tsvq_codec.archive.pack.policy import CodingPolicy
+from tsvq_codec.archive.pack.sharing import InputFile, blocks_of
 from tsvq_codec.codecs.method import has_preview
 from tsvq_codec.codecs.series import allowed_bytes, plan_series
 from tsvq_codec.container.framing import FILE, HEADER_BYTES, FileHeader
@@ -52,7 +52,7 @@ class SeriesPacker:
     ----------
     groups : list of list of Run
         Those of the series, without the files that no decoder can read.
-    unreadable : Outcome
+    unreadable : JobResult
         Those files, turned down.
     """
 
@@ -62,7 +62,7 @@ class SeriesPacker:
         self._settings = options.settings if approximate else options.exact_settings
         rebuild, one_group = context.policy == CodingPolicy.EXACT, len(series.groups) == 1
         self.frames = FrameReader(series.images, rebuild, one_group, workers)
-        self.unreadable = Outcome()
+        self.unreadable = JobResult()
         for image, problem in self.frames.unreadable:
             self.unreadable.turn_down(self.file_of(image), [Notice(NoticeKind.STORED, problem)])
         gone = {image.source.name for image, _ in self.frames.unreadable}
@@ -98,9 +98,9 @@ class SeriesPacker:
         goal, overhead_bytes = self._goals[index], self._overheads[index]
         return code_segments(segments, self._settings, goal, overhead_bytes, threads)
 
-    def pack_whole_files(self, index: int, threads: int) -> Outcome:
+    def pack_whole_files(self, index: int, threads: int) -> JobResult:
         """The record of a group that holds every frame of its files."""
-        coded, outcome = self.code(index, threads), Outcome()
+        coded, result = self.code(index, threads), JobResult()
         by_file: dict[InputFile, list[CodedSegment]] = {}
         for segment in coded.segments:
             by_file.setdefault(self.file_of(segment.segment.run.image), []).append(segment)
@@ -112,24 +112,24 @@ class SeriesPacker:
             problems = [each.segment.problem for each in segments if each.segment.problem]
             told = self.notices_for(stats, notices, problems)
             if self.is_turned_down(image, stats):
-                outcome.turn_down(file, told)
+                result.turn_down(file, told)
                 continue
             pieces = self._pieces_of(file, image, segments)
-            outcome.complete(
+            result.complete(
                 file, pieces[0].piece, file_pieces.mode_of(stats), pieces[0].envelope.head
             )
-            outcome.tell(file, told)
+            result.tell(file, told)
             filled += pieces
             kept.append(file)
         if not kept:
-            return outcome
+            return result
         if objection := self._objection(coded, filled, kept):
-            outcome = Outcome()
+            result = JobResult()
             for file in by_file:
-                outcome.turn_down(file, [objection])
-            return outcome
-        outcome.records = [self.record(filled, coded, kept[0].dictionary)]
-        return outcome
+                result.turn_down(file, [objection])
+            return result
+        result.records = [self.record(filled, coded, kept[0].dictionary)]
+        return result
 
     def notices_for(
         self, stats: Sequence[CodedFrameStats], notices: Sequence[Notice], problems: Sequence[str]

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from tsvq_codec.archive.checking import faults_beside_data, raise_if_damaged, zeros_text
 from tsvq_codec.archive.model_store import ModelStore
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.packing import pack
-from tsvq_codec.archive.reader import Archive
-from tsvq_codec.archive.unpacking import Unpacker
+from tsvq_codec.archive.pack.packer import pack
+from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.unpack.unpacker import Unpacker
 from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.errors import FormatError, InputError

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tsvq_codec.archive.builder import NewRecord
-from tsvq_codec.archive.outcome import Outcome
-from tsvq_codec.archive.sharing import InputFile, blocks_of, kind_of
+from tsvq_codec.archive.pack.builder import NewRecord
+from tsvq_codec.archive.pack.job_result import JobResult
+from tsvq_codec.archive.pack.sharing import InputFile, blocks_of, kind_of
 from tsvq_codec.container.packed import dictionary_of, pack_files
 from tsvq_codec.container.pieces import Body, Envelope, Piece, hash_of, join_envelopes
 from tsvq_codec.errors import LimitError
@@ -18,7 +18,7 @@ WORKING_BYTES_A_BYTE = 12  # for LZMA's tables, and the record before and after
 
 def stored_jobs(
     files: Sequence[InputFile], effort: str, files_a_record: int | None
-) -> Iterator[Callable[[], Outcome]]:
+) -> Iterator[Callable[[], JobResult]]:
     """A record holds no more files than a group has slices, which bounds what damage can cost."""
     most_files = min(files_a_record or MAX_GROUP_SLICES, MAX_GROUP_SLICES)
     batch: list[InputFile] = []
@@ -41,19 +41,19 @@ def stored_jobs(
         yield partial(_store, batch, effort)
 
 
-def _store(files: Sequence[InputFile], effort: str, number: int = 0, out_of: int = 1) -> Outcome:
-    outcome, pieces, envelopes = Outcome(), [], []
+def _store(files: Sequence[InputFile], effort: str, number: int = 0, out_of: int = 1) -> JobResult:
+    result, pieces, envelopes = JobResult(), [], []
     for file in files:
         content = file.source.read(number * STORED_RECORD_BYTES, STORED_RECORD_BYTES)
         piece = Piece(file.names, file.source.size, hash_of([content]), number, out_of)
         if number == 0:
             if out_of > 1:
                 piece = piece._replace(file_hash=hash_of(blocks_of(file.source)))
-            outcome.complete(file, piece, "stored")
+            result.complete(file, piece, "stored")
         pieces.append(piece)
         envelopes.append(Envelope(content))
     dictionary = files[0].dictionary
     packed = pack_files(join_envelopes(envelopes), effort, dictionary)
     needed = dictionary if dictionary_of(packed) else None
-    outcome.records = [NewRecord(pieces, Body(envelopes=packed).write(), dictionary=needed)]
-    return outcome
+    result.records = [NewRecord(pieces, Body(envelopes=packed).write(), dictionary=needed)]
+    return result

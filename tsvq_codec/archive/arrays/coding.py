@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tsvq_codec.archive.array_groups import ArrayWriter, array_groups, overhead_bytes
-from tsvq_codec.archive.axes import Axes, is_stack
+from tsvq_codec.archive.arrays.axes import Axes, is_stack
+from tsvq_codec.archive.arrays.groups import ArrayWriter, array_groups, overhead_bytes
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
 from tsvq_codec.codecs.group_decoder import ModelFinder, decode_group, preview_group
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
@@ -78,7 +78,7 @@ def encode(
     settings = Settings(rate, ratio, psnr, max_error, as_model(model), paths, effort, group)
     array, threads = np.asarray(pixels), thread_count(threads)
     if not is_stack(array, channel_axis):
-        from tsvq_codec.archive.other_arrays import encode_as_npy
+        from tsvq_codec.archive.arrays.as_npy import encode_as_npy
 
         bounds = padding_range(padding, array.dtype)
         return encode_as_npy(array, channel_axis, bounds, settings, threads)
@@ -161,7 +161,7 @@ def decode(data: Bytes, *, model: ModelLike = None, threads: int | None = None) 
     """
     reader, models = RecordReader(data), ModelStore(as_model(model))
     if reader.header.kind < ARRAY:
-        from tsvq_codec.archive.other_arrays import decode_npy
+        from tsvq_codec.archive.arrays.as_npy import decode_npy
 
         return decode_npy(data, models, thread_count(threads))
     return decode_array(reader, models, thread_count(threads))

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tsvq_codec.archive import file_pieces
-from tsvq_codec.archive.builder import NewRecord
-from tsvq_codec.archive.frames import ScratchFile
-from tsvq_codec.archive.group_coding import CodedFrameStats
-from tsvq_codec.archive.outcome import Outcome
-from tsvq_codec.archive.policy import CodingPolicy
-from tsvq_codec.archive.series_packing import SMALLER_AS_IT_IS, SeriesPacker
-from tsvq_codec.archive.sharing import blocks_of
-from tsvq_codec.archive.stored_packing import STORED_RECORD_BYTES
+from tsvq_codec.archive.pack import file_pieces
+from tsvq_codec.archive.pack.builder import NewRecord
+from tsvq_codec.archive.pack.frames import ScratchFile
+from tsvq_codec.archive.pack.group_coding import CodedFrameStats
+from tsvq_codec.archive.pack.job_result import JobResult
+from tsvq_codec.archive.pack.policy import CodingPolicy
+from tsvq_codec.archive.pack.series import SMALLER_AS_IT_IS, SeriesPacker
+from tsvq_codec.archive.pack.sharing import blocks_of
+from tsvq_codec.archive.pack.stored import STORED_RECORD_BYTES
 from tsvq_codec.messages import Notice
 
 _MOST_BYTES_IN_MEMORY = 1 << 26
@@ -58,20 +58,20 @@ class LongFile:
             [each.segment.problem for each in coded.segments if each.segment.problem],
         )
 
-    def take(self, packed: PackedFrames) -> Outcome:
+    def take(self, packed: PackedFrames) -> JobResult:
         record, without_body = packed.record, packed.record._replace(body=b"")
         self._taken.append(packed._replace(record=without_body))
         start, self._coded_bytes = self._coded_bytes, self._coded_bytes + len(record.body)
         if len(self._taken) == len(self._packer.groups):
             return self._finish(record)
         if self._bodies is None:
-            return Outcome([record])
+            return JobResult([record])
         self._bodies.write(start, record.body)
         self._waiting.append((without_body, range(start, self._coded_bytes)))
-        return Outcome()
+        return JobResult()
 
-    def _finish(self, last: NewRecord) -> Outcome:
-        packer, image, file, outcome = self._packer, self._image, self._file, Outcome()
+    def _finish(self, last: NewRecord) -> JobResult:
+        packer, image, file, result = self._packer, self._image, self._file, JobResult()
         by_frame = {first: stats for each in self._taken for first, stats in each.stats.items()}
         stats = [by_frame[first] for first in sorted(by_frame)]
         notices = packer.notices_for(
@@ -80,20 +80,20 @@ class LongFile:
             [problem for each in self._taken for problem in each.problems],
         )
         if packer.is_turned_down(image, stats):
-            outcome.turn_down(file, notices)
-            return outcome
+            result.turn_down(file, notices)
+            return result
         frames = self._restored_frames() if packer.is_altered(image, stats) else None
         filled = file_pieces.ends_of_file(file, image, packer.ends_of(image, stats), frames)
         ends = packer.record(filled, dictionary=file.dictionary)
         blocks = blocks_of(file.source, STORED_RECORD_BYTES)
         total_bytes = self._coded_bytes + 2 * len(ends.body)
         if self._bodies and packer.is_smaller_stored(blocks, total_bytes, image):
-            outcome.turn_down(file, [SMALLER_AS_IT_IS])
-            return outcome
-        outcome.records = self._records(last, ends)
-        outcome.complete(file, filled[0].piece, file_pieces.mode_of(stats), filled[0].envelope.head)
-        outcome.tell(file, notices)
-        return outcome
+            result.turn_down(file, [SMALLER_AS_IT_IS])
+            return result
+        result.records = self._records(last, ends)
+        result.complete(file, filled[0].piece, file_pieces.mode_of(stats), filled[0].envelope.head)
+        result.tell(file, notices)
+        return result
 
     def _restored_frames(self) -> Iterator[bytes]:
         assert self._samples

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import BinaryIO, Generic, TypeVar
 
-from tsvq_codec.archive.catalogue import Catalogue
 from tsvq_codec.archive.model_store import ModelStore
+from tsvq_codec.archive.unpack.catalogue import Catalogue
 from tsvq_codec.container.framing import ARRAY, FOLDER, RecordType
 from tsvq_codec.container.index import (
     FOLDER_MODE,
@@ -86,7 +86,7 @@ class Archive:
         """The files by name. Those that were found by a scan may lack their `sha256`."""
         if self.indexed is not None:
             return {entry.name: entry for entry in self.indexed if entry.mode != FOLDER_MODE}
-        from tsvq_codec.archive.scanning import scan_entries
+        from tsvq_codec.archive.unpack.scanning import scan_entries
 
         entries, self._faults = scan_entries(self)
         return entries

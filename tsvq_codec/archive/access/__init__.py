@@ -1,0 +1,1 @@
+"""Random access to an open archive from Python."""

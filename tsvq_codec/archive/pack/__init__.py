@@ -1,0 +1,1 @@
+"""From files to records. `packer.pack` is the way in."""
