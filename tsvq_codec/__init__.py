@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from tsvq_codec.batch.checking import describe_file as describe_file
     from tsvq_codec.batch.checking import verify_file as verify_file
     from tsvq_codec.batch.checking import verify_files as verify_files
-    from tsvq_codec.batch.decode_batch import decode_file as decode_file
-    from tsvq_codec.batch.decode_batch import decode_files as decode_files
-    from tsvq_codec.batch.decode_options import DecodeOptions as DecodeOptions
-    from tsvq_codec.batch.encode_api import encode_file as encode_file
-    from tsvq_codec.batch.encode_api import encode_files as encode_files
+    from tsvq_codec.batch.decode.api import decode_file as decode_file
+    from tsvq_codec.batch.decode.api import decode_files as decode_files
+    from tsvq_codec.batch.decode.options import DecodeOptions as DecodeOptions
+    from tsvq_codec.batch.encode.api import encode_file as encode_file
+    from tsvq_codec.batch.encode.api import encode_files as encode_files
     from tsvq_codec.batch.erasing import remove_files as remove_files
     from tsvq_codec.batch.finding import list_files as list_files
     from tsvq_codec.codecs.settings import Settings as Settings
@@ -38,7 +38,7 @@ __version__ = "1.0.0"
 
 # Each name's module is imported on first use, so that the command starts without numpy.
 _EXPORTS = {
-    "DecodeOptions": "batch.decode_options",
+    "DecodeOptions": "batch.decode.options",
     "EncodeOptions": "archive.options",
     "Failure": "archive.report",
     "Model": "models.model",
@@ -47,13 +47,13 @@ _EXPORTS = {
     "TsvqError": "errors",
     "compare": "evaluation.comparison",
     "decode": "archive.arrays.coding",
-    "decode_file": "batch.decode_batch",
-    "decode_files": "batch.decode_batch",
+    "decode_file": "batch.decode.api",
+    "decode_files": "batch.decode.api",
     "decode_slices": "archive.arrays.streams",
     "describe_file": "batch.checking",
     "encode": "archive.arrays.coding",
-    "encode_file": "batch.encode_api",
-    "encode_files": "batch.encode_api",
+    "encode_file": "batch.encode.api",
+    "encode_files": "batch.encode.api",
     "encode_slices": "archive.arrays.streams",
     "evaluate": "evaluation.savings",
     "list_files": "batch.finding",

@@ -4,7 +4,7 @@ import time
 
 from tests.batch.studies import study
 from tests.command import run
-from tsvq_codec.batch import encoding, memory
+from tsvq_codec.batch.encode import encoding, memory
 from tsvq_codec.codecs import memory as codecs_memory
 from tsvq_codec.codecs.memory import working_bytes
 from tsvq_codec.codecs.settings import Settings

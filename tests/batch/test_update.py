@@ -11,7 +11,7 @@ import tsvq_codec
 from tests.batch.studies import archived, files_in, image, study
 from tests.command import ROOT, contents, refused, run, run_json
 from tests.dicom_files import write_structure_set
-from tsvq_codec.batch import encoding
+from tsvq_codec.batch.encode import encoding
 from tsvq_codec.storage.new_file import Draft
 
 pytestmark = pytest.mark.usefixtures("here")

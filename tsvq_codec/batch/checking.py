@@ -10,7 +10,7 @@ from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.report import Report, Tally
 from tsvq_codec.archive.unpack.opening import archive_in
 from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.batch.inputs import Input, check_destination, find_archives
+from tsvq_codec.batch.inputs import SMALL_ARCHIVE_BYTES, Input, check_destination, find_archives
 from tsvq_codec.batch.running import Done, Outcome, Task, run_batch
 from tsvq_codec.container.framing import RecordType
 from tsvq_codec.limits import MAX_MODEL_BYTES
@@ -59,8 +59,10 @@ def verify_files(
     check_destination(names, None, None)
     action = partial(_verify, as_model(model))
     plan = [
-        Task(entry.name, entry.location, None, action) if isinstance(entry, Input) else entry
-        for entry in find_archives(names, None)
+        Task(e.name, e.location, None, action, small=e.is_smaller_than(SMALL_ARCHIVE_BYTES))
+        if isinstance(e, Input)
+        else e
+        for e in find_archives(names, None)
     ]
     return run_batch(plan, threads=threads, scheduler=scheduler, progress=progress)
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -18,6 +19,7 @@ from tsvq_codec.storage.source import Source
 
 OUTPUT, OUTPUT_DIR = option("output", "-o"), option("output_dir", "--output-dir")
 RELATIVE_TO = option("relative_to", "--relative-to")
+SMALL_ARCHIVE_BYTES = 1 << 18  # about one slice
 
 _OWN_FILE = re.compile(r".*\.tsvq|tsvq-[0-9a-f]{16}\.model", re.DOTALL)
 
@@ -53,6 +55,15 @@ class Input:
     def name_below(self) -> str:
         """Its name relative to `found_in`."""
         return PurePosixPath(str(self.location)).relative_to(str(self.found_in)).as_posix()
+
+    def is_smaller_than(self, size: int) -> bool:
+        """False for anything but a file on a disk."""
+        if self.source:
+            return self.source.size < size
+        with suppress(OSError):
+            if isinstance(self.location, Path) and self.location.is_file():
+                return self.location.stat().st_size < size
+        return False
 
     def task(
         self,

@@ -28,7 +28,7 @@ Folders = tuple[tuple[Path, int], ...]  # to be made, parents first, with their 
 REMOVE = option("remove=True", "--rm")
 _SMALL_TASKS_TOGETHER = 128
 _SMALL_TASKS_A_PROCESS = 32  # with fewer, starting the process costs more than it saves
-_MOST_PROCESSES = 8  # each has its own budget of memory
+_MOST_PROCESSES = 16  # each has its own budget of memory
 
 
 @dataclass

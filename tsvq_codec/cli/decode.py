@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from tsvq_codec.batch.decode_batch import decode_files
+from tsvq_codec.batch.decode.api import decode_files
 from tsvq_codec.cli import batches
 from tsvq_codec.cli.console import force_option
 from tsvq_codec.cli.selectors import selector_options

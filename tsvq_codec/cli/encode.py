@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from tsvq_codec.batch.encode_api import encode_files
+from tsvq_codec.batch.encode.api import encode_files
 from tsvq_codec.cli import batches
 from tsvq_codec.codecs.settings import EFFORTS
 from tsvq_codec.errors import UsageError

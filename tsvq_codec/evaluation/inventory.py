@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tsvq_codec.batch.sources import names_bundle
+from tsvq_codec.batch.encode.sources import names_bundle
 from tsvq_codec.errors import InputError, describe_error
 from tsvq_codec.formats.identify import FileInfo, identify
 from tsvq_codec.formats.image import Image

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tsvq_codec.batch.encode.sources import SMALL_BYTES, Sources, local_input, names_bundle
 from tsvq_codec.batch.inputs import (
     OUTPUT_DIR,
     RELATIVE_TO,
@@ -20,7 +21,6 @@ from tsvq_codec.batch.inputs import (
     real_location,
 )
 from tsvq_codec.batch.running import Action, Outcome, Task, failure
-from tsvq_codec.batch.sources import SMALL_BYTES, Sources, local_input, names_bundle
 from tsvq_codec.errors import InputError, TsvqError, UsageError
 from tsvq_codec.formats.dicom.references import references_above
 from tsvq_codec.formats.identify import identify

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.report import Report
-from tsvq_codec.batch.encoding import Request, archive_location, encode_input, encode_sources
-from tsvq_codec.batch.existing import FORCE, UPDATE
+from tsvq_codec.batch.encode.encoding import Request, archive_location, encode_input, encode_sources
+from tsvq_codec.batch.encode.existing import FORCE, UPDATE
+from tsvq_codec.batch.encode.references import referenced_by_input
+from tsvq_codec.batch.encode.sources import SMALL_BYTES, Sources, local_input, names_bundle
 from tsvq_codec.batch.inputs import (
     OUTPUT,
     OUTPUT_DIR,
@@ -23,9 +24,7 @@ from tsvq_codec.batch.inputs import (
     is_foreign,
     problems_in,
 )
-from tsvq_codec.batch.references import referenced_by_input
 from tsvq_codec.batch.running import REMOVE, Action, Outcome, Task, failure, run_batch
-from tsvq_codec.batch.sources import SMALL_BYTES, Sources, local_input, names_bundle
 from tsvq_codec.errors import TsvqError, UsageError
 from tsvq_codec.messages import Message, Notice, NoticeKind, option
 from tsvq_codec.storage.bundles import unpacked
@@ -65,7 +64,7 @@ def encode_batch(
         request = replace(request, options=options)
     with ExitStack() as temporaries:
         if by:
-            from tsvq_codec.batch.studies import plan_studies
+            from tsvq_codec.batch.encode.studies import plan_studies
 
             action_for, changes_uids = partial(_action, request), request.options.changes_uids
             plan = plan_studies(
@@ -182,16 +181,7 @@ def _plan_inputs(
             continue
         action = partial(encode_input, own, found_in_folder)
         default = partial(archive_location, open_bundles=not found_in_folder)
-        yield entry.task(output, default, action, _is_small(entry))
-
-
-def _is_small(entry: Input) -> bool:
-    if entry.source:
-        return entry.source.size <= SMALL_BYTES
-    with suppress(OSError):
-        if isinstance(entry.location, Path) and entry.location.is_file():
-            return entry.location.stat().st_size <= SMALL_BYTES
-    return False
+        yield entry.task(output, default, action, entry.is_smaller_than(SMALL_BYTES))
 
 
 def _plan_each_in_bundle(

@@ -12,10 +12,10 @@ from tsvq_codec.archive.arrays.coding import decode_array, preview_start
 from tsvq_codec.archive.checking import tally_array, zeros_text
 from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.batch.decode_options import PARTIAL, DecodeOptions
+from tsvq_codec.batch.decode.options import PARTIAL, DecodeOptions
+from tsvq_codec.batch.decode.overwriting import present_file
+from tsvq_codec.batch.decode.png_export import shown_frames, write_frames
 from tsvq_codec.batch.inputs import OUTPUT
-from tsvq_codec.batch.overwriting import present_file
-from tsvq_codec.batch.png_export import shown_frames, write_frames
 from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.container.framing import RecordType
 from tsvq_codec.container.reader import Damage

@@ -6,9 +6,9 @@ from dataclasses import replace
 from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.report import Failure, Report
-from tsvq_codec.batch.encode_batch import encode_batch, unused_model_notices
-from tsvq_codec.batch.encoding import Request, archive_location, encode_input
-from tsvq_codec.batch.references import referenced_by_input
+from tsvq_codec.batch.encode.encoding import Request, archive_location, encode_input
+from tsvq_codec.batch.encode.planning import encode_batch, unused_model_notices
+from tsvq_codec.batch.encode.references import referenced_by_input
 from tsvq_codec.storage.location import StrPath, StrPaths, locate, path_names, shown
 from tsvq_codec.threads import Progress, no_progress, thread_count
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tsvq_codec.batch.sources import names_bundle
+from tsvq_codec.batch.encode.sources import names_bundle
 from tsvq_codec.errors import TsvqError
 from tsvq_codec.formats.dicom.references import referenced_uids, references_of
 from tsvq_codec.storage.bundles import unpacked

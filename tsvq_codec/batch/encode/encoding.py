@@ -14,11 +14,11 @@ from tsvq_codec.archive.pack.packer import pack
 from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.unpack.opening import open_archive
 from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.batch import existing
+from tsvq_codec.batch.encode import existing
+from tsvq_codec.batch.encode.memory import encoding_bytes, memory_for
+from tsvq_codec.batch.encode.sources import Sources, gather, names_bundle
 from tsvq_codec.batch.inputs import SUFFIX
-from tsvq_codec.batch.memory import encoding_bytes, memory_for
 from tsvq_codec.batch.running import Done, Outcome, failure
-from tsvq_codec.batch.sources import Sources, gather, names_bundle
 from tsvq_codec.container.framing import MAGIC
 from tsvq_codec.errors import FormatError, InputError, TsvqError
 from tsvq_codec.formats.identify import NOT_AN_IMAGE_FILE, FileInfo, identify

@@ -13,7 +13,7 @@ from tsvq_codec.archive.selection import Selected, Selection
 from tsvq_codec.archive.unpack.opening import own_name
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.archive.unpack.unpacker import LOST, Unpacker
-from tsvq_codec.batch.decode_options import DecodeOptions
+from tsvq_codec.batch.decode.options import DecodeOptions
 from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.container.names import Name
 from tsvq_codec.container.pieces import size_and_hash
@@ -120,7 +120,7 @@ class Restorer:
             isinstance(self._output, Path) and not self._output.exists()
         ):
             return
-        from tsvq_codec.batch.overwriting import refuse_loss
+        from tsvq_codec.batch.decode.overwriting import refuse_loss
 
         for name in self._names:
             refuse_loss(
@@ -129,7 +129,7 @@ class Restorer:
 
     def leave_out_restored(self) -> None:
         """Go on with a restoration that may be partly or wholly done."""
-        from tsvq_codec.batch.overwriting import is_restored
+        from tsvq_codec.batch.decode.overwriting import is_restored
 
         if is_stream(self._output):
             return
@@ -182,7 +182,7 @@ class Restorer:
                 self._write_one_file(draft.file)
                 draft.file.close()
                 return self._report({name: draft.path})
-        from tsvq_codec.batch.pixel_output import convert_to_png
+        from tsvq_codec.batch.decode.pixel_output import convert_to_png
 
         is_local = isinstance(output, Path) and not is_stream(output)
         with temporary(Path(str(output)).parent if is_local else None) as path:
@@ -256,7 +256,7 @@ class Restorer:
             return self._fill(draft, attributes)
 
     def _restore_tar(self) -> Report:
-        from tsvq_codec.batch.tar_output import write_tar
+        from tsvq_codec.batch.decode.tar_output import write_tar
 
         attributes = self._attributes()
         with temporary(folder=True) as folder:
@@ -284,7 +284,7 @@ class Restorer:
         intact = [name for name in self._names if name not in lost]
         report = self._report({name: folder / name for name in intact} if self._measures else {})
         if self._options.pictures:
-            from tsvq_codec.batch.pixel_output import convert_all_to_png
+            from tsvq_codec.batch.decode.pixel_output import convert_all_to_png
 
             report.notices += convert_all_to_png(folder, {n: attributes[n] for n in intact})
             report.bytes_out = sum(p.stat().st_size for p in folder.rglob("*") if p.is_file())
@@ -310,7 +310,7 @@ class Restorer:
     def _report(self, restored: dict[str, Path]) -> Report:
         report = self._unpacker.tally.report(self._archive.is_folder, self._archive.size)
         if self._measures:
-            from tsvq_codec.batch.measuring import measure
+            from tsvq_codec.batch.decode.measuring import measure
 
             report.set_quality(measure((self._original(n), path) for n, path in restored.items()))
         return report

@@ -6,9 +6,9 @@ from pathlib import Path
 from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.unpack.opening import SUFFIX, archive_in
 from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.batch.decode_options import DecodeOptions
+from tsvq_codec.batch.decode.options import DecodeOptions
+from tsvq_codec.batch.decode.restoring import Restorer, select
 from tsvq_codec.batch.inputs import OUTPUT
-from tsvq_codec.batch.restoring import Restorer, select
 from tsvq_codec.batch.running import Done
 from tsvq_codec.errors import InputError
 from tsvq_codec.messages import Message
@@ -64,7 +64,7 @@ class DecodeJob:
         progress: Progress,
     ) -> tuple[Report, list[Receipt]]:
         if options.partial or archive.is_array:
-            from tsvq_codec.batch.pixel_output import write_array, write_preview
+            from tsvq_codec.batch.decode.pixel_output import write_array, write_preview
 
             if options.selection:
                 select(archive, options.selection, file.location)

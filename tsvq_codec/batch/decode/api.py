@@ -9,10 +9,17 @@ from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.archive.selection import Selection, Texts
 from tsvq_codec.archive.unpack.opening import SUFFIX, open_archive
-from tsvq_codec.batch.decode_options import DecodeOptions
-from tsvq_codec.batch.decoding import DecodeJob, restored_path
-from tsvq_codec.batch.inputs import OUTPUT, OUTPUT_DIR, Input, check_destination, find_archives
-from tsvq_codec.batch.restoring import NothingSelected, select
+from tsvq_codec.batch.decode.decoding import DecodeJob, restored_path
+from tsvq_codec.batch.decode.options import DecodeOptions
+from tsvq_codec.batch.decode.restoring import NothingSelected, select
+from tsvq_codec.batch.inputs import (
+    OUTPUT,
+    OUTPUT_DIR,
+    SMALL_ARCHIVE_BYTES,
+    Input,
+    check_destination,
+    find_archives,
+)
 from tsvq_codec.batch.running import REMOVE, Done, Folders, Outcome, Task, run_batch
 from tsvq_codec.errors import UsageError
 from tsvq_codec.messages import Message, option
@@ -147,7 +154,8 @@ def _task(
         # A file found in a folder has its original at the same place below the reference.
         below = entry.name_below.removesuffix(SUFFIX)
         job = replace(job, options=replace(options, reference=Path(options.reference, below)))
-    task = entry.task(output, partial(restored_path, options=options), job)
+    small = entry.is_smaller_than(SMALL_ARCHIVE_BYTES)
+    task = entry.task(output, partial(restored_path, options=options), job, small)
     if not (isinstance(task, Task) and options.selection and is_one_of_many):
         return task
     # Folders are often named after patients, so none is made for an archive that gives nothing.

@@ -1,0 +1,1 @@
+"""`decode`: from archives to files, folders, tar streams and pictures."""

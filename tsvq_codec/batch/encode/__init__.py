@@ -1,0 +1,1 @@
+"""`encode`: from inputs to archives, without ever dropping an only copy."""
