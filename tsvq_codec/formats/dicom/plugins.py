@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codestreams.parsing.parsed import FrameShape
 from tsvq_codec.errors import FormatError
+from tsvq_codec.kernels import variant
 
 # The worker is given this process's search path, so -S can spare it the start-up of `site`.
 WORKER = [sys.executable, "-SP", str(Path(__file__).with_name("plugin_worker.py"))]
@@ -61,12 +62,15 @@ def _take_worker() -> subprocess.Popen[bytes]:
             _end(worker)
         return worker
     search = os.pathsep.join(filter(None, sys.path))
+    environment = {**os.environ, "PYTHONPATH": search, "OPENBLAS_NUM_THREADS": "1"}
+    if variant() == "checked":  # the sanitizer alone would pass the worker's limit on memory
+        environment.pop("LD_PRELOAD", None)
     return subprocess.Popen(
         WORKER,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env={**os.environ, "PYTHONPATH": search, "OPENBLAS_NUM_THREADS": "1"},
+        env=environment,
     )
 
 
