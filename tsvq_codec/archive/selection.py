@@ -1,6 +1,7 @@
 """Picks files from an archive, by name or by what their headers say."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.container.index import FOLDER_MODE
-from tsvq_codec.errors import UsageError
+from tsvq_codec.errors import FormatError, UsageError
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.storage.listing import with_parents
 from tsvq_codec.storage.location import StrPaths, path_names
@@ -75,6 +76,10 @@ class Selection:
         """`own_name` stands for the name of the file in an archive of one file."""
         if self.by_header and not any(self.admits_series(s.identifiers) for s in archive.series):
             return Selected([], [], [])
+        if self.by_header and not self.only and archive.index:
+            of_series = [self.admits_series(each.identifiers) for each in archive.series]
+            with suppress(FormatError):
+                return Selected(archive.index.file_names(of_series, set(self.instance)), [], [])
         named = self._named(archive, own_name)
         if not self.by_header:
             return named

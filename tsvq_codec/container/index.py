@@ -6,7 +6,7 @@ again from the other records, so a damaged index loses nothing.
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ FOLDER_MODE = "folder"
 PAGE_ENTRIES = 1024
 _ENTRY_MODES = (*MODES, FOLDER_MODE)
 _NUMBERS = 11  # of each entry
+_SERIES_COLUMN = 7
 _SERIES_TEXTS = 6  # the fields of Identifiers that a series has in common
 _SHARED_ID_BYTES = 8
 
@@ -195,10 +196,12 @@ class Index:
         for page in self._load(range(len(self._first_names))):
             yield from map(page.entry, range(len(page.names)))
 
-    def file_names(self) -> list[str]:
-        """Quicker than `entries`, since no entry is made."""
+    def file_names(
+        self, of_series: Sequence[bool] | None = None, instances: Collection[str] = ()
+    ) -> list[str]:
+        """Those of all files, or of these series and instances. No entry is made for this."""
         pages = self._load(range(len(self._first_names)))
-        return [name for page in pages for name in page.file_names()]
+        return [name for page in pages for name in page.file_names(of_series, instances)]
 
     def _load(self, numbers: range) -> list["_Page"]:
         if not all(number in self._pages for number in numbers):
@@ -228,6 +231,7 @@ class _Page:
         self._numbers = planes.reshape(-1, len(self.names)).T.copy().view("<i8")
         fields.end()
         self._is_file = self._numbers[:, 0] != _ENTRY_MODES.index(FOLDER_MODE)
+        self._series_numbers = self._numbers[self._is_file, _SERIES_COLUMN]
         self._hash_ends = HASH_BYTES * np.cumsum(self._is_file)
         self._hashes = bytes(body.rest())
         if len(self._hashes) != self._hash_ends[-1] or (self._is_file[0] and not self.names[0]):
@@ -237,13 +241,18 @@ class _Page:
     def _check_ranges(self, data_end: int) -> None:
         least = [0, 0, -MOST_SECONDS, 0, 0, 0, 0]
         most = [len(MODES), 0o777, MOST_SECONDS, NANOSECONDS - 1, 1 << 62, data_end, data_end]
-        bounded, series = self._numbers[:, : len(most)], self._numbers[self._is_file, len(most)]
+        bounded, series = self._numbers[:, : len(most)], self._series_numbers
         is_outside = ((bounded < least) | (bounded > most)).any()
         if is_outside or ((series < 0) | (series >= len(self._series))).any():
             raise FormatError("damaged: a number is out of range")
 
-    def file_names(self) -> list[str]:
-        return list(compress(self.names, self._is_file.tolist()))
+    def file_names(self, of_series: Sequence[bool] | None, instances: Collection[str]) -> list[str]:
+        wanted = self._is_file.copy()
+        if of_series is not None:
+            wanted[self._is_file] = np.array(of_series, bool)[self._series_numbers]
+        if instances:
+            wanted &= [instance in instances for instance in self._instances]
+        return list(compress(self.names, wanted.tolist()))
 
     def entry(self, row: int) -> Entry:
         mode, permissions, seconds, nanoseconds, *rest = self._numbers[row].tolist()
