@@ -14,7 +14,8 @@ DICTIONARY_ID_BYTES = 8
 # The first byte tells the form. A plain Zstandard frame starts with 0x28.
 _LZMA, _WITH_DICTIONARY = b"\0", b"\1"
 _LEAST_LZMA_WINDOW = 4096
-_ZSTD_LEVELS = {"fast": 1, "default": 6, "best": 19}
+_ZSTD_LEVELS = {"fast": 4, "default": 6, "best": 19}
+_QUICK_LEVEL = 1
 _LZMA_PRESETS = {"default": 6, "best": 9 | lzma.PRESET_EXTREME}
 _XZ_WINDOW_BYTES = 1 << 23
 
@@ -51,7 +52,9 @@ def pack(data: Bytes, effort: str = "default", dictionary: Dictionary | None = N
 
 def pack_files(data: Bytes, effort: str, dictionary: Dictionary | None = None) -> bytes:
     """Compress stored files: as well as xz does, but without its time where that gains nothing."""
-    packed = _with_zstd(data, _ZSTD_LEVELS["fast"], dictionary)
+    packed = _with_zstd(
+        data, _ZSTD_LEVELS[effort] if effort == "fast" else _QUICK_LEVEL, dictionary
+    )
     if effort != "fast" and _compresses(data, len(packed)):
         candidates = [packed, _with_lzma(data, effort)]
         if dictionary or effort == "best":
@@ -62,14 +65,16 @@ def pack_files(data: Bytes, effort: str, dictionary: Dictionary | None = None) -
 
 def quick_size(data: Bytes) -> int:
     """An upper estimate of what `pack_files` makes of the data, at a small part of its cost."""
-    return len(zstandard.compress(data, _ZSTD_LEVELS["fast"]))
+    return len(zstandard.compress(data, _QUICK_LEVEL))
 
 
 def _compresses(data: Bytes, quick_bytes: int) -> bool:
     """Whether LZMA is likely to do better than the quick pass that gave `quick_bytes`."""
     if quick_bytes < _PLAINLY_COMPRESSIBLE * len(data) or len(data) <= _PROBES * _PROBE_BYTES:
         return True
-    far = zstandard.ZstdCompressionParameters.from_level(1, window_log=24, enable_ldm=True)
+    far = zstandard.ZstdCompressionParameters.from_level(
+        _QUICK_LEVEL, window_log=24, enable_ldm=True
+    )
     far_bytes = len(zstandard.ZstdCompressor(compression_params=far).compress(data))
     starts = (len(data) * (2 * n + 1) // (2 * _PROBES) - _PROBE_BYTES // 2 for n in range(_PROBES))
     probe = b"".join(data[start : start + _PROBE_BYTES] for start in starts)

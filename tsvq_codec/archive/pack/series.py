@@ -21,7 +21,7 @@ from tsvq_codec.archive.pack.sharing import InputFile, blocks_of
 from tsvq_codec.codecs.method import has_preview
 from tsvq_codec.codecs.series import allowed_bytes, plan_series
 from tsvq_codec.container.framing import FILE, HEADER_BYTES, FileHeader
-from tsvq_codec.container.packed import Dictionary, dictionary_of, pack, quick_size
+from tsvq_codec.container.packed import Dictionary, dictionary_of, pack, pack_files, quick_size
 from tsvq_codec.container.pieces import Body, join_envelopes
 from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.series import Series, load_group
@@ -211,7 +211,10 @@ class SeriesPacker:
         dictionary: Dictionary | None = None,
     ) -> NewRecord:
         options, pieces = self.context.options, [each.piece for each in filled]
-        packed = pack(join_envelopes(each.envelope for each in filled), options.effort, dictionary)
+        envelopes = join_envelopes(each.envelope for each in filled)
+        packed = pack(envelopes, options.effort, dictionary)
+        if coded and coded.group and sizing.headers_weigh(len(packed), coded.group, dictionary):
+            packed = min(packed, pack_files(envelopes, options.effort), key=len)
         dictionary = dictionary if dictionary_of(packed) else None
         if coded is None or coded.group is None:
             return NewRecord(pieces, Body(envelopes=packed).write(), dictionary=dictionary)

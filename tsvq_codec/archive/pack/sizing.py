@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from tsvq_codec.codecs.group_encoder import CodedGroup
 from tsvq_codec.container.framing import FOLDER, FileHeader, framing_bytes
 from tsvq_codec.container.names import Name
-from tsvq_codec.container.packed import pack_files, quick_size
+from tsvq_codec.container.packed import Dictionary, pack_files, quick_size
 from tsvq_codec.container.pieces import HASH_BYTES, SHORT_HASH_BYTES, Piece, piece_bytes
 from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.series import Run
@@ -21,6 +21,7 @@ _LEAST_SAVED_SHARE = 1 / 16
 # A quick estimate of storing is checked with the real compressor where coding wins by less than
 # these shares: of a lossless codestream, which LZMA hardly shrinks, and of anything else.
 _CLOSE_CALL_LOSSLESS, _CLOSE_CALL = 0.93, 0.5
+_LEAST_HEAVY_HEADER_BYTES, _HEAVY_HEADER_SHARE = 1500, 0.2
 
 
 def record_overhead(
@@ -59,6 +60,12 @@ def labels_may_outweigh(group: CodedGroup, files: int) -> bool:
     """Whether a lossy group is so small that its files could take fewer bytes without loss."""
     first, other = _PACKED_LABEL_BYTES
     return _LEAST_SAVED_SHARE * group.pixels.nbytes < first + other * (files - 1)
+
+
+def headers_weigh(packed_bytes: int, group: CodedGroup, dictionary: Dictionary | None) -> bool:
+    """Whether a record's headers are enough of it to be worth the time of the stronger packer."""
+    least_bytes = max(_LEAST_HEAVY_HEADER_BYTES, _HEAVY_HEADER_SHARE * len(group.data))
+    return dictionary is None and group.header.mode == "lossless" and packed_bytes > least_bytes
 
 
 def stored_bytes(blocks: Iterable[Bytes], coded_bytes: int, image: Image, effort: str) -> int:
