@@ -231,3 +231,16 @@ def test_an_archive_that_is_followed_by_another_is_never_removed():
     Path("a.tsvq").write_bytes(small("file") * 2)
     assert "bytes follow the end" in refused("decode", "a.tsvq", "--rm")
     assert Path("a").read_bytes() == Path("in/a").read_bytes() and Path("a.tsvq").exists()
+
+
+def test_damage_to_an_array_costs_one_group_and_damage_to_its_index_nothing():
+    pixels = ct_pixels(48, 12)
+    Path("a.tsvq").write_bytes(data := tsvq_codec.encode(pixels))
+    flip("a.tsvq", -6)
+    assert "was restored" in refused("decode", "a.tsvq")
+    assert np.array_equal(np.load("a"), pixels)
+    Path("b.tsvq").write_bytes(data)
+    flip("b.tsvq", data_records(data)[1].end - 9)
+    assert "frames 17-32 blank" in refused("decode", "b.tsvq", "--salvage")
+    pixels[16:32] = 0
+    assert np.array_equal(np.load("b.damaged"), pixels) and not Path("b").exists()

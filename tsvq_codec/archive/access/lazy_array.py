@@ -58,6 +58,19 @@ class LazyArray:
             keys[axis] = places.reshape(np.shape(chosen))[()]
         return self._read(positions.tolist())[tuple(keys)]
 
+    def salvaged(self) -> tuple[NDArray[Any], list[int]]:
+        """The whole array with zeros for the slices that are lost, and the numbers of those."""
+        whole, lost = np.zeros(self.shape, self.dtype), []
+        if self._axis is None:
+            return self[...], lost
+        slices = np.moveaxis(whole, self._axis, 0)
+        for number in range(len(slices)):
+            try:
+                slices[number] = self._read([number]).squeeze(self._axis)
+            except FormatError:
+                lost.append(number)
+        return whole, lost
+
     def __repr__(self) -> str:
         return f"<tsvq array of {' x '.join(map(str, self.shape))}, {self.dtype}>"
 

@@ -8,7 +8,7 @@ from tsvq_codec.archive.arrays.axes import Axes
 from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.codecs.group_encoder import CodedGroup
 from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.container.framing import HEADER_BYTES, FileHeader, RecordType, framing_bytes
+from tsvq_codec.container.framing import HEADER_BYTES, LAST, FileHeader, RecordType, framing_bytes
 from tsvq_codec.container.reader import Damage, RecordReader
 from tsvq_codec.container.writer import LOCATOR_BYTES, RecordWriter
 from tsvq_codec.errors import FormatError
@@ -52,7 +52,7 @@ def overhead_bytes(groups: int, most_body_bytes: int, chunked: bool, indexed: bo
 def array_groups(
     reader: RecordReader, damage: Damage | None = None
 ) -> Iterator[tuple[GroupHeader, Bytes]]:
-    """Each group with its header. Any fault is raised; with `damage`, zeros may follow the end."""
+    """Each group with its header. A fault is raised, unless it costs no group and `damage` takes it."""
     for header, body, _ in _walk(reader, damage):
         yield header, body
 
@@ -80,7 +80,12 @@ def _walk(
     reader: RecordReader, damage: Damage | None
 ) -> Iterator[tuple[GroupHeader, Bytes, GroupPlace]]:
     axes, first, slices, index = Axes.of_kind(reader.header.kind), None, 0, Writer()
+    is_whole = False
     for record in reader.records(damage):
+        is_whole = bool(record.flags & LAST)
+        if record.type == RecordType.INDEX and damage and not reader.intact_chunks(record):
+            damage.faults.append("damaged: the index is lost")
+            continue
         body = reader.body(record)
         if not record.is_known:
             continue
@@ -99,7 +104,7 @@ def _walk(
         axes.check(slices, header.shape[1])
         index.unsigned(len(own), record.end - record.start)
         yield header, body, GroupPlace(own, record.start, record.end)
-    if damage and damage.faults:
+    if damage and not is_whole:
         raise FormatError(damage.faults[0])
     if first is None:
         raise FormatError("damaged: an array holds no group")

@@ -92,7 +92,9 @@ def pack(
         builder = ArchiveBuilder(file, kind, contents, embed_model)
     assign_dictionaries(inputs, options.group)
     packer = _Packer(builder, options, other_bytes, progress)
-    packer.pack(inputs, referenced)
+    packer.assign_policies(inputs, referenced)
+    for policy in CodingPolicy:
+        packer.pack_queue(policy)
     builder.close()
     return PackResult(packer.notices, builder.needs_model)
 
@@ -123,17 +125,17 @@ class _Packer:
             for notice in dict.fromkeys(self._notices[file])
         ]
 
-    def pack(self, files: Sequence[InputFile], referenced: Set[bytes]) -> None:
+    def assign_policies(self, files: Sequence[InputFile], referenced: Set[bytes]) -> None:
         for file in files:
             policy, notice = choose_policy(file.info, self._options, referenced)
             self._queues[policy].append(file)
             if notice:
                 self._notices[file].append(notice)
-        for policy in CodingPolicy:
-            if self._queues[policy]:
-                self._pack_queue(policy)
 
-    def _pack_queue(self, policy: CodingPolicy) -> None:
+    def pack_queue(self, policy: CodingPolicy) -> None:
+        """Pack the files that wait for this policy. Those that it turns down join a later queue."""
+        if not self._queues[policy]:
+            return
         files = sorted(self._queues[policy], key=lambda file: file.source.name)
         options = self._options
         left_bytes = sum(f.source.size for queue in self._queues.values() for f in queue)

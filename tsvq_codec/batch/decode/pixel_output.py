@@ -15,6 +15,7 @@ from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.decode.options import PARTIAL, DecodeOptions
 from tsvq_codec.batch.decode.overwriting import present_file
 from tsvq_codec.batch.decode.png_export import shown_frames, write_frames
+from tsvq_codec.batch.decode.restoring import DAMAGED_SUFFIX
 from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.container.framing import RecordType
@@ -22,6 +23,7 @@ from tsvq_codec.container.reader import Damage
 from tsvq_codec.errors import FormatError, InputError, describe_error
 from tsvq_codec.formats.identify import identify
 from tsvq_codec.formats.png import SIGNATURE
+from tsvq_codec.limits import MAX_GROUP_SAMPLES
 from tsvq_codec.messages import Message, Notice, NoticeKind
 from tsvq_codec.storage.location import Location, is_stream
 from tsvq_codec.storage.new_file import new_file
@@ -86,8 +88,13 @@ def write_array(
     if options.reference is not None:
         raise InputError("a reference needs a .tsvq file of image files, and this holds an array")
     damage, threads = Damage(), thread_count(options.threads)
-    report = tally_array(archive, 0, damage).report(False, archive.size)
-    pixels = decode_array(archive.reader, archive.find_model, threads, Damage())
+    try:
+        report = tally_array(archive, 0, damage).report(False, archive.size)
+        pixels = decode_array(archive.reader, archive.find_model, threads, Damage())
+    except FormatError as error:
+        if not options.salvage or is_stream(output):
+            raise
+        raise FormatError(f"{error}{_salvage(archive, output, attributes, options)}") from None
     if damage.zeros_after_end:
         report.notices.append(Notice(NoticeKind.LEFT_OUT, zeros_text(damage.zeros_after_end)))
     if options.pictures:
@@ -104,9 +111,30 @@ def write_array(
             receipt = Receipt.of(written_file, output)
         if is_guarded:
             _refuse_to_replace_array(receipt)
+    if damage.faults:
+        raise FormatError(f"{damage.faults[0]}; the array was restored")
     report.bytes_out = receipt.size
     report.notices.append(Notice(NoticeKind.REMARK, _WRITTEN_AS_NPY))
     return report, [receipt]
+
+
+def _salvage(
+    archive: Archive, output: Location, attributes: Attributes, options: DecodeOptions
+) -> str:
+    """Write what is left of a damaged array, and return the words that say so."""
+    from tsvq_codec.archive.access.group_cache import GroupCache
+    from tsvq_codec.archive.access.lazy_array import array_of_groups
+    from tsvq_codec.archive.unpack.salvage import frame_list
+
+    try:
+        cache, threads = GroupCache(2 * MAX_GROUP_SAMPLES), thread_count(options.threads)
+        pixels, blank = array_of_groups(archive, cache, threads).salvaged()
+    except FormatError:
+        return ""
+    place = output.with_name(output.name + DAMAGED_SUFFIX)
+    with new_file(place, attributes, options.force) as draft:
+        np.save(draft.file, pixels)
+    return f"; {place} has what is left, with {frame_list(blank)} blank"
 
 
 def _refuse_to_replace_array(new: Receipt) -> None:
