@@ -3,12 +3,26 @@
 import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 
 from tsvq_codec.messages import for_command
+
+_M_ARENA_MAX = -8  # the number of this setting in glibc's <malloc.h>
+_MOST_ARENAS = 2
+
+
+def _limit_arenas(context: click.Context, option: click.Parameter, threads: int) -> int:
+    """glibc keeps freed memory in an arena for each thread, so memory would grow with threads."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError):  # other C libraries have no such setting
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _MOST_ARENAS)
+    return threads
+
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 force_option = click.option("-f", "--force", is_flag=True, help="Overwrite existing output.")
@@ -20,6 +34,7 @@ threads_option = click.option(
     "--threads",
     type=click.IntRange(0, 4096),
     default=0,
+    callback=_limit_arenas,
     metavar="N",
     help="Threads to use.  [default: all the cores allowed]",
 )
