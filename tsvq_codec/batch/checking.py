@@ -10,6 +10,7 @@ from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.report import Report, Tally
 from tsvq_codec.archive.unpack.opening import archive_in
 from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.batch.decode.memory import memory_to_decode
 from tsvq_codec.batch.inputs import SMALL_ARCHIVE_BYTES, Input, check_destination, find_archives
 from tsvq_codec.batch.running import Done, Outcome, Task, run_batch
 from tsvq_codec.container.framing import RecordType
@@ -41,7 +42,9 @@ def verify_file(
     with StoredFile(path) as file:
         if found := _model_in(file):
             return Report(shown(path), None, "model", len(found.data), model=found.id)
-        report = check(archive_in(file, model), threads=threads, progress=progress)
+        archive = archive_in(file, model)
+        with memory_to_decode(archive, threads):
+            report = check(archive, threads=threads, progress=progress)
     report.input = shown(path)
     return report
 

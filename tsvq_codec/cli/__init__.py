@@ -1,10 +1,11 @@
 """The `tsvq` command. Each sub-command is the `command` of the module that bears its name."""
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
@@ -87,6 +88,16 @@ def _stop(number: int, frame: object) -> None:
     os._exit(128 + number)  # reached only as a container's first process
 
 
+def _import_quickly(commands: list[str]) -> None:
+    """Importing makes many lasting objects, which the garbage collector need never look at."""
+    gc.disable()
+    for name in COMMANDS.keys() & commands:
+        with suppress(Exception):  # it fails again where errors are reported
+            import_module(f"{__name__}.{name}")
+    gc.freeze()
+    gc.enable()
+
+
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -97,4 +108,8 @@ def main() -> None:
     sys.stderr = sys.stderr or os.fdopen(descriptor, "w")
     # The commands run their own threads, and idle BLAS threads spin for a while after import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    tsvq(sys.argv[1:], prog_name="tsvq")
+    _import_quickly(sys.argv[1:2])
+    try:
+        tsvq(sys.argv[1:], prog_name="tsvq")
+    finally:
+        gc.freeze()  # or Python would search all objects for garbage, several times, as it exits

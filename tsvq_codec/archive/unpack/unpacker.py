@@ -110,7 +110,7 @@ class Unpacker:
     def _threads_that_fit(self, records: Sequence[DataRecord]) -> int:
         if self._threads < _FEW_THREADS:
             return self._threads
-        return threads_that_fit(self._threads, max(map(_working_bytes, records), default=0))
+        return threads_that_fit(self._threads, max(map(decoding_bytes, records), default=0))
 
     def _unpack(self, data: DataRecord, threads: int) -> _Unpacked:
         result = _Unpacked(data)
@@ -193,7 +193,7 @@ class Unpacker:
             raise FormatError("damaged: the restored bytes do not match their hash")
 
 
-def _working_bytes(data: DataRecord) -> int:
+def decoding_bytes(data: DataRecord) -> int:
     """What decoding a record takes, judged by the start of its body, which is not yet checked."""
     try:
         start = Reader(data.reader.peek(data.record, _GROUP_HEADER_BYTES))

@@ -1,11 +1,13 @@
 """Restores one .tsvq file: to a file, a folder, a tar stream, PNG pictures or a preview."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.unpack.opening import SUFFIX, archive_in
 from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.batch.decode.memory import memory_to_decode
 from tsvq_codec.batch.decode.options import DecodeOptions
 from tsvq_codec.batch.decode.restoring import Restorer, select
 from tsvq_codec.batch.inputs import OUTPUT
@@ -52,7 +54,9 @@ class DecodeJob:
             is_derived = options.pictures or archive.is_array
             if self.skip_existing and is_derived and _exists(output):
                 return self._compare(archive, file, output, options)
-            report, receipts = self._write(archive, file, output, options, progress)
+            in_part = options.partial or options.selection  # which must not read every table
+            with nullcontext() if in_part else memory_to_decode(archive, threads):
+                report, receipts = self._write(archive, file, output, options, progress)
             return Done(report, file.version, receipts)
 
     def _write(
