@@ -54,9 +54,11 @@ def test_training_depends_on_the_seed_and_not_on_threads(model):
 
 
 @pytest.mark.parametrize("leaves", [1, 3])
-def test_the_most_leaves_holds_for_each_tree(leaves):
+def test_the_most_leaves_holds_for_each_codebook(leaves):
     small = train(max_leaves=leaves, block=(4, 4), prune=False)
-    assert max(len(tree.leaves) for _, tree in inspection.trees(small)) == leaves
+    assert small.arrays["vector sizes"].max() <= leaves + 1  # with the escape
+    # Past a scalar codebook's last leaf, which with one leaf is zero, codewords are a step apart.
+    assert (small.arrays["scalar values"] % 1).any() == (leaves > 1)
     assert rmse(IMAGES[0], rate=2, model=small) < 4
 
 

@@ -1,4 +1,8 @@
-"""Grows and prunes every class's tree, then refines the leaves under the encoder's own search."""
+"""Fits every class's codebook.
+
+A tree is grown and pruned only to give the first codewords, and is not kept. Lloyd steps then
+refine them under the encoder's own search.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,10 +16,9 @@ from tsvq_codec.codecs.transform.codebook import SCALAR_CLASSES, TABLE_BITS, Arr
 from tsvq_codec.codecs.transform.coder_kernel import LEVEL_COUNT, LEVELS_A_VECTOR_CLASS
 from tsvq_codec.codecs.transform.encode import writer_kernel
 from tsvq_codec.codecs.transform.encode.search_tables import SLOPE, SearchTables
-from tsvq_codec.codecs.transform.train import scalar_trees, vector_trees
-from tsvq_codec.codecs.transform.train.scalar_trees import ScalarClass
-from tsvq_codec.codecs.transform.train.vector_trees import VectorClass
-from tsvq_codec.codecs.transform.trees import SCALAR_REACH, VECTOR_REACH, tree_arrays
+from tsvq_codec.codecs.transform.train import scalar_classes, vector_classes
+from tsvq_codec.codecs.transform.train.scalar_classes import ScalarClass
+from tsvq_codec.codecs.transform.train.vector_classes import VectorClass
 from tsvq_codec.entropy.frequencies import quantize_counts
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
@@ -28,13 +31,15 @@ Levels = NDArray[np.uint8]
 VECTOR_CLASSES = 6
 _PRIOR_VECTORS = 400  # of each level
 _STRETCH_COUNTS = np.array([90, 8])
+# Trees are grown on values within so many steps. Further out, scalar codewords are a step apart.
+_VECTOR_REACH, _SCALAR_REACH = 4, 3.5
 _MOST_GROWN_ON = 60_000
 
 
 def fit_codebooks(
     vectors: Floats, levels: Levels, flag_counts: NDArray[Any], rounds: int, training: Training
 ) -> Arrays:
-    """A model's tables and trees, from n x 4 coefficients in steps and their levels."""
+    """A model's tables, from n x 4 coefficients in steps and their levels."""
     rng = np.random.default_rng(training.seed % 2**64)
     prior, prior_levels = _prior(rng)
     order = rng.permutation(len(vectors) + len(prior))
@@ -56,12 +61,12 @@ def fit_codebooks(
         return prune(tree, slope=slope, by="entropy") if training.prune else tree
 
     def vector_class(members: NDArray[Any]) -> VectorClass:
-        samples = np.clip(vectors[members], -VECTOR_REACH, VECTOR_REACH)
-        return VectorClass.of(grown(samples, SLOPE, vector_trees.MOST_LEAVES))
+        samples = np.clip(vectors[members], -_VECTOR_REACH, _VECTOR_REACH)
+        return VectorClass.of(grown(samples, SLOPE, vector_classes.MOST_LEAVES))
 
     def scalar_class(samples: Floats) -> ScalarClass:
-        near = np.append(samples[samples < SCALAR_REACH], np.float32(0))
-        tree = grown(near, scalar_trees.TREE_SLOPE, scalar_trees.MOST_LEAVES)
+        near = np.append(samples[samples < _SCALAR_REACH], np.float32(0))
+        tree = grown(near, scalar_classes.TREE_SLOPE, scalar_classes.MOST_LEAVES)
         return ScalarClass.of(tree, samples)
 
     starts = [magnitudes[members] for members in _members(levels.ravel(), LEVEL_COUNT)]
@@ -94,15 +99,7 @@ def fit_codebooks(
             scalars[number] = scalars[number].refined(
                 magnitudes[busy[own]], ranks[own], owners[own] % 2
             )
-    vector_samples = [np.clip(vectors[members], -VECTOR_REACH, VECTOR_REACH) for members in quiet]
-    scalar_samples = [
-        own[own < SCALAR_REACH] for own in (magnitudes[busy[members]] for members in by_class)
-    ]
-    return {
-        **tables(),
-        **tree_arrays("vector", [each.final_tree() for each in quiets], vector_samples),
-        **tree_arrays("scalar", [each.final_tree() for each in scalars], scalar_samples),
-    }
+    return tables()
 
 
 def _prior(rng: np.random.Generator) -> tuple[Floats, Levels]:

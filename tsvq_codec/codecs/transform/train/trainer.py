@@ -21,7 +21,6 @@ from tsvq_codec.codecs.transform.train.estimates import fit_estimates, plain_est
 from tsvq_codec.codecs.transform.train.lapping import fit_lapping
 from tsvq_codec.codecs.transform.train.networks import Network, fit_network, plain_network
 from tsvq_codec.codecs.transform.train.observation import Observation, observe, plan_crop
-from tsvq_codec.codecs.transform.trees import read_trees
 from tsvq_codec.errors import UsageError
 from tsvq_codec.limits import MAX_GROUP_SLICES
 from tsvq_codec.models.model import Model
@@ -152,15 +151,7 @@ class _Trainer:
         )
 
     def finished(self) -> Model:
-        model = self._model()
-        trees = read_trees(model, "vector") + read_trees(model, "scalar")
-        return self._model(
-            rate=self._rate,
-            leaves=sum(len(tree.leaves) for tree in trees),
-            depth=max(int(tree.depths.max()) for tree in trees),
-            trees=len(trees),
-            **self._measured(self._model(rate=self._rate)),
-        )
+        return self._model(rate=self._rate, **self._measured(self._model(rate=self._rate)))
 
     def _measured(self, model: Model) -> dict[str, float]:
         """The mean rate and PSNR of some of the crops, coded as the model does with no target."""

@@ -20,7 +20,6 @@ _RANKS = 1 << 13  # that are counted
 
 @dataclass(frozen=True, eq=False)
 class ScalarClass:
-    tree: Tree
     leaves: Reals  # in order, from zero
     counts: Reals  # of each rank, in the even and in the odd table
 
@@ -29,9 +28,7 @@ class ScalarClass:
         leaves = np.sort(tree.codewords[tree.leaves, 0]).astype(np.float64)
         leaves[0] = 0
         ranks = [np.minimum((magnitudes + odd + 0.8) // 2, _RANKS - 1) for odd in (0, 1)]
-        return cls(
-            tree, leaves, np.array([np.bincount(r.astype(int), None, _RANKS) for r in ranks])
-        )
+        return cls(leaves, np.array([np.bincount(r.astype(int), None, _RANKS) for r in ranks]))
 
     def magnitudes(self, ranks: NDArray[Any], odd: Any) -> Reals:
         places = np.maximum(2 * ranks - odd, 0)
@@ -48,12 +45,6 @@ class ScalarClass:
         leaves[0] = 0
         totals = np.bincount(odd * _RANKS + np.minimum(ranks, _RANKS - 1), None, 2 * _RANKS)
         return replace(self, leaves=leaves, counts=totals.reshape(2, _RANKS).astype(np.float64))
-
-    def final_tree(self) -> Tree:
-        codewords = self.tree.codewords.copy()
-        order = np.argsort(codewords[self.tree.leaves, 0], kind="stable")
-        codewords[self.tree.leaves[order], 0] = self.leaves
-        return replace(self.tree, codewords=codewords)
 
     def table(self, odd: int) -> dict[str, NDArray[Any]]:
         """Signed leaves for the common ranks, then escapes for ever wider spans of the others."""

@@ -1,4 +1,4 @@
-"""A quiet class's tree of four-component vectors, and its table."""
+"""One quiet class's codebook of four-component vectors, and its frequency table."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,16 +9,14 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import TABLE_BITS
 from tsvq_codec.entropy.frequencies import quantize_counts
-from tsvq_codec.tree.tree import Nodes, Reals, Tree
+from tsvq_codec.tree.tree import Reals, Tree
 
 MOST_LEAVES = 48
 
 
 @dataclass(frozen=True, eq=False)
 class VectorClass:
-    tree: Tree
-    nodes: Nodes  # the leaves, the likeliest first
-    leaves: Reals  # their codewords; the first is zero
+    leaves: Reals  # the codewords, the likeliest first; that one is zero
     counts: Reals  # theirs, and then the escape's
 
     @classmethod
@@ -26,7 +24,7 @@ class VectorClass:
         nodes = tree.leaves[np.argsort(-tree.counts[tree.leaves], kind="stable")]
         leaves = tree.codewords[nodes].astype(np.float64)
         leaves[0] = 0
-        return cls(tree, nodes, leaves, np.append(tree.counts[nodes], 1e-3 * tree.counts[0]))
+        return cls(leaves, np.append(tree.counts[nodes], 1e-3 * tree.counts[0]))
 
     def refined(self, vectors: Floats, chosen: NDArray[Any]) -> "VectorClass":
         """One Lloyd step, after the encoder has given these vectors these symbols."""
@@ -35,11 +33,6 @@ class VectorClass:
         leaves = (sums[:-1] + self.leaves) / (counts[:-1, None] + 1)
         leaves[0] = 0
         return replace(self, leaves=leaves, counts=counts)
-
-    def final_tree(self) -> Tree:
-        codewords = self.tree.codewords.copy()
-        codewords[self.nodes] = self.leaves
-        return replace(self.tree, codewords=codewords)
 
     def table(self) -> dict[str, NDArray[Any]]:
         return {
