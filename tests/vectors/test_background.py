@@ -55,3 +55,20 @@ def test_long_runs_and_those_at_the_sides_are_kept():
         ends = np.count_nonzero(np.diff(expected))
         assert keep_long_runs(plane, mask.view(np.uint8), 9) == (expected.sum(), ends, 7 * ends)
         assert np.array_equal(mask, expected)
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_a_far_constant_follows_the_stated_rule(seed):
+    rng = np.random.default_rng(seed)
+    limits = np.iinfo(rng.choice(["u2", "i2"]))
+    steps = rng.choice([0, 1, 12, 13, 100, 101, 900, 40000], 5)
+    values = np.minimum(limits.min + rng.choice([0, 500, 65400]) + np.cumsum(steps), limits.max)
+    pixels = rng.choice(values, (1, 1, 90, 70), p=rng.dirichlet([0.5] * 5)).astype(limits.dtype)
+    padding = (int(rng.choice(values)),) * 2 if seed % 2 else None
+    expected = pixels == padding[0] if padding else np.zeros(pixels.shape, bool)
+    used, counts = np.unique(pixels[~expected].astype(int), return_counts=True)
+    gaps = np.diff(used)
+    if len(used) > 2 and counts[0] > 0.05 * pixels.size and gaps[0] > max(100, 8 * gaps[1]):
+        expected |= pixels == used[0]
+    found = find_background(pixels, padding)
+    assert np.array_equal(found, expected) if expected.any() else found is None

@@ -56,23 +56,15 @@ def extent(pixels: Pixels, mask: Mask | None, marked: bool = False) -> tuple[int
 
 def _with_far_constant(plane: Pixels, marks: Mask | None) -> Mask | None:
     """The marks and the far constant's pixels; None if there is no such constant."""
-    low, high = extent(plane, marks) or (0, 0)
-    # Most planes show a value in the gap within a few rows, which spares the passes below.
-    rows = plane[:, ::32]
-    in_gap = (rows > low) & (rows <= min(low + _GAP, high))
-    if high - low <= _GAP or (in_gap if marks is None else in_gap & ~marks[:, ::32]).any():
+    flat_marks = None if marks is None else marks.reshape(-1).view(np.uint8)
+    lowest_values = background_kernel.lowest_values(plane.reshape(-1), flat_marks, _GAP)
+    if lowest_values is None:
+        return None
+    low, count, second, third = lowest_values
+    if count <= _SHARE * plane.size or second - low <= _GAP_IN_LEVELS * (third - second):
         return None
     lowest: Mask = plane == low
-    if np.count_nonzero(lowest) <= _SHARE * plane.size:
-        return None
-    if marks is not None:
-        lowest |= marks
-    second, _ = extent(plane, lowest) or (low, low)
-    if second - low > _GAP and second < high:
-        third, _ = extent(plane, lowest | (plane == second)) or (high, high)
-        if second - low > _GAP_IN_LEVELS * (third - second):
-            return lowest
-    return None
+    return lowest if marks is None else lowest | marks
 
 
 def find_flat_area(image: Pixels, least_step: float) -> Mask | None:

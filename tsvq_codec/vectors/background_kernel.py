@@ -16,6 +16,7 @@ from cython.cimports.libc.stdint import (
 from cython.cimports.libc.string import memchr, memset
 
 sample = cython.fused_type(uint8_t, int8_t, uint16_t, int16_t)
+word = cython.fused_type(uint16_t, int16_t)
 # Images of two types are compared in 32 bits.
 any_sample = cython.fused_type(uint8_t, int8_t, uint16_t, int16_t, int32_t)
 
@@ -41,6 +42,62 @@ def extent(
             below: sample = kept | ~top & skip
             low, high = min(low, above), max(high, below)
     return (low, high) if low <= high else None
+
+
+def lowest_values(
+    pixels: cython.const[word][::1], mask: cython.const[uint8_t][::1] | None, gap: cython.int
+) -> tuple[int, int, int, int] | None:
+    """The lowest unmarked value, its number of pixels, and the next two values.
+
+    It is None unless there are three values, and the second is more than `gap` above the lowest.
+    """
+    values: cython.pointer[cython.const[word]] = cython.address(pixels[0])
+    marks: cython.pointer[cython.const[uint8_t]] = cython.NULL
+    if mask is not None:
+        marks = cython.address(mask[0])
+    size: cython.Py_ssize_t = pixels.shape[0]
+    bottom: int32_t = -32768 if word is int16_t else 0
+    count: uint32_t = 0
+    index: cython.Py_ssize_t
+    with cython.nogil:
+        low: int32_t = _least_from(values, marks, size, bottom, bottom)
+        second: int32_t = _least_from(values, marks, size, low + 1, low + gap)
+        third: int32_t = bottom + 65536
+        if low + gap < second < third - 1:
+            third = _least_from(values, marks, size, second + 1, second + 1)
+            lowest: word = low
+            for index in range(size):
+                count += values[index] == lowest
+    return (low, count, second, third) if third < bottom + 65536 else None
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _least_from(
+    values: cython.pointer[cython.const[word]],
+    marks: cython.pointer[cython.const[uint8_t]],
+    size: cython.Py_ssize_t,
+    floor: int32_t,
+    enough: int32_t,
+) -> int32_t:
+    """The least unmarked value from `floor` up; it stops early at any value up to `enough`.
+
+    If there is none, the result is above the type's range, to where the other values wrap round.
+    """
+    start: uint16_t = floor
+    least: uint16_t = 65535
+    block: cython.Py_ssize_t
+    index: cython.Py_ssize_t
+    for block in range(0, size, 4096):
+        for index in range(block, min(block + 4096, size)):
+            above: uint16_t = values[index] - start
+            if marks:
+                above |= -marks[index]
+            least = min(least, above)
+        if floor + least <= enough:
+            break
+    return floor + least
 
 
 def finish(

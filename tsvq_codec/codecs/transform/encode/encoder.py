@@ -20,7 +20,6 @@ from tsvq_codec.codecs.transform.encode.planning import (
 from tsvq_codec.codecs.transform.encode.quantization import STREAM_BYTES, quantize
 from tsvq_codec.codecs.transform.layout import STEP_CODES, BandGrid, CoefficientLayout
 from tsvq_codec.codecs.transform.planes import mix, synthesize
-from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Writer
 
@@ -100,10 +99,7 @@ def _fits(group_input: GroupInput, model: Model) -> bool:
 
 
 def _trained_bits(group_input: GroupInput, model: Model) -> float:
-    rate = model.facts.get("rate")
-    if not isinstance(rate, int | float) or not 0 < rate < math.inf:
-        raise FormatError("damaged model: it has no training rate")
-    return rate * group_input.pixels[:, 0].size
+    return model.rate * group_input.pixels[:, 0].size
 
 
 class _Trials:
