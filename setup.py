@@ -23,9 +23,13 @@ FAST_FLAGS = [
 VARIANT_FLAGS = {
     "base": FAST_FLAGS,
     "avx2": [*FAST_FLAGS, "-mavx2", "-mbmi2"],
+    "avx512": [*FAST_FLAGS, "-mavx512f", "-mbmi2", "-mprefer-vector-width=512"],
     "checked": ["-O1", "-g1", "-fsanitize=address,bounds,integer-divide-by-zero"],
 }
 HAS_AVX2 = '(__builtin_cpu_supports("avx2")&&__builtin_cpu_supports("bmi2"))' if X86 else "0"
+HAS_AVX512 = '__builtin_cpu_supports("avx512f")' if X86 else "0"
+# Only these gain enough from AVX-512 to be built for it as well, along with the AVX2 variant.
+AVX512_KERNELS = ["tsvq_codec/codecs/blocks/estimator_kernel.py"]
 
 
 def extensions(variant: str) -> list[Extension]:
@@ -34,6 +38,7 @@ def extensions(variant: str) -> list[Extension]:
     modules = [
         Extension(".".join(path.with_suffix("").parts), [str(path)])
         for path in sorted(Path("tsvq_codec").rglob("*_kernel.py"))
+        if variant != "avx512" or path.as_posix() in AVX512_KERNELS
     ]
     folder.mkdir(parents=True, exist_ok=True)
     if variant == "base":
@@ -58,7 +63,7 @@ def extensions(variant: str) -> list[Extension]:
             f"tsvq_codec._compiled.{variant}.{module.name.removeprefix('tsvq_codec.')}",
             module.sources,
             depends=["setup.py"],
-            define_macros=[("CPU_HAS_AVX2", HAS_AVX2)],
+            define_macros=[("CPU_HAS_AVX2", HAS_AVX2), ("CPU_HAS_AVX512", HAS_AVX512)],
             extra_compile_args=flags + module.extra_compile_args,
             extra_link_args=flags,
         )
@@ -83,6 +88,8 @@ class BuildVariants(build_ext):
 
 
 VARIANTS = os.environ.get("TSVQ_BUILD", "base avx2" if X86 else "base").split()
+if "avx2" in VARIANTS:
+    VARIANTS.append("avx512")
 setup(
     ext_modules=[extension for variant in VARIANTS for extension in extensions(variant)],
     cmdclass={"build_ext": BuildVariants},

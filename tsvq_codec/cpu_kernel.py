@@ -3,4 +3,6 @@
 
 
 def best_variant() -> str:
-    return "avx2" if CPU_HAS_AVX2 else "base"  # noqa: F821
+    if not CPU_HAS_AVX2:  # noqa: F821
+        return "base"
+    return "avx512" if CPU_HAS_AVX512 else "avx2"  # noqa: F821

@@ -49,35 +49,56 @@ def descend_batch(
     Unless `rivals` is null, it gets the child that was not taken where the choice was closest, and
     `margins` how close that was.
     """
+    if k != 4:
+        _descend(children, planes, vectors, k, count, nodes, rivals, margins)
+    elif rivals:  # the usual length, for which the compiler makes loops of their own
+        _descend(children, planes, vectors, 4, count, nodes, rivals, margins)
+    else:
+        _descend(children, planes, vectors, 4, count, nodes, cython.NULL, cython.NULL)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _descend(
+    children: cython.pointer[cython.const[int32_t]],
+    planes: cython.pointer[cython.const[cython.float]],
+    vectors: cython.pointer[cython.const[cython.float]],
+    k: cython.Py_ssize_t,
+    count: cython.Py_ssize_t,
+    nodes: cython.pointer[int32_t],
+    rivals: cython.pointer[int32_t],
+    margins: cython.pointer[cython.float],
+) -> cython.void:
     moving = cython.declare(cython.Py_ssize_t[256])
+    first_children = cython.declare(int32_t[256])
     index: cython.Py_ssize_t
     j: cython.Py_ssize_t
-    kept: cython.Py_ssize_t = 0
     for index in range(count):
-        moving[kept] = index
-        kept += children[nodes[index]] != 0
-    while kept:
-        count, kept = kept, 0
+        moving[index], first_children[index] = index, children[nodes[index]]
+    while count:
+        # This has a loop of its own, so that no store below waits for a projection.
+        kept: cython.Py_ssize_t = 0
         for index in range(count):
             at: cython.Py_ssize_t = moving[index]
-            child: int32_t = children[nodes[at]]
+            moving[kept] = at
+            kept += first_children[at] != 0
+        count = kept
+        for index in range(count):
+            at = moving[index]
+            child: int32_t = first_children[at]
             vector: cython.pointer[cython.const[cython.float]] = vectors + at * k
             plane: cython.pointer[cython.const[cython.float]] = planes + (child >> 1) * (k + 1)
-            projection: cython.float = 0
-            if k == 4:  # the usual length, which the compiler unrolls
-                for j in range(4):
-                    projection += vector[j] * plane[j]
-            else:
-                for j in range(k):
-                    projection += vector[j] * plane[j]
+            projection: cython.float = vector[0] * plane[0]
+            for j in range(1, k):
+                projection += vector[j] * plane[j]
             side: int32_t = projection > plane[k]
             if rivals:
                 margin: cython.float = fabsf(projection - plane[k])
                 rivals[at] += (child + 1 - side - rivals[at]) & -(margin < margins[at])
                 margins[at] = min(margins[at], margin)
-            child += side
-            nodes[at], moving[kept] = child, at
-            kept += children[child] != 0
+            nodes[at], first_children[at] = child + side, children[child + side]
 
 
 def nearest(

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +10,9 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.blocks.closed_loop import CODES_AN_OCTAVE, STEPS
 from tsvq_codec.codecs.blocks.codebook import ClassCodebook
 from tsvq_codec.codecs.blocks.encode.forecast import Forecast, step_for_bits
-from tsvq_codec.codecs.blocks.encode.original import Original, Strips, mix_colours
+from tsvq_codec.codecs.blocks.encode.original import Original, mix_colours
 from tsvq_codec.codecs.blocks.encode.quantize import Pacer, Quantized, quantize
-from tsvq_codec.codecs.blocks.encode.search import Search
+from tsvq_codec.codecs.blocks.encode.search import SLOPE, Search
 from tsvq_codec.codecs.blocks.encode.steering import Steering
 from tsvq_codec.codecs.blocks.forest import Forest
 from tsvq_codec.codecs.blocks.stream import ClassHeader, TileStream
@@ -35,19 +34,7 @@ _STEERED_PASSES = 2
 _SEGMENTS = 24  # of a tile, in all its planes together
 _BYTES_A_SEGMENT = 150  # at least, since each segment's step takes about five bits
 _TILE_BYTES = 28  # what a tile takes besides its paths and steps
-_ESCAPE_BITS, _ESCAPE_BITS_A_PIXEL = 12, 4  # as `SearchLoop` counts them
-
-_STRIP_ROWS, _WARM_UP_ROWS = 8, 2  # of blocks
-_STRIP_SLICES = 2
-_CURVE_RATES = np.geomspace(1 / 32, 6, 8)  # bits a sample
-
-
-@dataclass(frozen=True)
-class _Trial:
-    """What coding a sample of a tile says of the whole."""
-
-    forecast: Forecast  # calibrated
-    mean_squared_error: float | None
+_CURVE_RATES = np.geomspace(1 / 128, 8, 21)  # bits a sample
 
 
 class StepEncoder:
@@ -76,8 +63,6 @@ class StepEncoder:
         bits = max(8 * (aim - tiles * _TILE_BYTES) - 5 * tiles * planes * segments, 1)
 
         forecasts = [Forecast.of(original, segments) for original in self._originals]
-        code = step_for_bits(_total_bits(forecasts), bits)
-        forecasts = [trial.forecast for trial in self._try(forecasts, code, False)]
         best = None
         for _ in range(_STEERED_PASSES):
             code = step_for_bits(_total_bits(forecasts), bits)
@@ -111,8 +96,6 @@ class StepEncoder:
         """Every slice's mean squared error keeps to the limit."""
         slices, channels = self._group.canvas.shape[:2]
         code = _nearest_code(math.sqrt(limit / _ERROR_AT_UNIT_STEP))
-        if errors := self._errors_in_strips(code):
-            code = _moved(code, limit / max(float(np.mean(errors)), 1e-3))
         offsets = np.zeros(slices, int)
 
         def trial(code: int) -> tuple[float, Coded]:
@@ -132,85 +115,31 @@ class StepEncoder:
     def at_rate(self, rate: float) -> Coded:
         """Within so many bits a pixel or, for a tiny image that cannot be, near them."""
         budget = max(int(rate * self._group.pixels[:, 0].size / 8), 1)
-        if coded := self.within_bytes(budget):
-            return coded
-        forecasts = [Forecast.of(original) for original in self._originals]
-        code = step_for_bits(_total_bits(forecasts), 8 * budget)
-        return self._code([[code] * len(forecasts[0].histograms)] * len(forecasts))
+        return self.within_bytes(budget) or self._code([self._codes_for(rate)] * len(self._regions))
 
     def vectors_at(self, rate: float) -> list[Quantized]:
         """Each tile's paths with their vectors, at about so many bits a pixel."""
-        bits = rate * self._group.pixels[:, 0].size
-        forecasts = [Forecast.of(original) for original in self._originals]
-        trials = self._try(forecasts, step_for_bits(_total_bits(forecasts), bits), False)
-        code = step_for_bits(_total_bits([trial.forecast for trial in trials]), bits)
-        codes = [code] * len(forecasts[0].histograms)
+        codes = self._codes_for(rate)
         return [
             quantize(self._book, self._search, original, codes, None, keep_vectors=True)
             for original in self._originals
         ]
 
     def size_curve(self) -> list[tuple[float, float]]:
-        forecasts = [Forecast.of(original) for original in self._originals]
-        total_bits, curve = _total_bits(forecasts), []
-        areas = np.array([original.tile.count * self._book.k for original in self._originals])
-        for code in {step_for_bits(total_bits, rate * areas.sum()) for rate in _CURVE_RATES}:
-            trials = self._try(forecasts, code, True)
-            errors = np.array([trial.mean_squared_error or 0 for trial in trials])
-            bits = sum(float(trial.forecast.bits(code).sum()) for trial in trials)
-            size = bits / 8 + len(trials) * (_TILE_BYTES + len(forecasts[0].histograms))
-            curve.append((float(errors @ areas) / self._group.pixels.size, size))
-        return curve
+        """From the forecast alone. The step fixes what a bit is worth, and that gives the error."""
+        total_bits, samples = self._forecast_bits(), self._group.pixels.size
+        codes = np.unique([step_for_bits(total_bits, rate * samples) for rate in _CURVE_RATES])
+        errors = np.cumsum(-np.gradient(total_bits) * SLOPE * np.square(STEPS)) / samples
+        fixed = len(self._originals) * (_TILE_BYTES + math.prod(self._group.canvas.shape[:2]))
+        return [(float(errors[code]), float(total_bits[code]) / 8 + fixed) for code in codes]
 
-    def _errors_in_strips(self, code: int) -> list[float]:
-        forecasts = [Forecast.of(original) for original in self._originals]
-        trials = self._try(forecasts, code, True)
-        return [trial.mean_squared_error for trial in trials if trial.mean_squared_error]
+    def _forecast_bits(self) -> Reals:
+        return _total_bits([Forecast.of(original) for original in self._originals])
 
-    @cached_property
-    def _samples(self) -> list[tuple[Strips, Forecast]]:
-        """For each tile, about a tenth of a single image or less of a series; or all, if small."""
-        samples = []
-        for original in self._originals:
-            slices, _, _, _ = original.tile.shape
-            rows, depth = original.tile.layout.rows, min(slices, _STRIP_SLICES)
-            # Four strips fill the lanes of the closed loop.
-            strips = Strips(original, np.ones(rows, bool))
-            if rows * slices >= 8 * _STRIP_ROWS * depth and rows >= 2 * _STRIP_ROWS:
-                strips = Strips.of(original, self._book, 4, _STRIP_ROWS, _WARM_UP_ROWS, depth)
-            samples.append((strips, Forecast.of(strips.original, 1, strips.counted_lines)))
-        return samples
-
-    def _try(self, forecasts: list[Forecast], code: int, measure_error: bool) -> list[_Trial]:
-        samples = self._samples
-
-        def try_tile(number: int) -> _Trial:
-            strips, expected = samples[number]
-            original, channels = strips.original, strips.original.tile.shape[1]
-            decoded = np.empty_like(original.pixels) if measure_error else None
-            codes = [code] * len(expected.histograms)
-            spent = self._counted_bits(
-                quantize(self._book, self._search, original, codes, decoded), strips
-            )
-            # The few bits on both sides leave the forecast as it is where the strips are empty.
-            factors = (spent + 30) / (expected.bits(code)[:, 0] + 30)
-            # The last slice of the strips stands for all the later ones.
-            later = len(forecasts[number].histograms) // channels - original.tile.shape[0]
-            factors = np.append(factors, np.tile(factors[-channels:], later))
-            error = None
-            if decoded is not None:
-                squared, count = original.squared_error(decoded, strips.counted_lines)
-                error = squared / count if count else None
-            return _Trial(forecasts[number].times(factors), error)
-
-        return thread_map(try_tile, range(len(samples)), self._threads)
-
-    def _counted_bits(self, quantized: Quantized, strips: Strips) -> Reals:
-        """Of each plane."""
-        counted = strips.counted_blocks
-        bits = np.bincount(quantized.blocks, self._search.bits.take(quantized.leaves), counted.size)
-        bits[quantized.escaped] += _ESCAPE_BITS + _ESCAPE_BITS_A_PIXEL * self._book.k
-        return np.asarray((bits.reshape(counted.shape) * counted).sum(axis=(1, 2)))
+    def _codes_for(self, rate: float) -> list[int]:
+        """A step code for each plane, at which the forecast is so many bits a pixel."""
+        code = step_for_bits(self._forecast_bits(), rate * self._group.pixels[:, 0].size)
+        return [code] * math.prod(self._group.canvas.shape[:2])
 
     def _code(self, steps: Sequence[Sequence[int] | Pacer]) -> Coded:
         pixels, forest = np.empty_like(self._group.pixels), self._book.forest

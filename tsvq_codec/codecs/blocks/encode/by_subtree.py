@@ -6,9 +6,10 @@ from functools import cache, cached_property
 import numpy as np
 
 from tsvq_codec.codecs.blocks.codebook import PlainCodebook
-from tsvq_codec.codecs.blocks.encode.original import Original, Strips
+from tsvq_codec.codecs.blocks.encode.original import Original
 from tsvq_codec.codecs.blocks.encode.quantize import Quantized
 from tsvq_codec.codecs.blocks.encode.search import leaf_bits
+from tsvq_codec.codecs.blocks.encode.strips import Strips
 from tsvq_codec.codecs.blocks.encode.subtree_choice import Chooser, Limit
 from tsvq_codec.codecs.blocks.encode.subtrees import Setting, Subtrees
 from tsvq_codec.codecs.blocks.stream import Escapes, PlainStream
@@ -19,9 +20,6 @@ from tsvq_codec.tree.tree import Nodes
 from tsvq_codec.wire import Writer
 
 _CALIBRATIONS = 4  # of the strips against the whole group, before they are given up
-_STRIP_ROWS = 4  # of blocks; the first only gives the others decoded neighbours
-_LEAST_BLOCKS = 20_000  # in a group that is worth sampling
-_SAMPLED_BLOCKS = 45  # times the root of the group's blocks
 _CURVE_POINTS = 7
 
 
@@ -70,15 +68,7 @@ class SubtreeEncoder:
 
     @cached_property
     def _strips(self) -> Strips | None:
-        """None where the group is too small to be worth sampling."""
-        slices, _, rows, _ = self._group.canvas.shape
-        height = _STRIP_ROWS * self._book.block[0]
-        if self._blocks < _LEAST_BLOCKS or rows < 8 * height:
-            return None
-        count = max(1, round(slices * rows / height * _SAMPLED_BLOCKS / self._blocks**0.5))
-        whole = Original.cut(self._group, np.s_[:, :], self._book, False)
-        strips = Strips.of(whole, self._book, count, _STRIP_ROWS, warm_up=1, depth=1)
-        return strips if strips.counted_blocks.any() else None
+        return Strips.of(self._group, self._book, self._blocks)
 
     def _estimate(self, setting: Setting) -> tuple[float, float]:
         """Mean squared error and bytes, from the strips if there are any."""

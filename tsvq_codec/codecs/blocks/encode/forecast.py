@@ -1,7 +1,7 @@
-"""A rough forecast of the bits that each part of a tile takes at any step, from its roughness.
+"""A forecast of the bits that each part of a tile takes at any step, from its roughness.
 
-It is often off by a third, but by much the same factor all over a tile. So a trial on a few strips
-calibrates it, and it then tells the encoder what is still to come.
+It is usually right to a tenth or two, and off by much the same factor all over a tile. So it gives
+the first step, and then tells the encoder how much is still to come.
 """
 
 import math
@@ -12,19 +12,21 @@ import numpy as np
 from tsvq_codec.codecs.blocks.closed_loop import STEPS
 from tsvq_codec.codecs.blocks.encode.original import Original, mix_colours
 from tsvq_codec.tree.tree import Reals
-from tsvq_codec.vectors.background import Mask
 
-_SAMPLES = 1 << 13  # from a plane, about
-_LEAST_SAMPLES = 1 << 11  # from a plane of a series
+_SAMPLES = 1 << 12  # from a plane, about
+_LEAST_SAMPLES = 1 << 10  # from a plane of a series
 _BINS, _BINS_AN_OCTAVE = 40, 2  # of roughness, from 1 up
-_RESIDUAL_SHARE = 0.2  # of a pixel's roughness that is left after prediction, as a rule
-_NOISE_AT_UNIT_STEP = 12**-0.5
+# These four were fitted to the bits of CT, MR and X-ray images at 0.3 to 2.5 bits a pixel.
+_GRADIENT_WEIGHT = 0.6  # of first differences in the roughness, beside second differences
+_KNEE = 1.4  # the roughness, in steps, from which each doubling takes one more bit
+_KNEE_SHARPNESS = 4
+_LATER_SLICES = 0.95  # their bits over those of a first slice
 _LEAST_BITS = 0.002  # a pixel, however coarse the step
 
 _ROUGHNESS = np.exp2((np.arange(_BINS) + 0.5) / _BINS_AN_OCTAVE) - 1
 # Step codes x bins: the bits of a pixel.
-_BITS = _LEAST_BITS + 0.5 * np.log2(
-    1 + np.square(_RESIDUAL_SHARE * _ROUGHNESS / (_NOISE_AT_UNIT_STEP * STEPS[:, None]))
+_BITS = _LEAST_BITS + (
+    np.log2(1 + (_ROUGHNESS / (_KNEE * STEPS[:, None])) ** _KNEE_SHARPNESS) / _KNEE_SHARPNESS
 )
 
 
@@ -33,16 +35,14 @@ class Forecast:
     histograms: Reals  # planes x segments x bins: about how many pixels have each roughness
 
     @classmethod
-    def of(cls, original: Original, segments: int = 1, lines: Mask | None = None) -> "Forecast":
-        """For equal runs of each plane's diagonals, and only for these `lines` of pixels."""
+    def of(cls, original: Original, segments: int = 1) -> "Forecast":
+        """For equal runs of each plane's diagonals."""
         tile, layout = original.tile, original.tile.layout
         slices, channels, rows, columns = tile.shape
         wanted = max(_SAMPLES // slices, _LEAST_SAMPLES)
         stride = math.isqrt(rows * columns // wanted) | 1
         ys = np.arange(min(stride // 2, rows - 1), rows, stride)
         xs = np.arange(min(stride // 2, columns - 1), columns, stride)
-        if lines is not None:
-            ys = ys[lines[ys]]
         diagonals = xs // layout.width + layout.lag * (ys // layout.height)[:, None]
         places = np.arange(slices * channels).reshape(slices, channels, 1, 1) * segments
         places = (places + diagonals * segments // layout.count) * _BINS
@@ -51,13 +51,16 @@ class Forecast:
         if original.hidden is not None:
             places = places[~_cross(original.hidden, ys, xs).any(axis=0)]
         counts = np.bincount(places.ravel(), minlength=slices * channels * segments * _BINS)
-        area = (rows if lines is None else lines.sum()) * columns / max(diagonals.size, 1)
+        area = rows * columns / diagonals.size
         # The small constant keeps a tile whose samples were all hidden from seeming free.
-        return cls((counts * area + 1e-3).reshape(-1, segments, _BINS))
+        histograms = (counts * area + 1e-3).reshape(-1, segments, _BINS)
+        histograms[channels:] *= _LATER_SLICES
+        return cls(histograms)
 
     def times(self, factors: Reals) -> "Forecast":
-        """With a factor for each plane."""
-        return replace(self, histograms=self.histograms * factors[:, None, None])
+        """With a factor for each segment of each plane."""
+        factors = factors.reshape(*self.histograms.shape[:2], 1)
+        return replace(self, histograms=self.histograms * factors)
 
     def bits(self, step_code: int) -> Reals:
         """Planes x segments."""
@@ -91,10 +94,11 @@ def _cross(planes: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
 
 
 def _roughness(original: Original, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
-    """The size of the second differences down and across."""
+    """The sizes of the first and second differences, down and across."""
     samples = _cross(original.pixels, ys, xs).astype(np.float32)
     if original.tile.mixed:
         colours = np.moveaxis(samples, 2, 0)
         samples = np.stack([mix_colours(colours, channel) for channel in range(3)], axis=2)
     centre, above, below, left, right = samples
-    return np.asarray(np.abs(2 * centre - above - below) + np.abs(2 * centre - left - right))
+    curvature = np.abs(2 * centre - above - below) + np.abs(2 * centre - left - right)
+    return np.asarray(curvature + _GRADIENT_WEIGHT * (np.abs(above - below) + np.abs(left - right)))

@@ -12,6 +12,7 @@ from tsvq_codec.tree.tree import Nodes, Reals, Tree, bisectors
 
 # The squared error, in steps, that one bit is worth. A uniform quantizer of step 1 has this slope.
 SLOPE = 0.115
+_BEAM = 0.3
 # With classes, a block gets an escape where that takes more off its squared error than it costs.
 _ESCAPE_BITS, _ESCAPE_BITS_A_PIXEL = 14, 4
 
@@ -29,7 +30,7 @@ class Search:
     slopes: Floats  # and the distortion that a bit is worth
     tolerance: float  # the squared error above which a block gets an escape
     escape_step: int = 1
-    beam: bool = True
+    beam: float = 0  # the squared margin, over the slope, within which a second path is followed
     power: float = 2.0  # of the distance, as a distortion
 
     @classmethod
@@ -48,7 +49,6 @@ class Search:
             # An escape costs some 10 bits a pixel, which pays once the error is about one step.
             tolerance=book.k * escape_scale**2,
             escape_step=max(1, round(min(escape_scale, 65535))),
-            beam=False,
         )
 
     @staticmethod
@@ -70,6 +70,7 @@ class Search:
             np.array(quiet_energies, np.float32),
             book.statistics[:, 0].copy(),
             tolerance=SLOPE * (_ESCAPE_BITS + _ESCAPE_BITS_A_PIXEL * book.k),
+            beam=_BEAM,
             power=book.power,
         )
 

@@ -13,7 +13,7 @@ Floats = cython.typedef(cython.pointer[cython.float])
 Constants = cython.typedef(cython.pointer[cython.const[cython.float]])
 Integers = cython.typedef(cython.pointer[int32_t])
 
-_ESCAPE_BITS = cython.declare(cython.int, 12)  # an estimate of what it takes to name a block
+_ESCAPE_BITS = cython.declare(cython.int, 9)  # an estimate of what it takes to name a block
 _CORRECTION_BITS = cython.declare(cython.int, 4)  # and to correct one pixel
 
 
@@ -46,7 +46,7 @@ class SearchLoop(Loop):
     _quiet_energies: cython.const[cython.float][::1]
     _slopes: cython.const[cython.float][::1]
     _bits: cython.const[cython.float][::1]
-    _beam: cython.bint
+    _beam: cython.float
     _power: cython.float
     _tolerance: cython.float
     _escape_step: cython.float
@@ -210,43 +210,51 @@ def _search_batch(
     j: Index
     for index in range(start, end):
         row: Index = rows[index]
-        tree: Index = trees[index]
         scale: cython.float = cython.cast(cython.float, 1) / gains[index]
         energy: cython.float = 0
         for j in range(k):
             value: cython.float = (residuals[j * height + row] - vectors[j * height + row]) * scale
-            targets[count * k + j] = value
+            targets[(index - start) * k + j] = value
             energy += value * value
-        if loop._keeps:
-            _keep(loop, index, targets + count * k)
-        leaves[index] = zero_leaves[tree]
-        paths[count], nodes[count], energies[count] = index, starts[tree], energy
-        count += energy > quiet_energies[tree]
-
+        leaves[index], energies[index - start] = zero_leaves[trees[index]], energy
+    for index in range(start, end if loop._keeps else 0):
+        _keep(loop, index, targets + (index - start) * k)
+    for index in range(start, end):
+        paths[count] = index
+        count += energies[index - start] > quiet_energies[trees[index]]
     for index in range(count):
-        rivals[index], margins[index] = nodes[index], INFINITY
-    descend_batch(children, planes, targets, k, count, nodes, rivals, margins)
-    if loop._beam:
-        descend_batch(children, planes, targets, k, count, rivals, cython.NULL, cython.NULL)
-        for index in range(count):
-            path: Index = paths[index]
-            slope: cython.float = loop._slopes[trees[path]]
-            best: int32_t = nodes[index]
-            rival: int32_t = rivals[index]
-            least: cython.float = _squared_distance(targets + index * k, words + best * k, k)
-            other: cython.float = _squared_distance(targets + index * k, words + rival * k, k)
-            still: cython.float = energies[index]
-            if loop._power != 2:
-                least, other = powf(least, loop._power / 2), powf(other, loop._power / 2)
-                still = powf(still, loop._power / 2)
-            least += slope * bits[best]
-            other += slope * bits[rival]
-            still += slope * bits[leaves[path]]
-            best += (rival - best) & -(other < least)
-            leaves[path] += (best - leaves[path]) & -(min(least, other) < still)
-    else:
+        path: Index = paths[index]
+        for j in range(k):
+            targets[index * k + j] = targets[(path - start) * k + j]
+        energies[index], margins[index] = energies[path - start], INFINITY
+        nodes[index] = rivals[index] = starts[trees[path]]
+
+    if not loop._beam:
+        descend_batch(children, planes, targets, k, count, nodes, cython.NULL, cython.NULL)
         for index in range(count):
             leaves[paths[index]] = nodes[index]
+        return
+    descend_batch(children, planes, targets, k, count, nodes, rivals, margins)
+    for index in range(count):
+        far: int32_t = margins[index] * margins[index] > loop._beam * loop._slopes[trees[paths[index]]]
+        rivals[index] += (nodes[index] - rivals[index]) & -far
+    descend_batch(children, planes, targets, k, count, rivals, cython.NULL, cython.NULL)
+    for index in range(count):
+        path = paths[index]
+        slope: cython.float = loop._slopes[trees[path]]
+        best: int32_t = nodes[index]
+        rival: int32_t = rivals[index]
+        least: cython.float = _squared_distance(targets + index * k, words + best * k, k)
+        other: cython.float = _squared_distance(targets + index * k, words + rival * k, k)
+        still: cython.float = energies[index]
+        if loop._power != 2:
+            least, other = powf(least, loop._power / 2), powf(other, loop._power / 2)
+            still = powf(still, loop._power / 2)
+        least += slope * bits[best]
+        other += slope * bits[rival]
+        still += slope * bits[leaves[path]]
+        best += (rival - best) & -(other < least)
+        leaves[path] += (best - leaves[path]) & -(min(least, other) < still)
     spent: cython.float = 0
     for index in range(start, end):
         spent += bits[leaves[index]]

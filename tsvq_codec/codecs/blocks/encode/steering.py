@@ -8,13 +8,14 @@ from tsvq_codec.codecs.blocks.closed_loop import CODES_AN_OCTAVE, STEPS
 from tsvq_codec.codecs.blocks.encode.forecast import Forecast
 from tsvq_codec.threads import even_ranges
 
-_REACH = CODES_AN_OCTAVE * 3 // 4  # the most by which the step code may move from the first
+_REACH = CODES_AN_OCTAVE  # the most by which the step code may move from the first
+_FEW_BITS = 20  # a segment with fewer says nothing about the forecast
 _STRIDE = 2  # between the codes that are tried
-# The calibration is trusted as much as this share of the tile would be, once coded.
-_PRIOR_SHARE = 0.25
+# The forecast is trusted as much as this share of the tile would be, once coded.
+_PRIOR_SHARE = 0.12
 # Moving the step by an octave is as bad as missing the budget by this share of it. So the last
 # segments, which can correct little, do not swing far.
-_MISS_AN_OCTAVE = 0.02
+_MISS_AN_OCTAVE = 0.008
 
 
 class Steering:
@@ -26,6 +27,7 @@ class Steering:
         self._to_come = forecast.still_to_come(codes)
         self._segments = even_ranges(diagonals, forecast.histograms.shape[1])
         self._budget, self.spent, self._expected = bits, 0.0, 0.0
+        self._factors: list[float] = []  # by which each segment passed its forecast
         octaves = (self._codes - step_code) / CODES_AN_OCTAVE
         self._penalties = np.square(_MISS_AN_OCTAVE * bits * octaves)
 
@@ -37,11 +39,13 @@ class Steering:
             choice = (misses * misses + self._penalties).argmin()
             step_codes.append(int(self._codes[choice]))
             loop.run(segment.start, segment.stop, STEPS[step_codes[-1]])
-            self.spent = before + loop.bits
-            self._expected += self._to_come[number, choice] - self._to_come[number + 1, choice]
+            spent = before + loop.bits - self.spent
+            expected = self._to_come[number, choice] - self._to_come[number + 1, choice]
+            self._factors.append((spent + _FEW_BITS) / (expected + _FEW_BITS))
+            self.spent += spent
+            self._expected += expected
         return step_codes
 
     def corrected(self, forecast: Forecast) -> Forecast:
         """The forecast, calibrated by the pass that this has steered."""
-        factor = (self.spent + 1) / (self._expected + 1)
-        return forecast.times(np.full(len(forecast.histograms), factor))
+        return forecast.times(np.array(self._factors))
