@@ -26,6 +26,7 @@ VARIANT_FLAGS = {
     "avx512": [*FAST_FLAGS, "-mavx512f", "-mbmi2", "-mprefer-vector-width=512"],
     "checked": ["-O1", "-g1", "-fsanitize=address,bounds,integer-divide-by-zero"],
 }
+VECTOR_LANES = {"avx2": 8, "avx512": 16}  # floats in a register; else 4
 HAS_AVX2 = '(__builtin_cpu_supports("avx2")&&__builtin_cpu_supports("bmi2"))' if X86 else "0"
 HAS_AVX512 = '__builtin_cpu_supports("avx512f")' if X86 else "0"
 # Only these gain enough from AVX-512 to be built for it as well, along with the AVX2 variant.
@@ -63,7 +64,11 @@ def extensions(variant: str) -> list[Extension]:
             f"tsvq_codec._compiled.{variant}.{module.name.removeprefix('tsvq_codec.')}",
             module.sources,
             depends=["setup.py"],
-            define_macros=[("CPU_HAS_AVX2", HAS_AVX2), ("CPU_HAS_AVX512", HAS_AVX512)],
+            define_macros=[
+                ("CPU_HAS_AVX2", HAS_AVX2),
+                ("CPU_HAS_AVX512", HAS_AVX512),
+                ("VECTOR_LANES", str(VECTOR_LANES.get(variant, 4))),
+            ],
             extra_compile_args=flags + module.extra_compile_args,
             extra_link_args=flags,
         )

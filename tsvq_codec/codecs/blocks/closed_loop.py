@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tsvq_codec.codecs.blocks.codebook import Codebook
-from tsvq_codec.codecs.blocks.estimator_kernel import Estimator
+from tsvq_codec.codecs.blocks.estimator_kernel import Filter
 from tsvq_codec.codecs.blocks.estimators import FixedWeights, Floats, Network
 from tsvq_codec.codecs.blocks.loop_kernel import PathLog
 from tsvq_codec.codecs.blocks.tiles import Tile
@@ -97,10 +97,11 @@ class ClosedLoop:
     def _write(self, index: int, out: Pixels) -> None:
         tile, channels, levels = self._tile, self._tile.shape[1], []
         for plane in range(index * channels, (index + 1) * channels):
-            skewed = self.planes[plane]
             if self._book.filters:
-                skewed, counts = tile.layout.new_plane(), tile.hidden_counts[plane]
-                estimator = Estimator(tile.layout, counts, *self.filter_of(plane), skewed, False)
-                run_segments(estimator, tile, self.step_codes[plane])
-            levels.append(tile.layout.straighten(skewed))
+                levels.append(tile.layout.new_levels())
+                counts = tile.hidden_counts[plane]
+                post_filter = Filter(tile.layout, counts, *self.filter_of(plane), levels[-1])
+                run_segments(post_filter, tile, self.step_codes[plane])
+            else:
+                levels.append(tile.layout.straighten(self.planes[plane]))
         tile.restore(levels, out[index])

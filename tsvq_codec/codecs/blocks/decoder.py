@@ -79,7 +79,7 @@ def read_tiles(data: Bytes, canvas: Canvas, book: Codebook) -> list[CodedTile]:
         if header.raw:
             source = RawLeaves(part.paths, forest.children, forest.roots)
         else:
-            source = CodedLeaves(part.paths, *forest.code)
+            source = CodedLeaves(part.paths, forest.symbols)
         codes = part.step_codes.tolist()
         coded.append(
             CodedTile(region, tile, codes, source, part.escapes, header.raw, len(part.paths))

@@ -9,3 +9,8 @@ cdef class Diagonals:
     cdef Py_ssize_t origin  # the place of the first block
 
     cdef Py_ssize_t place(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil
+    cdef Py_ssize_t first_row(self, Py_ssize_t diagonal) noexcept nogil
+    cdef Py_ssize_t end_row(self, Py_ssize_t diagonal) noexcept nogil
+    cdef void put_diagonal(
+        self, const float *values, Py_ssize_t layer, Py_ssize_t diagonal, float *levels
+    ) noexcept nogil

@@ -9,10 +9,11 @@ of memory, and a given neighbour is at the same distance from every block.
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import uint8_t
+from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint8_t, uint16_t
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
+sample = cython.fused_type(uint8_t, int8_t, uint16_t, int16_t)
 
 REACH = 4  # how far a tap may lie outside its block, in pixels
 MAGNITUDE_REACH = 2  # the same for a tap on the vectors' sizes, in blocks
@@ -51,6 +52,25 @@ def count_hidden(hidden: cython.const[uint8_t][:, ::1], height: Index, width: In
     return counts
 
 
+def round_levels(
+    levels: cython.const[cython.float][:, ::1], span: int, low: int, out: sample[:, :]
+) -> None:
+    """Clip and round, halves to even, and add `low`. The columns of `out` must be adjacent."""
+    top: cython.float = span
+    zero: cython.float = 0
+    rounder: cython.float = 1 << 23  # a sum with this has no fraction left
+    offset: int32_t = low - (1 << 23)
+    y: Index
+    x: Index
+    with cython.nogil:
+        for y in range(out.shape[0]):
+            line: cython.pointer[cython.const[cython.float]] = cython.address(levels[y, 0])
+            pixels: cython.pointer[sample] = cython.address(out[y, 0])
+            count: Index = out.shape[1]
+            for x in range(count):
+                pixels[x] = cython.cast(int32_t, min(max(line[x], zero), top) + rounder) + offset
+
+
 @cython.final
 @cython.cclass
 class Diagonals:
@@ -73,6 +93,52 @@ class Diagonals:
     @cython.exceptval(check=False)
     def place(self, row: Index, column: Index) -> Index:
         return self.origin + (column + self.lag * row) * self.stride + row
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def first_row(self, diagonal: Index) -> Index:
+        return max(diagonal - self.columns + self.lag, 0) // self.lag
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def end_row(self, diagonal: Index) -> Index:
+        return min(self.rows, diagonal // self.lag + 1)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def put_diagonal(
+        self,
+        values: cython.pointer[cython.const[cython.float]],
+        layer: Index,
+        diagonal: Index,
+        levels: Floats,
+    ) -> cython.void:
+        """Copy a diagonal's values, which lie at pixel * `layer` + row, to a plane of pixels."""
+        line: Index = self.columns * self.width
+        stride: Index = self.height * line - self.lag * self.width
+        first: Index = self.first_row(diagonal)
+        end: Index = self.end_row(diagonal)
+        y: Index
+        x: Index
+        row: Index
+        levels += diagonal * self.width
+        if self.height == self.width == 2:  # the usual block, in one loop
+            for row in range(first, end):
+                block: Floats = levels + row * stride
+                block[0], block[1] = values[row], values[layer + row]
+                block[line], block[line + 1] = values[2 * layer + row], values[3 * layer + row]
+            return
+        for y in range(self.height):
+            for x in range(self.width):
+                for row in range(first, end):
+                    levels[row * stride + y * line + x] = values[(y * self.width + x) * layer + row]
+
+    def new_levels(self) -> np.ndarray:
+        """Rows x columns of pixels, in whole blocks."""
+        return np.empty((self.rows * self.height, self.columns * self.width), np.float32)
 
     def new_plane(self) -> np.ndarray:
         return np.zeros((self.k + 1) * self.layer, np.float32)
@@ -97,20 +163,13 @@ class Diagonals:
 
     def straighten(self, plane: cython.float[::1]) -> np.ndarray:
         """The levels of a skewed plane, as rows x columns of pixels."""
-        result = np.empty((self.rows * self.height, self.columns * self.width), np.float32)
+        result = self.new_levels()
         levels: cython.float[:, ::1] = result
-        stride: Index = self.stride
-        width: Index = self.width
-        y: Index
-        x: Index
-        column: Index
+        diagonal: Index
         with cython.nogil:
-            for y in range(self.rows * self.height):
-                for x in range(width):
-                    line: Floats = cython.address(plane[_line_start(self, y, x)])
-                    pixels: Floats = cython.address(levels[y, x])
-                    for column in range(self.columns):
-                        pixels[column * width] = line[column * stride]
+            for diagonal in range(self.count):
+                values: Floats = cython.address(plane[self.place(0, diagonal)])
+                self.put_diagonal(values, self.layer, diagonal, cython.address(levels[0, 0]))
         return result
 
     def extend(self, plane: cython.float[::1]) -> None:

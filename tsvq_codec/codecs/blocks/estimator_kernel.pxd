@@ -2,6 +2,12 @@ from libc.stdint cimport int16_t, int32_t, uint8_t
 
 from tsvq_codec.codecs.blocks.diagonals_kernel cimport Diagonals
 
+cdef extern from *:
+    # A pointer whose data no other argument overlaps, which lets loops be vectorised unchecked.
+    ctypedef float *OwnFloats "float *__restrict"
+    enum:
+        VECTOR_LANES  # floats in a register, which setup.py names
+
 cdef enum:
     LANES = 32  # blocks of a diagonal that are estimated at once
     MOST_TAPS = 255
@@ -15,13 +21,22 @@ cdef struct Tap:
     Py_ssize_t edge  # the offset of the last level in its row, from the place of the last block
 
 
+# The blocks that are being estimated: one row of LANES numbers for each tap, feature and so on.
+cdef struct Lanes:
+    float taps[(MOST_TAPS + 1) * LANES]
+    float anchors[4 * LANES]  # of each plane, and then zeros
+    float features[(MOST_UNITS + 1) * LANES]
+    float units[(MOST_UNITS + 1) * LANES]
+    float outputs[MOST_UNITS * LANES]
+    float sums[64 * LANES]
+
+
 cdef class Estimator:
     cdef Diagonals _layout
     cdef const uint8_t[:, ::1] _hidden_counts
     cdef object _arrays
     cdef float *_plane
-    cdef float *_out
-    cdef bint _causal, _has_network
+    cdef bint _causal, _has_network, _any_hidden
 
     cdef Tap _tap_list[MOST_TAPS]
     cdef const float *_anchors[3]
@@ -31,7 +46,7 @@ cdef class Estimator:
     cdef const int16_t[:, ::1] _probes
     cdef const float[:, ::1] _weights, _gated, _hidden_layer, _output_layer
     cdef float[:, :, ::1] _averages  # diagonal modulo 4 x feature x (1 + row)
-    cdef float[:, ::1] _products
+    cdef float *_products
 
     # The present diagonal. Its blocks are known by their rows.
     cdef Py_ssize_t _diagonal, _first, _end
@@ -39,15 +54,9 @@ cdef class Estimator:
     cdef float _step
     cdef int32_t[::1] _coded_rows, _is_coded
     cdef Py_ssize_t _coded_count
-    cdef float[:, ::1] _coordinates
+    cdef float[:, ::1] _estimates, _coordinates  # pixel or axis x row
 
-    # The present lanes: one row of LANES numbers for each tap, feature and so on.
-    cdef float _taps[(MOST_TAPS + 1) * LANES]
-    cdef float _anchor[3 * LANES]
-    cdef float _features[(MOST_UNITS + 1) * LANES]
-    cdef float _units[(MOST_UNITS + 2) * LANES]
-    cdef float _outputs[MOST_UNITS * LANES]
-    cdef float _sums[64 * LANES]
+    cdef Lanes *_lanes
 
     cdef void _list_blocks(self) noexcept nogil
     cdef void _gather(self, Py_ssize_t top, Py_ssize_t count) noexcept nogil

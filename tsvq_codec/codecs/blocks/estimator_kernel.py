@@ -9,13 +9,16 @@ order of every floating-point operation here.
 import cython
 import numpy as np
 from cython.cimports.libc.math import fabsf
-from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.tsvq_codec.codecs.blocks.diagonals_kernel import Diagonals
 from cython.cimports.tsvq_codec.codecs.blocks.estimator_kernel import (
     COORDINATES,
     LANES,
     MOST_TAPS,
+    VECTOR_LANES,
+    Lanes,
+    OwnFloats,
     Tap,
 )
 
@@ -36,26 +39,72 @@ _FILTER_LIMIT = cython.declare(cython.float, 0.5)  # in steps; bounds its harm o
 @cython.nogil
 @cython.exceptval(check=False)
 def _multiply(
-    weights: Constants, outputs: Index, inputs: Index, values: Constants, sums: Floats
+    weights: Constants, outputs: Index, inputs: Index, values: Constants, sums: OwnFloats
 ) -> cython.void:
-    """A matrix times a vector in each lane, two rows at a time. `outputs` must be even."""
+    """A matrix times a vector in each lane, as many rows at a time as the registers hold."""
     first = cython.declare(cython.float[LANES])
     second = cython.declare(cython.float[LANES])
-    pair: Index
+    third = cython.declare(cython.float[LANES])
+    fourth = cython.declare(cython.float[LANES])
+    four_rows: cython.bint = VECTOR_LANES >= 16
+    done: Index = 0
     term: Index
     lane: Index
-    for pair in range(outputs >> 1):
-        row: Constants = weights + 2 * pair * inputs
+    while done < outputs:
+        row: Constants = weights + done * inputs
         for lane in range(LANES):
             first[lane] = row[0] * values[lane]
             second[lane] = row[inputs] * values[lane]
+            if four_rows:
+                third[lane] = row[2 * inputs] * values[lane]
+                fourth[lane] = row[3 * inputs] * values[lane]
         for term in range(1, inputs):
             for lane in range(LANES):
-                first[lane] += row[term] * values[term * LANES + lane]
-                second[lane] += row[inputs + term] * values[term * LANES + lane]
+                value: cython.float = values[term * LANES + lane]
+                first[lane] += row[term] * value
+                second[lane] += row[inputs + term] * value
+                if four_rows:
+                    third[lane] += row[2 * inputs + term] * value
+                    fourth[lane] += row[3 * inputs + term] * value
+        out: Floats = sums + done * LANES
         for lane in range(LANES):
-            sums[2 * pair * LANES + lane] = first[lane]
-            sums[(2 * pair + 1) * LANES + lane] = second[lane]
+            out[lane], out[LANES + lane] = first[lane], second[lane]
+            if four_rows:
+                out[2 * LANES + lane], out[3 * LANES + lane] = third[lane], fourth[lane]
+        done += 4 if four_rows else 2
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _scale(
+    levels: Constants, anchor: Constants, scale: cython.float, out: OwnFloats
+) -> cython.void:
+    lane: Index
+    for lane in range(LANES):
+        out[lane] = (levels[lane] - anchor[lane]) * scale
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _average(
+    own: Constants,
+    left: Constants,
+    up: Constants,
+    up_right: Constants,
+    is_coded: cython.pointer[int32_t],
+    out: OwnFloats,
+    kept: OwnFloats,
+) -> cython.void:
+    """A running average. That of a block which is not coded is kept as zero."""
+    lane: Index
+    for lane in range(LANES):
+        around: cython.float = left[lane] + up[lane] + up_right[lane]
+        average: cython.float = _OWN_SHARE * own[lane] + _NEIGHBOUR_SHARE * around
+        out[lane], kept[lane] = average, average * cython.cast(cython.float, is_coded[lane])
 
 
 @cython.cfunc
@@ -72,7 +121,7 @@ def _rough_log2(value: cython.float) -> cython.float:
 
 @cython.cclass
 class Estimator:
-    """Writes its estimates of `planes[0]` to `out`. The other planes are neighbouring slices.
+    """Estimates `planes[0]`, diagonal by diagonal. The other planes are neighbouring slices.
 
     `weights` is a `Network` or `FixedWeights`, which have checked their own numbers. An estimator
     is `causal` if it runs while `planes[0]` is being decoded.
@@ -84,15 +133,21 @@ class Estimator:
         hidden_counts: np.ndarray,
         weights: object,
         planes: list,
-        out: cython.float[::1],
         causal: cython.bint,
     ) -> None:
         self._layout, self._hidden_counts, self._causal = layout, hidden_counts, causal
-        self._arrays, self._out = (planes, out), cython.address(out[0])
+        self._any_hidden = hidden_counts.max() >= layout.k
+        self._has_network = hasattr(weights, "probes")
+        # Loads are quickest where rows of lanes start on a cache line.
+        products: Index = len(weights.matrices[1]) * LANES if self._has_network else 0
+        memory: cython.float[::1] = np.zeros(cython.sizeof(Lanes) // 4 + products + 16, np.float32)
+        address: cython.size_t = cython.cast(cython.size_t, cython.address(memory[0]))
+        self._lanes = cython.cast(cython.pointer[Lanes], (address + 63) & ~63)
+        self._products, self._arrays = cython.cast(Floats, self._lanes + 1), (planes, memory)
         self._list_taps(weights.taps, planes)
         rows: Index = layout.rows + LANES
+        self._estimates = np.zeros((layout.k, rows), np.float32)
         self._coded_rows, self._is_coded = np.zeros((2, rows), np.int32)
-        self._has_network = hasattr(weights, "probes")
         if not self._has_network:
             self._fixed_weights, self._fixed_offset = weights.weights, weights.offset
             return
@@ -100,7 +155,6 @@ class Estimator:
         self._gate_count = len(weights.gated)
         self._weights, self._gated, self._hidden_layer, self._output_layer = weights.matrices
         self._averages = np.zeros((4, weights.averages, rows + 2), np.float32)
-        self._products = np.empty((self._gated.shape[0], LANES), np.float32)
         self._coordinates = np.zeros((COORDINATES, rows), np.float32)
 
     def _list_taps(self, taps: cython.const[int32_t][:, ::1], planes: list) -> None:
@@ -165,7 +219,7 @@ class Estimator:
     @cython.nogil
     @cython.exceptval(check=False)
     def _finish_diagonal(self) -> cython.void:
-        """The closed loop adds the coded vectors here."""
+        """A subclass uses the diagonal's `_estimates` here."""
 
     @cython.cfunc
     @cython.nogil
@@ -174,8 +228,8 @@ class Estimator:
         """Find the diagonal's rows, and those whose blocks have a pixel that is not hidden."""
         lag: Index = self._layout.lag
         k: Index = self._layout.k
-        first: Index = max(self._diagonal - self._layout.columns + lag, 0) // lag
-        end: Index = min(self._layout.rows, self._diagonal // lag + 1)
+        first: Index = self._layout.first_row(self._diagonal)
+        end: Index = self._layout.end_row(self._diagonal)
         counts: cython.pointer[cython.const[uint8_t]] = cython.address(self._hidden_counts[0, 0])
         counts += self._diagonal
         stride: Index = self._layout.columns - lag
@@ -183,41 +237,48 @@ class Estimator:
         is_coded: cython.pointer[int32_t] = cython.address(self._is_coded[0])
         count: Index = 0
         row: Index
-        for row in range(first, end):
-            coded: int32_t = counts[row * stride] < k
-            is_coded[row], coded_rows[count] = coded, row
-            count += coded
+        if self._any_hidden:
+            for row in range(first, end):
+                is_coded[row] = counts[row * stride] < k
+            for row in range(first, end):
+                coded_rows[count] = row
+                count += is_coded[row]
+        else:
+            count = end - first
+            for row in range(first, end):
+                is_coded[row] = 1
+            for row in range(count):
+                coded_rows[row] = first + row
         memset(is_coded + end, 0, 4 * LANES)
         self._first, self._end, self._coded_count = first, end, count
         self._start = self._layout.place(0, self._diagonal)
+        # Rows that no lane will cover have averages of zero, and so have the two beyond the ends.
+        top: Index = coded_rows[0] if count else end
+        bottom: Index = coded_rows[count - 1] + 1 if count else end
         feature: Index
         for feature in range(self._averages.shape[1] if self._has_network else 0):
-            averages: Floats = cython.address(self._averages[self._diagonal & 3, feature, first])
-            memset(averages, 0, 4 * (end - first + 2))
+            averages: Floats = cython.address(self._averages[self._diagonal & 3, feature, 1])
+            averages[first - 1] = averages[end] = 0
+            if top > first or bottom < end:
+                memset(averages + first, 0, 4 * (end - first))
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _gather(self, top: Index, count: Index) -> cython.void:
         """Fetch the taps, in steps. With a network, each plane's level at tap 0 is taken off."""
-        line = cython.declare(cython.float[LANES])
+        lanes: cython.pointer[Lanes] = self._lanes
         place: Index = self._start + top
         scale: cython.float = cython.cast(cython.float, 1) / self._step
         number: Index
         lane: Index
         for number in range(self._plane_count if self._has_network else 0):
-            memcpy(self._anchor + number * LANES, self._anchors[number] + place, 4 * LANES)
+            memcpy(self._lanes.anchors + number * LANES, self._anchors[number] + place, 4 * LANES)
         for number in range(self._tap_count):
-            source: Index = self._tap_list[number].source
-            levels: Constants = self._tap_list[number].levels + place
-            if source < _PLANES:
-                for lane in range(LANES):
-                    line[lane] = (levels[lane] - self._anchor[source * LANES + lane]) * scale
-            else:
-                for lane in range(LANES):
-                    line[lane] = levels[lane] * scale
-            for lane in range(LANES):
-                self._taps[number * LANES + lane] = line[lane]
+            anchor: Floats = lanes.anchors + min(self._tap_list[number].source, _PLANES) * LANES
+            _scale(
+                self._tap_list[number].levels + place, anchor, scale, lanes.taps + number * LANES
+            )
         if self._causal and self._tap_count:
             # The blocks near an edge are at the two ends of a diagonal.
             lag: Index = self._layout.lag
@@ -228,8 +289,8 @@ class Estimator:
                 self._gather_at_edge(top + lane, lane)
             for lane in range(max(near_left // lag, inside) - top, count):
                 self._gather_at_edge(top + lane, lane)
-        for lane in range(LANES):
-            self._taps[self._tap_count * LANES + lane] = self._anchor[lane] * scale
+        zeros: Floats = lanes.anchors + _PLANES * LANES
+        _scale(lanes.anchors, zeros, scale, lanes.taps + self._tap_count * LANES)
 
     @cython.cfunc
     @cython.nogil
@@ -261,8 +322,8 @@ class Estimator:
             elif tap.x >= (self._layout.columns - column) * width:
                 level = self._plane[last_block + tap.edge]
             if self._has_network and number == 0:
-                self._anchor[lane] = level
-            self._taps[number * LANES + lane] = (level - self._anchor[lane]) * scale
+                self._lanes.anchors[lane] = level
+            self._lanes.taps[number * LANES + lane] = (level - self._lanes.anchors[lane]) * scale
 
     @cython.cfunc
     @cython.nogil
@@ -270,45 +331,48 @@ class Estimator:
     def _measure(self, top: Index) -> cython.void:
         """The features: logarithms of sums of differences between taps, and of their averages."""
         sums = cython.declare(cython.float[LANES])
-        total: Index = self._feature_count + self._averages.shape[1]
-        probe: Index = 0
+        taps: Floats = self._lanes.taps
+        features: Floats = self._lanes.features
+        probe: cython.pointer[cython.const[int16_t]] = cython.address(self._probes[0, 0])
+        last_probe: cython.pointer[cython.const[int16_t]] = probe + 5 * (self._probes.shape[0] - 1)
+        count: Index = self._feature_count
+        averages: Index = self._averages.shape[1]
         feature: Index
         lane: Index
-        for feature in range(self._feature_count):
+        for feature in range(count):
             for lane in range(LANES):
                 sums[lane] = _FEATURE_FLOOR
-            while probe < self._probes.shape[0] and self._probes[probe, 0] == feature:
-                a: Floats = self._taps + self._probes[probe, 1] * LANES
-                b: Floats = self._taps + self._probes[probe, 2] * LANES
-                c: Floats = self._taps + self._probes[probe, 3] * LANES
-                d: Floats = self._taps + self._probes[probe, 4] * LANES
-                for lane in range(LANES):
-                    sums[lane] += fabsf((a[lane] - b[lane]) - (c[lane] - d[lane]))
-                probe += 1
+            while probe <= last_probe and probe[0] == feature:
+                a: Floats = taps + probe[1] * LANES
+                b: Floats = taps + probe[2] * LANES
+                c: Floats = taps + probe[3] * LANES
+                d: Floats = taps + probe[4] * LANES
+                if c == d:  # which leaves the difference as it is
+                    for lane in range(LANES):
+                        sums[lane] += fabsf(a[lane] - b[lane])
+                else:
+                    for lane in range(LANES):
+                        sums[lane] += fabsf((a[lane] - b[lane]) - (c[lane] - d[lane]))
+                probe += 5
             for lane in range(LANES):
-                self._features[feature * LANES + lane] = sums[lane]
+                features[feature * LANES + lane] = sums[lane]
 
         now: Index = self._diagonal
         above: Index = now - self._layout.lag
-        is_coded: cython.pointer[int32_t] = cython.address(self._is_coded[top])
-        for feature in range(self._averages.shape[1]):
-            left: Floats = cython.address(self._averages[(now - 1) & 3, feature, top + 1])
-            up: Floats = cython.address(self._averages[above & 3, feature, top])
-            up_right: Floats = cython.address(self._averages[(above + 1) & 3, feature, top])
-            kept: Floats = cython.address(self._averages[now & 3, feature, top + 1])
-            for lane in range(LANES):
-                sums[lane] = _OWN_SHARE * self._features[feature * LANES + lane] + (
-                    _NEIGHBOUR_SHARE * (left[lane] + up[lane] + up_right[lane])
-                )
-                self._features[(self._feature_count + feature) * LANES + lane] = sums[lane]
-            for lane in range(LANES):
-                sums[lane] *= cython.cast(cython.float, is_coded[lane])
-            for lane in range(LANES):
-                kept[lane] = sums[lane]
-        for lane in range(total * LANES):
-            self._features[lane] = _rough_log2(self._features[lane])
+        for feature in range(averages):
+            _average(
+                features + feature * LANES,
+                cython.address(self._averages[(now - 1) & 3, feature, top + 1]),
+                cython.address(self._averages[above & 3, feature, top]),
+                cython.address(self._averages[(above + 1) & 3, feature, top]),
+                cython.address(self._is_coded[top]),
+                features + (count + feature) * LANES,
+                cython.address(self._averages[now & 3, feature, top + 1]),
+            )
+        for lane in range((count + averages) * LANES):
+            features[lane] = _rough_log2(features[lane])
         for lane in range(LANES):
-            self._features[total * LANES + lane] = 1  # for the biases
+            features[(count + averages) * LANES + lane] = 1  # for the biases
 
     @cython.cfunc
     @cython.nogil
@@ -316,49 +380,47 @@ class Estimator:
     def _estimate(self, top: Index, count: Index) -> cython.void:
         """The network turns the features into gates, which mix several sets of Wiener weights."""
         sums = cython.declare(cython.float[LANES])
+        lanes: cython.pointer[Lanes] = self._lanes
         k: Index = self._layout.k
+        gates: Index = self._gate_count
         units: Index = self._output_layer.shape[1] - 1
-        products: Floats = cython.address(self._products[0, 0])
+        products: Floats = self._products
         step: cython.float = self._step
         zero: cython.float = 0
+        limit: cython.float = _GATE_LIMIT
         gate: Index
         j: Index
         lane: Index
-        _apply(self._hidden_layer, self._features, self._units)
+        _apply(self._hidden_layer, lanes.features, lanes.units)
         for lane in range(units * LANES):
-            self._units[lane] = max(self._units[lane], zero)
+            lanes.units[lane] = max(lanes.units[lane], zero)
         for lane in range(LANES):
-            self._units[units * LANES + lane] = 1
-        _apply(self._output_layer, self._units, self._outputs)
-        for lane in range(self._gate_count * LANES):
-            self._outputs[lane] = min(max(self._outputs[lane], -_GATE_LIMIT), _GATE_LIMIT)
+            lanes.units[units * LANES + lane] = 1
+        _apply(self._output_layer, lanes.units, lanes.outputs)
+        for lane in range(gates * LANES):
+            lanes.outputs[lane] = min(max(lanes.outputs[lane], -limit), limit)
         for j in range(COORDINATES if self._causal else 0):
             coordinates: Floats = cython.address(self._coordinates[j, top])
-            memcpy(coordinates, self._outputs + (self._gate_count + j) * LANES, 4 * LANES)
+            memcpy(coordinates, lanes.outputs + (gates + j) * LANES, 4 * LANES)
 
-        _apply(self._weights, self._taps + LANES, self._sums)
-        _apply(self._gated, self._taps + LANES, products)
+        _apply(self._weights, lanes.taps + LANES, lanes.sums)
+        _apply(self._gated, lanes.taps + LANES, products)
+        limit = _FILTER_LIMIT
         for j in range(k):
             for lane in range(LANES):
-                sums[lane] = self._sums[j * LANES + lane]
-            for gate in range(self._gate_count):
+                sums[lane] = lanes.sums[j * LANES + lane]
+            for gate in range(gates):
                 for lane in range(LANES):
                     product: cython.float = products[(gate * k + j) * LANES + lane]
-                    sums[lane] += self._outputs[gate * LANES + lane] * product
-            place: Index = j * self._layout.layer + self._start + top
+                    sums[lane] += lanes.outputs[gate * LANES + lane] * product
             if self._causal:
                 for lane in range(LANES):
-                    sums[lane] = self._anchor[lane] + step * sums[lane]
+                    sums[lane] = lanes.anchors[lane] + step * sums[lane]
             else:
-                decoded: Floats = self._plane + place
+                decoded: Floats = self._plane + j * self._layout.layer + self._start + top
                 for lane in range(LANES):
-                    change: cython.float = min(max(sums[lane], -_FILTER_LIMIT), _FILTER_LIMIT)
-                    sums[lane] = decoded[lane] + step * change
-            out: Floats = self._out + place
-            if count == LANES:  # a fixed length is copied much faster
-                memcpy(out, sums, 4 * LANES)
-            else:
-                memcpy(out, sums, 4 * count)
+                    sums[lane] = decoded[lane] + step * min(max(sums[lane], -limit), limit)
+            memcpy(cython.address(self._estimates[j, top]), sums, 4 * LANES)
 
     @cython.cfunc
     @cython.nogil
@@ -375,9 +437,11 @@ class Estimator:
             for tap in range(self._tap_count):
                 weight: int32_t = self._fixed_weights[tap, j]
                 for lane in range(LANES):
-                    sums[lane] += weight * cython.cast(int32_t, self._taps[tap * LANES + lane])
-            out: Floats = self._out + j * self._layout.layer + self._start + top
-            for lane in range(count):
+                    sums[lane] += weight * cython.cast(
+                        int32_t, self._lanes.taps[tap * LANES + lane]
+                    )
+            out: Floats = cython.address(self._estimates[j, top])
+            for lane in range(LANES):
                 out[lane] = (sums[lane] >> _WEIGHT_BITS) + offset
 
 
@@ -389,3 +453,33 @@ def _apply(
     matrix: cython.const[cython.float][:, ::1], values: Constants, sums: Floats
 ) -> cython.void:
     _multiply(cython.address(matrix[0, 0]), matrix.shape[0], matrix.shape[1], values, sums)
+
+
+@cython.final
+@cython.cclass
+class Filter(Estimator):
+    """Writes the filtered levels of the coded blocks to `levels`, as rows x columns of pixels."""
+
+    _levels: cython.float[:, ::1]
+
+    def __init__(
+        self,
+        layout: Diagonals,
+        hidden_counts: np.ndarray,
+        network: object,
+        planes: list,
+        levels: np.ndarray,
+    ) -> None:
+        Estimator.__init__(self, layout, hidden_counts, network, planes, False)
+        self._levels = levels
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _finish_diagonal(self) -> cython.void:
+        self._layout.put_diagonal(
+            cython.address(self._estimates[0, 0]),
+            self._estimates.shape[1],
+            self._diagonal,
+            cython.address(self._levels[0, 0]),
+        )

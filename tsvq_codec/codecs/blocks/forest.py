@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.blocks.estimators import Floats, Integers
-from tsvq_codec.entropy import rans_kernel
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.limits import MAX_TREE_DEPTH
 from tsvq_codec.models.model import Model
@@ -20,6 +19,7 @@ CODEWORD_UNIT = 1 / 64  # of the step
 ZERO_LEAF, NONZERO_BRANCH = 1, 2  # the root's children in a mirrored tree
 MOST_TREES = 128
 MOST_REFINEMENTS = 3
+_LEAST_SPAN_BITS = 9
 _MOST_GAIN = 4096
 _MOST_LEAVES = 32000  # of all the half trees, so that every leaf can be a symbol
 
@@ -81,6 +81,20 @@ class MirroredTree:
 
 
 @dataclass(frozen=True, eq=False)
+class SymbolIndex:
+    """The rANS symbols of all the trees. Slots are numbered through the trees too.
+
+    Each tree's slots are cut into a few spans for each of its leaves. The general tables of the
+    entropy coder cut all alike, which for trees of such different sizes would overflow the cache.
+    """
+
+    leaves: Nodes  # of each symbol
+    starts: NDArray[np.uint32]  # each symbol's first slot, and then the end
+    guesses: NDArray[np.uint16]  # the first symbol of each span
+    guides: Integers  # for each tree: its first span, and log2 of the slots in one
+
+
+@dataclass(frozen=True, eq=False)
 class Forest:
     """The trees of the classes, in order, and last the refining tree if any class uses one.
 
@@ -114,12 +128,23 @@ class Forest:
         return owners.take(nodes)
 
     @cached_property
-    def code(self) -> tuple[Any, Nodes]:
-        """The rANS tables of the trees' leaves, and the node of each symbol."""
+    def symbols(self) -> SymbolIndex:
         assert self.frequencies is not None
         leaves = np.flatnonzero(self.frequencies).astype(np.int32)
+        lengths = self.frequencies[leaves]
+        ends = np.cumsum(lengths)
         sizes = np.array([len(splits) + 1 for splits in self.splits])
-        return rans_kernel.Tables(self.frequencies[leaves], sizes, SLOT_BITS), leaves
+        span_bits = np.clip(np.frexp(sizes)[1] + 1, _LEAST_SPAN_BITS, SLOT_BITS).astype(np.int64)
+        firsts = np.cumsum(1 << span_bits) - (1 << span_bits)
+        # A symbol is the guess for each span that starts within its slots.
+        shifts = np.repeat(SLOT_BITS - span_bits, sizes)
+        spans = (-(ends - lengths) >> shifts) - (-ends >> shifts)
+        return SymbolIndex(
+            leaves,
+            np.append(0, ends).astype(np.uint32),
+            np.arange(len(leaves), dtype=np.uint16).repeat(spans),
+            np.column_stack([firsts, SLOT_BITS - span_bits]).astype(np.int32),
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,7 +47,7 @@ def _bits_by_block(book: Codebook, tiles: list[CodedTile]) -> Iterator[Reals]:
             costs = leaf_bits(book.tree, coded.raw)
         else:
             costs = Search.of_classes(book, coded.raw).bits.astype(np.float64)
-        log = coded.decode(book, np.empty(coded.tile.shape, np.int32)).log
+        log = coded.decode(book, np.empty(coded.tile.shape, np.uint16)).log
         yield np.bincount(log.blocks, costs[log.leaves], coded.tile.coded.size).astype(np.float64)
 
 

@@ -3,6 +3,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from tsvq_codec.codecs.blocks.estimator_kernel cimport Estimator
 
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void *address) nogil
+
+
 cdef class PathLog:
     cdef int32_t[::1] _nodes
     cdef int32_t[::1] _blocks

@@ -11,6 +11,7 @@ from cython.cimports.libc.stdint import int32_t, uint8_t
 from cython.cimports.libc.string import memset
 from cython.cimports.tsvq_codec.codecs.blocks.diagonals_kernel import Diagonals
 from cython.cimports.tsvq_codec.codecs.blocks.estimator_kernel import Estimator
+from cython.cimports.tsvq_codec.codecs.blocks.loop_kernel import prefetch
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -52,7 +53,7 @@ class Loop(Estimator):
         log: PathLog,
         first_block: int,
     ) -> None:
-        Estimator.__init__(self, layout, hidden_counts, predictor, planes, planes[0], True)
+        Estimator.__init__(self, layout, hidden_counts, predictor, planes, True)
         self._log, self._first_block, self._top_level = log, first_block, top_level
         self._codewords, self._class_table = forest.codewords, forest.class_table
         self._refinements, self._gains = forest.refinements, forest.gains
@@ -170,6 +171,8 @@ class Loop(Estimator):
         for index in range(count):
             blocks[index] = first + rows[index] * stride
         for index in range(count):
+            prefetch(words + leaves[index] * k)
+        for index in range(count):
             gain: cython.float = gains[index]
             vector: Floats = vectors + rows[index]
             word: cython.pointer[cython.const[cython.float]] = words + leaves[index] * k
@@ -195,9 +198,10 @@ class Loop(Estimator):
         for j in range(self._layout.k):
             levels: Floats = self._plane + j * self._layout.layer + self._start
             vectors: Floats = cython.address(self._vectors[j, 0])
+            predictions: Floats = cython.address(self._estimates[j, 0])
             for row in range(self._first, self._end):
                 change: cython.float = step * vectors[row]
-                levels[row] = min(max(levels[row] + change, zero), top)
+                levels[row] = min(max(predictions[row] + change, zero), top)
                 sizes[row] += fabsf(change)
 
     @cython.cfunc

@@ -3,9 +3,9 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.tsvq_codec.codecs.blocks.loop_kernel import Loop
-from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder, Tables
+from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder
 
 from tsvq_codec.errors import FormatError
 
@@ -49,23 +49,53 @@ class KnownLeaves(LeafSource):
 @cython.final
 @cython.cclass
 class CodedLeaves(LeafSource):
-    """One rANS symbol a path."""
+    """One rANS symbol a path, found through a `SymbolIndex`."""
 
     _decoder: Decoder
-    _tables: Tables
-    _leaves: cython.const[int32_t][::1]  # of each symbol
+    _starts: cython.const[uint32_t][::1]
+    _guesses: cython.const[uint16_t][::1]
+    _guides: cython.const[int32_t][:, ::1]
+    _leaves: cython.const[int32_t][::1]
 
-    def __init__(self, data: object, tables: Tables, leaves: np.ndarray) -> None:
-        self._decoder, self._tables, self._leaves = Decoder(data), tables, leaves
+    def __init__(self, data: object, index: object) -> None:
+        self._decoder, self._starts, self._leaves = Decoder(data), index.starts, index.leaves
+        self._guesses, self._guides = index.guesses, index.guides
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def read(self, trees: Integers, leaves: Integers, count: Index) -> cython.void:
+        starts: cython.pointer[cython.const[uint32_t]] = cython.address(self._starts[0])
+        guesses: cython.pointer[cython.const[uint16_t]] = cython.address(self._guesses[0])
+        guides: cython.pointer[cython.const[int32_t]] = cython.address(self._guides[0, 0])
+        nodes: cython.pointer[cython.const[int32_t]] = cython.address(self._leaves[0])
+        data: cython.pointer[cython.const[uint8_t]] = self._decoder._bytes
+        position: Index = self._decoder._position
+        size: Index = self._decoder._size
+        states: cython.pointer[uint64_t] = self._decoder._states
+        a: uint64_t = states[0]
+        b: uint64_t = states[1]
+        c: uint64_t = states[2]
+        d: uint64_t = states[3]
         index: Index
-        self._decoder.symbols(self._tables, trees, leaves, count)
         for index in range(count):
-            leaves[index] = self._leaves[leaves[index]]
+            tree: Index = trees[index]
+            slot: uint32_t = a & 0xFFFF
+            key: uint32_t = (tree << 16) + slot
+            symbol: Index = guesses[guides[2 * tree] + (slot >> guides[2 * tree + 1])]
+            symbol += key >= starts[symbol + 1]
+            while key >= starts[symbol + 1]:
+                symbol += 1
+            leaves[index] = nodes[symbol]
+            state: uint64_t = (
+                (starts[symbol + 1] - starts[symbol]) * (a >> 16) + key - starts[symbol]
+            )
+            word: cython.pointer[cython.const[uint8_t]] = data + min(position, size)
+            low: uint64_t = -cython.cast(uint64_t, state < 1 << 24)
+            position += 2 & low
+            a, b, c, d = b, c, d, (state << (16 & low)) | ((word[0] | word[1] << 8) & low)
+        states[0], states[1], states[2], states[3] = a, b, c, d
+        self._decoder._position = position
 
     def finish(self) -> None:
         self._decoder.finish()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.blocks.codebook import Codebook, PlainCodebook
-from tsvq_codec.codecs.blocks.diagonals_kernel import Diagonals, count_hidden
+from tsvq_codec.codecs.blocks.diagonals_kernel import Diagonals, count_hidden, round_levels
 from tsvq_codec.codecs.blocks.estimators import Floats
 from tsvq_codec.codecs.canvas import Canvas, Range, Shape
 from tsvq_codec.threads import even_ranges
@@ -91,11 +91,9 @@ class Tile:
         return 2 * self.span if self.mixed else self.span
 
     def restore(self, planes: list[Floats], out: Pixels) -> None:
-        """Write one slice's channels, given as levels of whole blocks, which this overwrites."""
+        """Write one slice's channels, given as levels of whole blocks."""
         if self.mixed:
             luma, first, second = planes[0], planes[1] - self.span, planes[2] - self.span
             planes = [(a * luma + b * first) + c * second for a, b, c in COLOUR_MATRIX.T]
         for plane, channel in zip(planes, out, strict=True):
-            np.clip(np.rint(plane, out=plane), 0, self.span, out=plane)
-            inside = plane[: self.shape[2], : self.shape[3]]
-            np.add(inside, self.value_range[0], out=channel, casting="unsafe")
+            round_levels(plane, self.span, self.value_range[0], channel)

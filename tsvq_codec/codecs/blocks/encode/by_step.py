@@ -186,9 +186,9 @@ def mixing_helps(pixels: Pixels) -> bool:
 @lru_cache(4)
 def _intervals(forest: Forest) -> NDArray[np.uint32]:
     """Each leaf's interval, as the rANS encoder takes it."""
-    tables, leaves = forest.code
+    starts, leaves = forest.symbols.starts, forest.symbols.leaves
     intervals = np.zeros(len(forest.children), np.uint32)
-    intervals[leaves] = tables.intervals
+    intervals[leaves] = (starts[:-1] << 16) | (np.diff(starts) - 1)
     return intervals
 
 

@@ -38,7 +38,7 @@ def _squared_distance(vector: Constants, word: Constants, k: Index) -> cython.fl
 class SearchLoop(Loop):
     _original: cython.const[cython.float][::1]
     _hidden: cython.const[uint8_t][:, ::1]
-    _any_hidden: cython.bint
+    _has_mask: cython.bint
     _children: cython.const[int32_t][::1]
     _planes: cython.const[cython.float][:, ::1]
     _starts: cython.const[int32_t][::1]
@@ -64,7 +64,7 @@ class SearchLoop(Loop):
     def search_for(self, original: np.ndarray, hidden: np.ndarray | None, search: object) -> None:
         """Aim at the skewed plane `original`, by the rules of a `Search`."""
         k: Index = self._layout.k
-        self._original, self._hidden, self._any_hidden = original, hidden, hidden is not None
+        self._original, self._hidden, self._has_mask = original, hidden, hidden is not None
         self._children, self._planes = search.children, search.planes
         self._starts, self._zero_leaves = search.starts, search.zero_leaves
         self._quiet_energies, self._slopes = search.quiet_energies, search.slopes
@@ -94,14 +94,14 @@ class SearchLoop(Loop):
         for j in range(k):
             place: Index = j * self._layout.layer + self._start
             wanted: Constants = cython.address(self._original[place])
-            predicted: Floats = self._plane + place
+            predicted: Floats = cython.address(self._estimates[j, 0])
             residuals: Floats = cython.address(self._residuals[j, 0])
             for row in range(self._first, self._end):
                 residuals[row] = (wanted[row] - predicted[row]) * scale
         counts: cython.pointer[cython.const[uint8_t]] = cython.address(self._hidden_counts[0, 0])
         counts += self._diagonal
         stride: Index = self._layout.columns - self._layout.lag
-        for j in range(self._coded_count if self._any_hidden else 0):
+        for j in range(self._coded_count if self._has_mask else 0):
             if counts[self._coded_rows[j] * stride]:
                 self._replace_hidden(self._coded_rows[j])
 
@@ -236,7 +236,9 @@ def _search_batch(
         return
     descend_batch(children, planes, targets, k, count, nodes, rivals, margins)
     for index in range(count):
-        far: int32_t = margins[index] * margins[index] > loop._beam * loop._slopes[trees[paths[index]]]
+        far: int32_t = (
+            margins[index] * margins[index] > loop._beam * loop._slopes[trees[paths[index]]]
+        )
         rivals[index] += (nodes[index] - rivals[index]) & -far
     descend_batch(children, planes, targets, k, count, rivals, cython.NULL, cython.NULL)
     for index in range(count):

@@ -12,13 +12,12 @@ Index = cython.typedef(cython.Py_ssize_t)
 @cython.final
 @cython.cclass
 class Observer(Estimator):
-    """Its `out` is the original plane, which it only reads."""
-
+    _original: cython.const[cython.float][::1]
     _chosen: cython.const[uint8_t][:, ::1]
     _examples: cython.float[:, ::1]
     _count: Index
 
-    def observe(self, chosen: np.ndarray, step: float) -> np.ndarray:
+    def observe(self, original: np.ndarray, chosen: np.ndarray, step: float) -> np.ndarray:
         """A row for each chosen block: what should be estimated, its features, and its taps.
 
         `chosen` marks coded blocks. All but the features are in steps.
@@ -26,6 +25,7 @@ class Observer(Estimator):
         features: Index = self._feature_count + self._averages.shape[1]
         columns: Index = self._layout.k + features + self._weights.shape[1]
         examples = np.empty((np.count_nonzero(chosen), columns), np.float32)
+        self._original = original
         self._chosen, self._examples = chosen.view(np.uint8), examples
         self.run(0, self._layout.count, step)
         return examples
@@ -45,10 +45,12 @@ class Observer(Estimator):
             example: cython.pointer[cython.float] = cython.address(self._examples[self._count, 0])
             for j in range(k):
                 place: Index = j * self._layout.layer + self._start + row
-                base: cython.float = self._anchor[lane] if self._causal else self._plane[place]
-                example[j] = (self._out[place] - base) / self._step
+                base: cython.float = (
+                    self._lanes.anchors[lane] if self._causal else self._plane[place]
+                )
+                example[j] = (self._original[place] - base) / self._step
             for j in range(features):
-                example[k + j] = self._features[j * LANES + lane]
+                example[k + j] = self._lanes.features[j * LANES + lane]
             for j in range(self._weights.shape[1]):
-                example[k + features + j] = self._taps[(1 + j) * LANES + lane]
+                example[k + features + j] = self._lanes.taps[(1 + j) * LANES + lane]
             self._count += 1

@@ -206,8 +206,10 @@ class _Trainer:
                         generators[number].random(counts.shape) < shares[kind]
                     )
                     original = window.original.skewed(plane)
-                    observer = Observer(tile.layout, counts, network, planes, original, not filters)
-                    found.append((kind, observer.observe(chosen, STEPS[window.step_code])))
+                    observer = Observer(tile.layout, counts, network, planes, not filters)
+                    found.append(
+                        (kind, observer.observe(original, chosen, STEPS[window.step_code]))
+                    )
             return found
 
         examples: list[list[Floats]] = [[] for _ in fitted]
