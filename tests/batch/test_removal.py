@@ -89,6 +89,14 @@ def test_a_folder_of_which_all_is_left_out_gives_no_archive():
     assert not Path("s.tsvq").exists()
 
 
+def test_a_link_to_a_folder_is_followed_only_if_it_is_named_with_a_slash():
+    study("store", [0])
+    Path("s").symlink_to("store")
+    assert "not followed" in refused("encode", "s")
+    run("encode", "s/")
+    assert archived("s.tsvq") == files_in("store")
+
+
 def test_a_draft_that_a_killed_run_left_is_not_archived():
     image("s/a", 0)
     Path("s/.0123.tsvq-part").write_text("half")

@@ -61,7 +61,7 @@ Location = Path | Url
 
 def locate(name: StrPath | Url) -> Location:
     """The location that a user's text stands for."""
-    if isinstance(name, Url):
+    if isinstance(name, Url) or (isinstance(name, Path) and ":" not in str(name)):
         return name
     text = os.fspath(name)
     if not text:  # `Path` would take it for the current folder

@@ -86,7 +86,7 @@ def encode_file(
         request = replace(
             request, referenced=referenced_by_input([source]).get(source, frozenset())
         )
-    done = encode_input(request, False, source, target, thread_count(threads), progress)
+    done = encode_input(request, shown(path), source, target, thread_count(threads), progress)
     if done.draft:
         done.draft.publish()
     report = done.outcome

@@ -88,17 +88,17 @@ def archive_location(location: Location, open_bundles: bool = True) -> Location:
 
 def encode_input(
     request: Request,
-    found_in_folder: bool,
+    argument: str | None,
     location: Location,
     output: Location | None,
     threads: int,
     progress: Progress,
 ) -> Done:
-    """The action for a file or a folder. A file that was found in a folder may be of any kind."""
+    """The action for a file or a folder. `argument` is as for `gather`."""
     assert output
     check_not_input(output, location)
-    with gather(location, output, open_bundles=not found_in_folder) as sources:
-        return _Encoding(request, sources, output, threads, progress).run(found_in_folder)
+    with gather(location, output, argument) as sources:
+        return _Encoding(request, sources, output, threads, progress).run(any_file=argument is None)
 
 
 def encode_sources(

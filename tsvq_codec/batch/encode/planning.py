@@ -179,7 +179,7 @@ def _plan_inputs(
             except (OSError, TsvqError) as error:
                 yield failure(entry.name, error)
             continue
-        action = partial(encode_input, own, found_in_folder)
+        action = partial(encode_input, own, None if found_in_folder else entry.name)
         default = partial(archive_location, open_bundles=not found_in_folder)
         yield entry.task(output, default, action, entry.is_smaller_than(SMALL_BYTES))
 

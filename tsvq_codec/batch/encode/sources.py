@@ -82,15 +82,20 @@ def local_input(location: Location) -> Path:
 
 
 @contextmanager
-def gather(location: Location, output: Location, open_bundles: bool) -> Iterator[Sources]:
-    """Yields the sources that one input stands for. Temporary copies last as long as the block."""
+def gather(location: Location, output: Location, argument: str | None) -> Iterator[Sources]:
+    """Yields the sources that one input stands for. Temporary copies last as long as the block.
+
+    `argument` is the input as the user wrote it, or None for a file that was found in a folder.
+    """
     path = local_input(location)
     with ExitStack() as stack:
         if path == STANDARD_STREAM:
             source = stack.enter_context(standard_input())
             bundled = is_bundle(source)
+        elif argument and argument.endswith(("/", "/.")) and path.is_dir():
+            source, bundled = Source.of(path), False  # the slash asks to follow a link
         else:
-            source, bundled = source_at(path), open_bundles and names_bundle(path)
+            source, bundled = source_at(path), argument is not None and names_bundle(path)
         if bundled:
             sources = Sources.of_bundle(source, stack.enter_context(unpacked(source)), output)
         elif source.is_folder:
