@@ -12,6 +12,7 @@ from tests.batch.studies import archived, files_in, image, study
 from tests.command import ROOT, contents, refused, run, run_json
 from tests.dicom_files import write_structure_set
 from tsvq_codec.batch.encode import encoding
+from tsvq_codec.storage import locking, new_file, removal
 from tsvq_codec.storage.new_file import Draft
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -100,3 +101,27 @@ def test_updates_at_once_lose_nothing(place, exists, monkeypatch, request):
     if place == "disk":  # on S3, a check that meets a replacement half way keeps its sources
         assert all(isinstance(outcome, tsvq_codec.Report) for outcome in outcomes), outcomes
         assert contents(".").keys() == {"all.tsvq"}
+
+
+@pytest.mark.parametrize("last_image", [False, True])
+@pytest.mark.parametrize("overtaken", ["update", "remove"])
+def test_an_update_and_an_erasure_at_once_both_take_effect(overtaken, last_image, monkeypatch):
+    image("s/erased", 0, PatientID="gone")
+    expected = {} if last_image else {"kept": image("s/kept", 1).read_bytes()}
+    run("encode", "s", "--rm")
+    expected["late"] = image("s/late", 2).read_bytes()
+    steps = {
+        "update": lambda: list(tsvq_codec.encode_files("s", update=True, remove=True)),
+        "remove": lambda: tsvq_codec.remove_files("s.tsvq", patient="gone"),
+    }
+    first, lock = steps.pop(overtaken), locking.folder_lock
+
+    def lock_after_the_other(folder):
+        if steps:
+            steps.popitem()[1]()
+        return lock(folder)
+
+    for module in (new_file, removal):
+        monkeypatch.setattr(module, "folder_lock", lock_after_the_other)
+    first()
+    assert not steps and archived("s.tsvq") == expected and contents(".").keys() == {"s.tsvq"}

@@ -82,6 +82,13 @@ def test_a_replaced_object_is_neither_read_nor_removed_as_the_old_one(s3):
     assert remove_version(StoredFile(URL).version) == [] and not s3.exists(URL)
 
 
+def test_a_listing_does_not_hide_what_another_run_writes(s3):
+    s3.pipe(URL, b"first")
+    assert object_store.names_below(locate("s3://archive")) == ["a.tsvq"]
+    s3.pipe({URL: b"second", "s3://archive/b.tsvq": b"new"})
+    assert (StoredFile(URL).read(), StoredFile("s3://archive/b.tsvq").read()) == (b"second", b"new")
+
+
 def test_a_store_without_conditional_writes_is_locked_instead():
     memory = pytest.importorskip("fsspec").filesystem("memory")
     url = "memory://tsvq-test/a.tsvq"

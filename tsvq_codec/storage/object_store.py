@@ -1,4 +1,7 @@
-"""Reads, writes and lists objects at URLs, through fsspec. It is imported only for a URL."""
+"""Reads, writes and lists objects at URLs, through fsspec. It is imported only for a URL.
+
+Nothing here tries again after a network error, since s3fs and botocore do that themselves.
+"""
 
 import errno
 import os
@@ -31,8 +34,9 @@ def _store(url: Url) -> Iterator[tuple[Any, str]]:
     try:
         from fsspec.core import url_to_fs
 
-        # A cached listing would hide what other runs write.
-        yield url_to_fs(url.address, use_listings_cache=False)
+        store, path = url_to_fs(url.address)
+        store.invalidate_cache()  # a cached listing would hide what other runs write
+        yield store, path
     except ImportError as error:
         raise UsageError(f"a URL needs fsspec; for S3, pip install 'tsvq[s3]' ({error})") from None
     except TsvqError:

@@ -42,6 +42,7 @@ from tsvq_codec.storage.stored_file import StoredFile, open_if_present
 from tsvq_codec.threads import Progress
 
 _PACKING_SHARE = 0.6  # of the time, where the result is also decoded
+_ALREADY_ARCHIVED = Notice(NoticeKind.REMARK, "already archived, so verified for removal")
 
 
 @dataclass(frozen=True)
@@ -220,7 +221,8 @@ class _Encoding:
         if archive.is_folder != self._is_folder:
             raise already_exists(self._output)
         remove = self._request.remove
-        outcome: Outcome = Report("", None, "skipped", notices=self._left_out())
+        notices = [*self._left_out(), _ALREADY_ARCHIVED] if remove else self._left_out()
+        outcome: Outcome = Report("", None, "skipped", notices=notices)
         if present.lacking:
             error = existing.not_done(self._output, present, self._is_folder)
             if present.different or not (remove and present.held) or self._sources.bundle:
