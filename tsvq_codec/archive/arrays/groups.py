@@ -52,7 +52,7 @@ def overhead_bytes(groups: int, most_body_bytes: int, chunked: bool, indexed: bo
 def array_groups(
     reader: RecordReader, damage: Damage | None = None
 ) -> Iterator[tuple[GroupHeader, Bytes]]:
-    """Each group with its header. A fault is raised, unless it costs no group and `damage` takes it."""
+    """Each group with its header. Faults are raised, but `damage` takes those that cost none."""
     for header, body, _ in _walk(reader, damage):
         yield header, body
 
