@@ -21,7 +21,7 @@ class Writers:
             return False
         status = os.fstat(descriptor)
         try:
-            # A new writer makes the kernel signal the lease's holder. SIGIO would end the process.
+            # A new writer makes the kernel signal this process, and SIGIO would end it.
             fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
             fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         except BlockingIOError:

@@ -190,7 +190,7 @@ class _Encoding:
         beside = self._output.parent if isinstance(self._output, Path) else None
         return ModelStore(self._options.model, beside)
 
-    def _replace(self, old: StoredFile, archive: Archive, present: existing.Comparison) -> Done:
+    def _replace(self, old: StoredFile, archive: Archive, present: existing.PresentFiles) -> Done:
         endangered = existing.only_copies(archive, present)
         if not endangered:
             return self._write(old.version)
@@ -198,7 +198,7 @@ class _Encoding:
             return self._finish(old, archive, present)
         raise existing.would_lose(self._output, endangered, present)
 
-    def _update(self, old: StoredFile, archive: Archive, present: existing.Comparison) -> Done:
+    def _update(self, old: StoredFile, archive: Archive, present: existing.PresentFiles) -> Done:
         if not present.lacking or archive.is_folder != self._is_folder:
             return self._finish(old, archive, present)
         if present.different:
@@ -216,7 +216,7 @@ class _Encoding:
             attributes = Attributes.like(old.source, self._output).shared_with(attributes)
         return self._write(old.version, archive, present.lacking, attributes)
 
-    def _finish(self, old: StoredFile, archive: Archive, present: existing.Comparison) -> Done:
+    def _finish(self, old: StoredFile, archive: Archive, present: existing.PresentFiles) -> Done:
         """Write nothing, but let the sources go that an earlier run has archived."""
         if archive.is_folder != self._is_folder:
             raise already_exists(self._output)

@@ -24,7 +24,7 @@ _PSNR_ROUNDING_DB = 0.01
 
 
 @dataclass
-class Comparison:
+class PresentFiles:
     """The present files, sorted by what an archive has under their names.
 
     Attributes
@@ -52,8 +52,8 @@ class Comparison:
         return [*self.new, *self.grown, *self.different]
 
 
-def compare(archive: Archive, files: Sequence[FileInfo], options: EncodeOptions) -> Comparison:
-    result = Comparison()
+def compare(archive: Archive, files: Sequence[FileInfo], options: EncodeOptions) -> PresentFiles:
+    result = PresentFiles()
     for file in files:
         name = file.source.name
         entry = archive.entries.get(name)
@@ -82,7 +82,7 @@ def _has_grown(archive: Archive, file: FileInfo) -> bool:
     return digest.digest() == entry.sha256
 
 
-def only_copies(archive: Archive, present: Comparison) -> list[str]:
+def only_copies(archive: Archive, present: PresentFiles) -> list[str]:
     """The archived files that no present file stands for. A file that is cut short cannot."""
     whole = [file for file in present.lacking if not file.cut_short]
     accounted_for = {file.source.name for file in (*present.held, *present.grown)}
@@ -93,7 +93,7 @@ def only_copies(archive: Archive, present: Comparison) -> list[str]:
 
 
 def confirm_held(
-    archive: Archive, output: Location, present: Comparison, options: EncodeOptions, decode: bool
+    archive: Archive, output: Location, present: PresentFiles, options: EncodeOptions, decode: bool
 ) -> None:
     """Raise an error unless the archive is intact, and has lost no more than is allowed now."""
     try:
@@ -124,7 +124,7 @@ def unknown_contents(output: Location, fault: str) -> FormatError:
     )
 
 
-def would_lose(output: Location, names: Sequence[str], present: Comparison) -> InputError:
+def would_lose(output: Location, names: Sequence[str], present: PresentFiles) -> InputError:
     what = _some(names) or "a file"
     text = f"{output} is not replaced, since it holds {what}, not among the present sources"
     if present.new and not present.different and names[0]:
@@ -132,7 +132,7 @@ def would_lose(output: Location, names: Sequence[str], present: Comparison) -> I
     return InputError(text)
 
 
-def not_done(output: Location, present: Comparison, is_folder: bool) -> InputError:
+def not_done(output: Location, present: PresentFiles, is_folder: bool) -> InputError:
     """For an archive that lacks some of the present files."""
     if present.different:
         names = _some([file.source.name for file in present.different])
