@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.reference import rans as reference
 from tsvq_codec.entropy.frequencies import quantize_counts
 from tsvq_codec.entropy.rans_kernel import Decoder, Tables, encode
 from tsvq_codec.errors import FormatError
@@ -50,3 +51,18 @@ def test_frequencies_keep_shares_and_leave_no_symbol_out():
     assert quantize_counts([1, 1, 2], 4).tolist() == [4, 4, 8]
     assert quantize_counts([1e9, 0, 0], 4).tolist() == [14, 1, 1]
     assert quantize_counts([9, 0, 1, 0], 2).tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_attached_bits_come_back_by_the_format_pages_steps(seed):
+    rng = np.random.default_rng(seed)
+    frequencies = quantize_counts(rng.random(30) ** 8, 11)
+    tables = Tables(frequencies, np.array([30]), 11)
+    symbols, widths = rng.integers(30, size=997), rng.integers(6, size=997, dtype=np.uint8)
+    bits = rng.integers(1 << widths)
+    intervals = tables.intervals[symbols] + (bits << 16).astype(np.uint32)
+    stream = reference.Stream(encode(intervals, widths))
+    starts = reference.table(frequencies)
+    found = [stream.symbol_with_bits(starts, width) for width in widths.tolist()]
+    assert found == list(zip(symbols, bits, strict=True))
+    stream.finish()

@@ -46,18 +46,23 @@ class Stream:
     def slot(self):
         return self.states[0] % 65536
 
-    def advance(self, start, length):
+    def advance(self, start, length, attached=0):
         state = self.states.pop(0)
         state = length * (state // 65536) + state % 65536 - start
+        state, bits = divmod(state, 2**attached)
         if state < 2**24:
             state = state * 65536 + int.from_bytes(self.fields.raw(2), "little")
         self.states.append(state)
+        return bits
 
     def symbol(self, starts):
         """The next symbol, counted from 0 within this `table`."""
+        return self.symbol_with_bits(starts, 0)[0]
+
+    def symbol_with_bits(self, starts, attached):
+        """The next symbol, and the number that so many attached bits make."""
         symbol = bisect_right(starts, self.slot()) - 1
-        self.advance(starts[symbol], starts[symbol + 1] - starts[symbol])
-        return symbol
+        return symbol, self.advance(starts[symbol], starts[symbol + 1] - starts[symbol], attached)
 
     def bits(self, width):
         length = 65536 >> width

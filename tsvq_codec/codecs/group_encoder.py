@@ -152,7 +152,7 @@ def _encode_exact(
     group_input: GroupInput, max_error: int, peak: int | None, effort: str, threads: int
 ) -> CodedGroup:
     model, pixels = exact.model_for(effort), group_input.pixels
-    coded = exact.encode(group_input, model, max_error, threads, effort)
+    coded = exact.encode(group_input, model, max_error, threads)
     group = _assemble(
         group_input, canvas_bytes(group_input), model, coded, _peak(group_input, peak)
     )

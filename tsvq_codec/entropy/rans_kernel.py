@@ -1,22 +1,28 @@
 # mypy: ignore-errors
-# distutils: extra_compile_args = -fno-tree-slp-vectorize
+# ruff: noqa: F821  (this module's .pxd file defines those names)
+# distutils: extra_compile_args = -fno-tree-slp-vectorize -funroll-loops
 # (Packing the four states into a vector at each call would only delay the next one.)
 """The one entropy coder: rANS with four interleaved states.
 
 A symbol is coded as its *interval* of the 65,536 slots, packed as ``start << 16 | length - 1``.
 An encoder lists its intervals in decoding order and calls `encode`. A state stays within
 [2**24, 2**40), and moves to and from the stream 16 bits at a time.
+
+A table of 11 bits leaves the low 5 bits of a slot free, so up to 5 raw bits can be *attached* to
+its symbols. They are coded in the same step, which is far quicker than an interval of their own.
 """
+
+from functools import cache
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from tsvq_codec.errors import FormatError
 
 LOWEST_STATE = cython.declare(uint64_t, 1 << 24)
 STATE_BYTES = cython.declare(cython.Py_ssize_t, 5)
-BATCH = cython.declare(cython.Py_ssize_t, 256)  # symbols between two checks for the stream's end
+ATTACHING_TABLE_BITS = ATTACHING_BITS
 Bytes = cython.typedef(cython.pointer[cython.const[uint8_t]])
 
 
@@ -46,82 +52,117 @@ class Tables:
         self.bits, self.count, self.offsets = bits, len(sizes), offsets.astype(np.int32)
         self.intervals = (starts << 16 | lengths - 1).astype(np.uint32)
         # A search starts at the first symbol of a span of slots. Few spans keep it in the cache.
-        self._shift = 16 - min(bits, max(8, int(sizes.max()).bit_length() + 2))
-        spans = np.diff(-(-np.cumsum(lengths) >> self._shift), prepend=0)
+        span_bits = max(8, int(sizes.max()).bit_length() + 2)
+        shift = 16 - (bits if bits == ATTACHING_BITS else min(bits, span_bits))
+        spans = np.diff(-(-np.cumsum(lengths) >> shift), prepend=0)
         symbols: uint16_t[::1] = np.repeat(np.arange(len(lengths), dtype=np.uint16), spans)
         ranges: uint32_t[:, ::1] = np.column_stack([starts, lengths]).astype(np.uint32)
         intervals: uint32_t[::1] = self.intervals
         self._arrays, self._intervals = (symbols, ranges), cython.address(intervals[0])
-        self._symbols, self._ranges = cython.address(symbols[0]), cython.address(ranges[0, 0])
+        self._search.first_symbols, self._search.shift = cython.address(symbols[0]), shift
+        self._search.ranges = cython.address(ranges[0, 0])
 
 
-def encode(intervals: cython.const[uint32_t][::1]) -> bytes:
-    """The stream from which a `Decoder` takes these intervals, first to last."""
+@cache
+def _reciprocals() -> np.ndarray:
+    """For each length less one, what divides by that length as the high half of a product."""
+    return np.uint64((1 << 64) - 1) // np.arange(1, (1 << 16) + 1, dtype=np.uint64)
+
+
+def encode(
+    intervals: cython.const[uint32_t][::1], widths: cython.const[uint8_t][::1] | None = None
+) -> bytes:
+    """The stream from which a `Decoder` takes these intervals, first to last.
+
+    `widths` says how many bits are attached to each. Their value is added to the interval's start.
+    """
     count: cython.Py_ssize_t = intervals.shape[0]
     stream = np.empty(2 * count + 4 * STATE_BYTES + 2, np.uint8)
     view: uint8_t[::1] = stream
-    out: cython.pointer[uint8_t] = cython.address(view[0])
-    position: cython.Py_ssize_t = view.shape[0]
+    end: cython.pointer[uint8_t] = cython.address(view[0]) + view.shape[0]
+    table: cython.const[uint64_t][::1] = _reciprocals()
+    first, reciprocals = (
+        cython.address(intervals[0]) if count else cython.NULL,
+        cython.address(table[0]),
+    )
+    with cython.nogil:
+        if widths is None or count == 0:
+            start = _put_all(first, cython.NULL, False, count, reciprocals, end)
+        else:
+            start = _put_all(first, cython.address(widths[0]), True, count, reciprocals, end)
+    return start[: end - start]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _put_all(
+    intervals: cython.pointer[cython.const[uint32_t]],
+    widths: Bytes,
+    attaching: cython.bint,
+    count: cython.Py_ssize_t,
+    reciprocals: cython.pointer[cython.const[uint64_t]],
+    cursor: cython.pointer[uint8_t],
+) -> cython.pointer[uint8_t]:
+    """Write the stream backwards from `cursor`, and return where it starts."""
     a: uint64_t = LOWEST_STATE
     b: uint64_t = LOWEST_STATE
     c: uint64_t = LOWEST_STATE
     d: uint64_t = LOWEST_STATE
     index: cython.Py_ssize_t
-    with cython.nogil:
-        for index in range(count - 1, -1, -1):
-            length: uint64_t = (intervals[index] & 0xFFFF) + 1
-            full: uint64_t = d >= length << 24
-            out[position - 2] = cython.cast(uint8_t, d)
-            out[position - 1] = cython.cast(uint8_t, d >> 8)
-            position -= 2 * full
-            d >>= 16 * full
-            # Exact below 2**40 thanks to the half, and no division waits for the state.
-            inverse: cython.double = 0.5 / cython.cast(int64_t, length)
-            quotient: uint64_t = cython.cast(int64_t, cython.cast(int64_t, 2 * d + 1) * inverse)
-            a, b, c, d = d + quotient * (65536 - length) + (intervals[index] >> 16), a, b, c
-    states = b"".join([int(state).to_bytes(STATE_BYTES, "little") for state in (a, b, c, d)])
-    return states + stream[position:].tobytes()
+    for index in range(count - 1, -1, -1):
+        interval: uint32_t = intervals[index]
+        width: cython.int = widths[index] if attaching else 0
+        last: uint64_t = (interval & 0xFFFF) >> width  # the slots of one value, less one
+        # A state that is too large spills 16 bits first, without a branch.
+        full: uint64_t = -cython.cast(uint64_t, last < d >> 24)
+        word: cython.pointer[uint8_t] = cursor - 2
+        word[0], word[1] = cython.cast(uint8_t, d), cython.cast(uint8_t, d >> 8)
+        cursor += 2 * full
+        d >>= 16 & full
+        # The reciprocal is rounded down, and adding 1 makes up for that in any state below 2**48.
+        quotient: uint64_t = (cython.cast(uint128_t, d + 1) * reciprocals[last]) >> 64
+        a, b, c, d = (d << width) + (interval >> 16) + quotient * (~interval & 0xFFFF), a, b, c
+    cursor -= 4 * STATE_BYTES
+    for index in range(STATE_BYTES):
+        cursor[index], cursor[STATE_BYTES + index] = a >> 8 * index, b >> 8 * index
+        cursor[2 * STATE_BYTES + index] = c >> 8 * index
+        cursor[3 * STATE_BYTES + index] = d >> 8 * index
+    return cursor
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _step(
-    high: uint64_t, length: uint64_t, place: uint64_t, cursor: cython.pointer[Bytes]
-) -> uint64_t:
-    """A state after an interval is taken out of it, refilled without a branch."""
-    state: uint64_t = length * high + place
-    low: uint64_t = -cython.cast(uint64_t, state < 1 << 24)
+def _refill(state: uint64_t, cursor: cython.pointer[Bytes]) -> uint64_t:
+    """Take 16 bits from the stream if the state has fallen too low, without a branch."""
+    low: uint64_t = (state - (1 << 24)) >> 63
     word: uint64_t = cursor[0][0] | cursor[0][1] << 8
-    cursor[0] -= 2 * low
-    return state << (16 & low) | word & low
+    cursor[0] += 2 * low
+    return (state << (16 * low)) | (word & -low)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _symbol(
-    state: uint64_t,
-    firsts: cython.pointer[cython.const[uint16_t]],
-    shift: cython.int,
-    ranges: cython.pointer[cython.const[uint32_t]],
-    table: uint32_t,
-    floor: int64_t,
-    out: cython.pointer[int32_t],
-    cursor: cython.pointer[Bytes],
-) -> uint64_t:
-    slot: uint32_t = state & 0xFFFF
-    symbol: int64_t = firsts[(table << 16 | slot) >> shift]
-    while slot - ranges[2 * symbol] >= ranges[2 * symbol + 1]:
+def _find(search: Search, table: uint32_t, slot: uint32_t) -> cython.Py_ssize_t:
+    """The table's symbol whose interval holds the slot."""
+    symbol: cython.Py_ssize_t = search.first_symbols[(table << 16 | slot) >> search.shift]
+    while slot - search.ranges[2 * symbol] >= search.ranges[2 * symbol + 1]:
         symbol += 1
-    place: uint32_t = slot - ranges[2 * symbol]
-    length: uint32_t = ranges[2 * symbol + 1]
-    if floor >= 0 and symbol <= floor:
-        place, length = slot, ranges[2 * floor] + ranges[2 * floor + 1]
-    out[0] = symbol
-    return _step(state >> 16, length, place, cursor)
+    return symbol
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _without(state: uint64_t, start: uint32_t, length: uint32_t) -> uint64_t:
+    """A state after the interval that holds its slot is taken out of it, before the refill."""
+    return (state >> 16) * length + (cython.cast(uint16_t, state) - start)
 
 
 @cython.final
@@ -151,21 +192,40 @@ class Decoder:
         count: cython.Py_ssize_t,
     ) -> cython.void:
         """One symbol from each chosen table. The caller vouches for the tables' numbers."""
-        _symbols(self, tables, chosen, False, cython.NULL, out, count)
+        search: Search = tables._search
+        a: uint64_t = self._states[0]
+        b: uint64_t = self._states[1]
+        c: uint64_t = self._states[2]
+        d: uint64_t = self._states[3]
+        index: cython.Py_ssize_t = 0
+        while index < count:
+            start: Bytes = self._bytes + min(self._position, self._size)
+            cursor: Bytes = start
+            end: cython.Py_ssize_t = min(index + BATCH, count)
+            while index < end:
+                symbol: cython.Py_ssize_t = _find(search, chosen[index], a & 0xFFFF)
+                out[index] = symbol
+                a = _without(a, search.ranges[2 * symbol], search.ranges[2 * symbol + 1])
+                a, b, c, d = b, c, d, _refill(a, cython.address(cursor))
+                index += 1
+            self._position += cursor - start
+        self._states[0], self._states[1], self._states[2], self._states[3] = a, b, c, d
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def floored_symbols(
+    def batch(
         self,
         tables: Tables,
-        chosen: cython.pointer[cython.const[int32_t]],
-        floors: cython.pointer[cython.const[int32_t]],
-        out: cython.pointer[int32_t],
+        batch: cython.pointer[Batch],
         count: cython.Py_ssize_t,
+        attaching: cython.bint,
     ) -> cython.void:
-        """`symbols`, where all of a table's symbols up to the floor share one merged interval."""
-        _symbols(self, tables, chosen, True, floors, out, count)
+        """Up to `BATCH` symbols with floors. Only `attaching` reads the bits that are attached."""
+        if attaching:
+            _batch(self, tables._search, batch, count, True)
+        else:
+            _batch(self, tables._search, batch, count, False)
 
     @cython.cfunc
     @cython.nogil
@@ -187,6 +247,32 @@ class Decoder:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
+    def add_bits(
+        self,
+        places: cython.pointer[cython.const[int32_t]],
+        widths: cython.pointer[cython.const[int32_t]],
+        values: cython.pointer[int32_t],
+        count: cython.Py_ssize_t,
+    ) -> cython.void:
+        """At up to `BATCH` places, add a uniform number of the width there to the value there."""
+        a: uint64_t = self._states[0]
+        b: uint64_t = self._states[1]
+        c: uint64_t = self._states[2]
+        d: uint64_t = self._states[3]
+        start: Bytes = self._bytes + min(self._position, self._size)
+        cursor: Bytes = start
+        index: cython.Py_ssize_t
+        for index in range(count):
+            spare: cython.int = 16 - widths[places[index]]
+            values[places[index]] += (a & 0xFFFF) >> spare
+            a = (a >> 16 << spare) | (a & ~(-cython.cast(uint64_t, 1) << spare))
+            a, b, c, d = b, c, d, _refill(a, cython.address(cursor))
+        self._position += cursor - start
+        self._states[0], self._states[1], self._states[2], self._states[3] = a, b, c, d
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def slot(self) -> uint32_t:
         """For adaptive models: find the interval that holds this slot, and `advance` by it."""
         return self._states[0] & 0xFFFF
@@ -198,8 +284,8 @@ class Decoder:
         states: cython.pointer[uint64_t] = self._states
         start: Bytes = self._bytes + min(self._position, self._size)
         cursor: Bytes = start
-        state: uint64_t = states[0] - (interval >> 16)
-        state = _step(state >> 16, (interval & 0xFFFF) + 1, state & 0xFFFF, cython.address(cursor))
+        state: uint64_t = _without(states[0], interval >> 16, (interval & 0xFFFF) + 1)
+        state = _refill(state, cython.address(cursor))
         self._position += cursor - start
         states[0], states[1], states[2], states[3] = states[1], states[2], states[3], state
 
@@ -234,44 +320,39 @@ class Decoder:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _symbols(
+def _batch(
     decoder: Decoder,
-    tables: Tables,
-    chosen: cython.pointer[cython.const[int32_t]],
-    floored: cython.bint,
-    floors: cython.pointer[cython.const[int32_t]],
-    out: cython.pointer[int32_t],
+    search: Search,
+    batch: cython.pointer[Batch],
     count: cython.Py_ssize_t,
+    attaching: cython.bint,
 ) -> cython.void:
     a: uint64_t = decoder._states[0]
     b: uint64_t = decoder._states[1]
     c: uint64_t = decoder._states[2]
     d: uint64_t = decoder._states[3]
-    firsts: cython.pointer[cython.const[uint16_t]] = tables._symbols
-    ranges: cython.pointer[cython.const[uint32_t]] = tables._ranges
-    shift: cython.int = tables._shift
-    index: cython.Py_ssize_t = 0
-    while index < count:
-        start: Bytes = decoder._bytes + min(decoder._position, decoder._size)
-        cursor: Bytes = start
-        end: cython.Py_ssize_t = min(index + BATCH, count)
-        while index < end:
-            floor: int64_t = floors[index] if floored else -1
-            a, b, c, d = (
-                b,
-                c,
-                d,
-                _symbol(
-                    a,
-                    firsts,
-                    shift,
-                    ranges,
-                    chosen[index],
-                    floor,
-                    out + index,
-                    cython.address(cursor),
-                ),
-            )
-            index += 1
-        decoder._position += cursor - start
+    start: Bytes = decoder._bytes + min(decoder._position, decoder._size)
+    cursor: Bytes = start
+    ranges = search.ranges
+    index: cython.Py_ssize_t
+    for index in range(count):
+        slot: uint64_t = cython.cast(uint16_t, a)
+        table: uint64_t = batch.tables[index]
+        if attaching:  # such tables have a span for each step of their frequencies
+            symbol: cython.Py_ssize_t = search.first_symbols[
+                (table << ATTACHING_BITS) + (slot >> MOST_ATTACHED)
+            ]
+        else:
+            symbol = _find(search, table, slot)
+        batch.symbols[index] = symbol
+        floor: cython.Py_ssize_t = batch.floors[index]
+        if cython.unlikely(symbol <= floor):
+            a = _without(a, 0, ranges[2 * floor] + ranges[2 * floor + 1])
+        else:
+            a = _without(a, ranges[2 * symbol], ranges[2 * symbol + 1])
+            if attaching:
+                batch.attached[index] = a
+                a >>= batch.widths[index]
+        a, b, c, d = b, c, d, _refill(a, cython.address(cursor))
+    decoder._position += cursor - start
     decoder._states[0], decoder._states[1], decoder._states[2], decoder._states[3] = a, b, c, d

@@ -10,6 +10,8 @@ FOLDER = Path(__file__).parent
 # The model that an encoder takes for each purpose. Files are named PURPOSE-GENERATION-ID.model.
 _DEFAULTS = {
     "exact": "exact-1-85ef332f9eb6d14c.model",
+    "exact-fast": "exact-fast-1-4279aa85f9194b04.model",
+    "exact-best": "exact-best-1-62392a9ef9fe433c.model",
     "transform": "transform-1-89c1cebb5654bef6.model",
 }
 
@@ -25,7 +27,7 @@ def _names_by_id() -> dict[str, str]:
 
 
 def default_model(purpose: str) -> Model:
-    """The model that encoders use for "transform" or "exact" coding."""
+    """The model that encoders use for "transform", "exact", "exact-fast" or "exact-best"."""
     return _load(_DEFAULTS[purpose])
 
 

@@ -1,8 +1,6 @@
-from libc.stdint cimport int16_t, int32_t
+from libc.stdint cimport int32_t
 
 from tsvq_codec.codecs.exact.layout cimport Lanes
 
 
-cdef void choose(
-    Lanes *lanes, const int16_t *network, Py_ssize_t units, int32_t step
-) noexcept nogil
+cdef void choose(Lanes *lanes, const float *means, int32_t step) noexcept nogil

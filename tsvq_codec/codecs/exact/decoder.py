@@ -7,10 +7,9 @@ from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.exact import weights
 from tsvq_codec.codecs.exact.coding import Coding
 from tsvq_codec.codecs.exact.level_kernel import look_up
-from tsvq_codec.codecs.exact.scheme import Scheme, Tile, hidden_planes
+from tsvq_codec.codecs.exact.scheme import Scheme, Tile, hidden_in
 from tsvq_codec.codecs.exact.taps import references, weight_set
 from tsvq_codec.codecs.exact.tile_kernel import TileCoder
-from tsvq_codec.entropy.rans_kernel import Decoder
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors.background import Pixels
@@ -33,23 +32,18 @@ def decode(data: Bytes, canvas: Canvas, model: Model, threads: int) -> Pixels:
 def _decode_tile(
     pixels: Pixels, tile: Tile, data: memoryview, canvas: Canvas, scheme: Scheme, coding: Coding
 ) -> None:
-    hidden, channels = hidden_planes(canvas, tile), canvas.shape[1]
-    if all(mask is not None and mask.all() for mask in hidden):
-        Reader(data).end()
-        return
+    hidden, (slices, channels, _, _) = hidden_in(canvas, tile), canvas.shape
     reader = Reader(data)
-    sets = [weight_set(number, channels) for number in range(len(hidden))]
+    if hidden is not None and all(mask.all() for mask in hidden):
+        reader.end()
+        return
+    weight_sets = []
     # Set n is first used by plane n.
-    weight_sets = [
-        weights.as_floats(weights.read_weights(reader, len(references(number, channels))))
-        for number in range(max(sets) + 1)
-    ]
-    stream = Decoder(reader.rest())
-    planes = np.zeros((len(hidden), *pixels[0, 0][tile].shape), np.uint16)
-    coder = TileCoder(planes.shape, channels, scheme, coding, stream)
-    for number, plane in enumerate(planes):
-        coder.code(number, plane, hidden[number], weight_sets[sets[number]])
-    stream.finish()
+    for number in range(weight_set(slices * channels - 1, channels) + 1):
+        taps = coding.stages.wiener_taps[len(references(number, channels))]
+        weight_sets.append(weights.read_weights(reader, len(taps)))
+    planes = np.empty((slices * channels, *pixels[0, 0][tile].shape), np.uint16)
+    TileCoder(planes, hidden, channels, weight_sets, scheme, coding).decode(reader.rest())
     put_values(pixels, tile, planes, scheme, canvas)
 
 

@@ -2,7 +2,7 @@ from tsvq_codec.codecs.exact.layout cimport Lanes, OwnFloats, OwnShorts
 
 
 cdef void weigh(
-    OwnFloats totals, float **inputs, const float *weights, Py_ssize_t count
+    float *totals, float **inputs, const float *weights, Py_ssize_t taps, Py_ssize_t blocks
 ) noexcept nogil
 cdef void adapt(
     OwnFloats weights,
@@ -11,19 +11,12 @@ cdef void adapt(
     OwnShorts feature,
     OwnFloats gains,
     float **inputs,
+    float **left_inputs,
     float rate,
-    Py_ssize_t count,
+    bint is_first,
+    Py_ssize_t blocks,
 ) noexcept nogil
 cdef void describe(
-    OwnFloats predictions,
-    OwnFloats quick,
-    OwnFloats slow,
-    OwnFloats trust,
-    OwnShorts features,
-    OwnFloats corrections,
-    float **inputs,
-    float step,
-    float top,
-    Py_ssize_t count,
+    Lanes *lanes, float **inputs, float step, float top, bint is_filtered
 ) noexcept nogil
-cdef void update(OwnFloats pixels, OwnFloats residuals, Lanes *lanes, float scale) noexcept nogil
+cdef void update(float *pixels, float *residuals, Lanes *lanes, float scale) noexcept nogil

@@ -10,12 +10,25 @@ cdef extern from *:
 
 cdef enum:
     MAX_ROWS = 512
-    PITCH = 560  # loops run past a span's end, to a multiple of 16 lanes
-    BLOCK = 32  # samples that the weights' fit works on at once
+    PITCH = 560  # loops run past a span's end, to a multiple of 16 or 32 lanes
+    MAX_TAPS = 96  # of any one stage
     RINGS = 6
-    FEATURES = 11
+
+    # The features, in order. Each effort has the first so many.
+    QUICK_FEATURE = 0
+    SLOW_FEATURE = 1
+    SLOPE_FEATURE = 2
+    BEND_FEATURE = 3
     LEVEL_FEATURE = 4
+    PIXEL_FEATURES = 5  # all that there are without the adaptive filter
     RING_FEATURE = 5
+    FILTER_FEATURES = 11  # all that there are without the deep network
+    DEEP_FEATURES = 44
+    OWN_DETAIL_RESIDUALS = 6  # the detail taps that lie in the pixel's own plane
+    OWN_DETAIL_PIXELS = 10
+    MAX_UNITS = 64  # in one layer of a network
+
+    # The grid on which the class tree is tabulated.
     NEARNESS_CELLS = 4
     SHAPE_CELLS = 4
     FRACTION_CELLS = 7
@@ -24,22 +37,32 @@ cdef enum:
 
 cdef struct Lanes:
     # Carried from one diagonal to the next:
-    float weights[4 * RINGS][PITCH]  # of the adaptive predictor
+    float weights[4 * RINGS][PITCH]  # of the adaptive filter
     float quick[PITCH]  # two running means of the residuals' size
     float slow[PITCH]
     float trust[PITCH]  # the share of the adaptive correction that is applied
     float gains[PITCH]  # the last error, normalised
     # Of the current diagonal:
     float predictions[PITCH]
-    float corrections[PITCH]
-    float typical[PITCH]
-    int16_t features[FEATURES][PITCH]  # log2, in units of 1 / 1024
+    float corrections[PITCH]  # by the adaptive filter
+    float typical[PITCH]  # the sum of the rings' sizes
+    float fixed[PITCH]  # the Wiener prediction, where there is a local fit
+    float local[PITCH]  # the correction by the local fit
+    float units[PITCH]  # the size of residual that counts as 1 for the deep network
+    float means[PITCH]  # the prediction as the deep network corrects it
     int16_t scales[PITCH]  # log2, in units of 1 / 128
     int16_t shapes[PITCH]  # in units of 1 / 16
-    int32_t cells[PITCH]
+    int16_t cells[PITCH]
     int32_t shifts[PITCH]
     int32_t centres[PITCH]
     int32_t origins[PITCH]
     int32_t values[PITCH]
+    int16_t features[DEEP_FEATURES][PITCH]  # in units of 1 / 1024
+    int16_t layers[2][MAX_UNITS * 32]  # the deep network's units, for 32 lanes at a time
     # Its span, and the aligned range around that over which vector loops run:
     Py_ssize_t first, stop, start, blocks
+
+cdef struct TapList:  # where the taps of one stage read
+    Py_ssize_t count
+    int32_t diagonals[MAX_TAPS]  # how many diagonals on from the pixel's own
+    float *origins[MAX_TAPS]  # the sheet, moved by as many lanes as the tap is

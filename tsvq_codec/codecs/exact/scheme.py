@@ -69,9 +69,8 @@ class Scheme:
         return cls(levels, top, bound, fill, flags > 1, (down, across))
 
 
-def hidden_planes(canvas: Canvas, tile: Tile) -> list[Mask | None]:
-    """Each plane's mask within a tile, where it has one."""
+def hidden_in(canvas: Canvas, tile: Tile) -> Mask | None:
+    """A tile's part of the mask, as planes x rows x columns."""
     if canvas.hidden is None:
-        return [None] * (canvas.shape[0] * canvas.shape[1])
-    masks = canvas.hidden.reshape(-1, *canvas.shape[2:])[:, tile[0], tile[1]]
-    return [mask if mask.any() else None for mask in masks]
+        return None
+    return canvas.hidden.reshape(-1, *canvas.shape[2:])[:, tile[0], tile[1]]

@@ -9,27 +9,35 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+Taps = NDArray[np.int32]
+
 WEIGHT_UNIT = 1024  # a stored weight of 1.0
 
-_OFFSETS = sorted(product(range(-4, 5), repeat=2), key=lambda at: at[0] ** 2 + at[1] ** 2)
+_OFFSETS = sorted(product(range(-6, 7), repeat=2), key=lambda at: at[0] ** 2 + at[1] ** 2)
+_EARLIER_OFFSETS = [(dy, dx) for dy, dx in _OFFSETS if 2 * dy + dx < 0]
 
 
-def _nearest(*counts: int) -> NDArray[np.int32]:
-    """So many taps from each source."""
+def nearest(*counts: int) -> Taps:
+    """So many taps from each source, the nearest first."""
     taps = []
     for source, count in enumerate(counts):
-        taps += [(source, dy, dx) for dy, dx in _OFFSETS if source or 2 * dy + dx < 0][:count]
+        offsets = _OFFSETS if source else _EARLIER_OFFSETS
+        taps += [(source, dy, dx) for dy, dx in offsets[:count]]
     return np.array(taps, np.int32)
 
 
-# The Wiener predictor weighs pixels. Its taps depend on the number of references.
-WIENER_TAPS = _nearest(24), _nearest(23, 9), _nearest(26, 9, 5)
-
-# The adaptive predictor weighs residuals. Its taps form rings of four, the last in the first
+# The adaptive filter weighs residuals. Its taps form rings of four, the last in the first
 # reference; a ring has one learning rate, and its total size helps to choose the frequency table.
-ADAPTIVE_TAPS = _nearest(20, 4)
+ADAPTIVE_TAPS = nearest(20, 4)
 RING_COUNTS = 5, 6  # without and with references
 RING_RATES = np.array([14, 9, 6, 4, 3, 3], np.float32) / 256
+
+# The local fit weighs the Wiener predictor's errors.
+LOCAL_TAPS = nearest(19), nearest(14, 5)  # without and with references
+
+# The deep network is shown these residuals and pixels one by one.
+DETAIL_RESIDUAL_TAPS = nearest(6, 13)
+DETAIL_PIXEL_TAPS = nearest(10, 5)
 
 
 def references(plane: int, channels: int) -> list[int]:

@@ -1,75 +1,119 @@
 # mypy: ignore-errors
+# distutils: extra_compile_args = -funroll-loops
 """Walks a tile's planes, diagonal by diagonal, for the encoder, the decoder and the trainer."""
 
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t
 from cython.cimports.tsvq_codec.codecs.exact.context_kernel import choose
-from cython.cimports.tsvq_codec.codecs.exact.layout import FEATURES, HIDDEN_CELL, MAX_ROWS, Lanes
+from cython.cimports.tsvq_codec.codecs.exact.layout import HIDDEN_CELL, MAX_ROWS, Lanes
+from cython.cimports.tsvq_codec.codecs.exact.network_kernel import run_deep, run_shallow
 from cython.cimports.tsvq_codec.codecs.exact.predictor_kernel import Predictor
 from cython.cimports.tsvq_codec.codecs.exact.symbol_kernel import Symbols
 from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder
 
-from tsvq_codec.codecs.exact import predictor_kernel, taps
+from tsvq_codec.codecs.exact import taps
+from tsvq_codec.codecs.exact.weights import as_floats
+from tsvq_codec.entropy import rans_kernel
 
 Index = cython.typedef(cython.Py_ssize_t)
 
 MAX_TILE_ROWS = MAX_ROWS
+RECORD_FIELDS = "cell", "shift", "centre", "origin", "point", "prediction", "unit"
 
 
 @cython.final
 @cython.cclass
 class TileCoder:
-    """Reads indices from a rANS decoder or, without one, lists their intervals."""
+    """Encodes or decodes the indices of one tile, once. Shown pixels end up as decoded."""
 
     _predictor: Predictor
     _symbols: Symbols
-    _decoder: Decoder
-    _networks: object
-    _network: cython.const[int16_t][::1]
+    _planes: uint16_t[:, :, ::1]
+    _masks: cython.const[uint8_t][:, :, :]
+    _channels: cython.int
+    _weight_sets: list
+    _step: int32_t
+    _top: int32_t
+    _fill: int32_t
+    _stages: object
+    _networks: cython.const[int16_t][:, ::1]
+    _features: Index
+    _first_units: Index  # of a deep network; 0 for a shallow one
+    _second_units: Index
+    # Of the current plane:
     _plane: uint16_t[:, ::1]
     _hidden: cython.const[uint8_t][:, :]
     _hidden_counts: uint16_t[::1]  # of each diagonal
-    _out: cython.pointer[uint32_t]
+    _network: cython.pointer[cython.const[int16_t]]
+    # Where its symbols come from or go to:
+    _decoder: Decoder
+    _intervals: uint32_t[::1]
+    _widths: uint8_t[::1]  # of the bits attached to each interval
     _record: cython.float[:, ::1]
-    _recorded: Index
-    _channels: cython.int
-    _step: int32_t
-    _fill: int32_t
+    _written: Index  # intervals, or rows of the record
 
     def __init__(
-        self, shape: tuple, channels: int, scheme: object, coding: object, decoder: Decoder | None
-    ) -> None:
-        self._step, self._fill = scheme.step, scheme.fill
-        self._channels, self._decoder = channels, decoder
-        self._predictor = Predictor(shape, channels, scheme.top, scheme.step)
-        self._symbols = Symbols(scheme, coding)
-        self._networks = coding.networks[int(scheme.bound > 0)]
-        diagonals = shape[2] + 2 * shape[1] - 2 + predictor_kernel.AFTER
-        self._hidden_counts = np.empty(diagonals, np.uint16)
-
-    def code(
         self,
-        number: int,
-        plane: uint16_t[:, ::1],
-        hidden: cython.const[uint8_t][:, :] | None,
-        weights: np.ndarray,
-        intervals: uint32_t[::1] | None = None,
-        record: cython.float[:, ::1] | None = None,
-    ) -> int:
-        """Code the tile's next plane, whose shown pixels end up as the decoder has them.
+        planes: np.ndarray,
+        hidden: np.ndarray | None,
+        channels: int,
+        weight_sets: list,
+        scheme: object,
+        coding: object,
+    ) -> None:
+        self._planes, self._masks = planes, None if hidden is None else hidden.view(np.uint8)
+        self._channels, self._weight_sets = channels, [as_floats(each) for each in weight_sets]
+        self._step, self._top, self._fill = scheme.step, scheme.top, scheme.fill
+        self._stages, self._networks = coding.stages, coding.networks[int(scheme.bound > 0)]
+        self._features = coding.stages.feature_count
+        if coding.stages.deep_network:
+            self._first_units, self._second_units = coding.units
+        self._predictor = Predictor(planes.shape, channels, scheme.top, scheme.step, coding.stages)
+        self._symbols = Symbols(scheme, coding)
+        diagonals = planes.shape[2] + 2 * planes.shape[1] - 2 + self._predictor.sheets.after
+        self._hidden_counts = np.empty(diagonals, np.uint16)
+        self._hidden, self._record = None, None
 
-        An encoder gives room for two `intervals` a pixel, and is told how many were used. A trainer
-        gives a `record` instead, with a row a pixel for `_write_record`, and is told the same.
+    def encode(self) -> bytes:
+        """The tile's rANS stream; no bytes if all its pixels are hidden."""
+        # Only the part of this room that is used takes memory.
+        room: Index = 2 * self._planes.shape[0] * self._planes.shape[1] * self._planes.shape[2] + 1
+        self._intervals, self._widths = np.empty(room, np.uint32), np.empty(room, np.uint8)
+        for number in range(self._planes.shape[0]):
+            self._code_plane(number)
+        if self._written == 0:
+            return b""
+        widths = self._widths.base if self._stages.attached_bits else None
+        return rans_kernel.encode(self._intervals.base[: self._written], widths)
+
+    def decode(self, stream: object) -> None:
+        """Fill in the planes; FormatError if the stream is not valid."""
+        self._decoder = Decoder(stream)
+        for number in range(self._planes.shape[0]):
+            self._code_plane(number)
+        self._decoder.finish()
+
+    def record(self, number: int) -> np.ndarray:
+        """For a trainer, which asks for the planes in order: what is seen at each shown pixel.
+
+        A row has the `RECORD_FIELDS`, and then the features.
         """
+        pixels: Index = self._planes.shape[1] * self._planes.shape[2]
+        rows = np.empty((pixels, len(RECORD_FIELDS) + self._features), np.float32)
+        self._record, self._written = rows, 0
+        self._code_plane(number)
+        return rows[: self._written]
+
+    @cython.cfunc
+    def _code_plane(self, number: Index) -> cython.void:
         references = taps.references(number, self._channels)
+        weights = self._weight_sets[taps.weight_set(number, self._channels)]
         self._predictor.start_plane(number, references, weights)
-        self._network = self._networks[int(bool(references))]
-        self._plane, self._hidden, self._record, self._recorded = plane, hidden, record, 0
-        start: cython.pointer[uint32_t] = cython.NULL
-        if intervals is not None:
-            start = cython.address(intervals[0])
-        self._out = start
+        self._network = cython.address(self._networks[1 if references else 0, 0])
+        self._plane = self._planes[number]
+        if self._masks is not None:
+            self._hidden = self._masks[number]
         diagonal: Index
         with cython.nogil:
             self._count_hidden()
@@ -77,7 +121,6 @@ class TileCoder:
                 self._code_diagonal(diagonal)
                 if self._decoder is not None and self._decoder.overran():
                     break
-        return self._out - start + self._recorded
 
     @cython.cfunc
     @cython.nogil
@@ -121,8 +164,13 @@ class TileCoder:
 
         self._predictor.begin(diagonal, first, stop)
         self._predictor.predict()
-        units: Index = self._network.shape[0] // (FEATURES + 3)
-        choose(lanes, cython.address(self._network[0]), units, self._step)
+        network = self._network
+        if self._first_units:
+            run_deep(lanes, network, self._first_units, self._second_units, self._step, self._top)
+            choose(lanes, lanes.means, self._step)
+        else:
+            run_shallow(lanes, network, self._networks.shape[1], self._features)
+            choose(lanes, lanes.predictions, self._step)
         j: Index
         if self._decoder is None:
             for j in range(first, stop):
@@ -134,8 +182,10 @@ class TileCoder:
                 lanes.shifts[j] = lanes.centres[j] = lanes.values[j] = 0
         if self._decoder is not None:
             self._symbols.read(lanes, self._decoder)
-        elif self._out:
-            self._out = self._symbols.write(lanes, self._out)
+        elif self._record is None:
+            out = cython.address(self._intervals[self._written])
+            out_widths = cython.address(self._widths[self._written])
+            self._written += self._symbols.write(lanes, out, out_widths)
         else:
             self._write_record(lanes)
         self._symbols.restore(lanes)
@@ -148,13 +198,13 @@ class TileCoder:
     @cython.nogil
     @cython.exceptval(check=False)
     def _write_record(self, lanes: cython.pointer[Lanes]) -> cython.void:
-        """Each shown pixel's cell, shift, centre, origin, point and prediction, then features."""
         index: Index
         j: Index
         for j in range(lanes.first, lanes.stop):
-            row = cython.address(self._record[self._recorded, 0])
+            row = cython.address(self._record[self._written, 0])
             row[0], row[1], row[2] = lanes.cells[j], lanes.shifts[j], lanes.centres[j]
             row[3], row[4], row[5] = lanes.origins[j], lanes.values[j], lanes.predictions[j]
-            for index in range(FEATURES):
-                row[6 + index] = lanes.features[index][j] / 1024.0
-            self._recorded += lanes.cells[j] != HIDDEN_CELL
+            row[6] = lanes.units[j]
+            for index in range(self._features):
+                row[7 + index] = lanes.features[index][j] / 1024.0
+            self._written += lanes.cells[j] != HIDDEN_CELL

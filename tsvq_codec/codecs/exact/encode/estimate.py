@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tsvq_codec.codecs.exact.encode.fitting import spread
-from tsvq_codec.codecs.exact.encode.levels import Integers, level_pitches
+from tsvq_codec.codecs.exact.encode.fit_kernel import SPREAD
+from tsvq_codec.codecs.exact.encode.levels import Integers
 from tsvq_codec.codecs.group_input import GroupInput
 
 _RUN = 16
@@ -15,7 +15,7 @@ def estimate_bytes(group_input: GroupInput) -> float:
     slices, channels, rows, columns = pixels.shape
     height, width = min(rows, 2), min(columns, _RUN + 1)
     runs = min(max(pixels.size >> 11, 64), 1024)
-    plane, y, x = spread(runs, slices * channels, rows + 1 - height, columns + 1 - width)
+    plane, y, x = _spread(runs, slices * channels, rows + 1 - height, columns + 1 - width)
     window = np.arange(height)[:, None] * columns + np.arange(width)
     places = ((plane * rows + y) * columns + x)[:, None, None] + window
     if hidden is not None:
@@ -35,6 +35,12 @@ def estimate_bytes(group_input: GroupInput) -> float:
     return float(bits.sum() / runs * pixels.size / 8)
 
 
+def _spread(count: int, *sides: int) -> Integers:
+    """3 x count coordinates, evenly spread through a box."""
+    fractions = np.outer(SPREAD, np.arange(1, count + 1)) & 0xFFFFFFFF
+    return np.asarray((fractions * np.array(sides)[:, None]) >> 32)
+
+
 def _residuals(values: Integers) -> Integers:
     """Of the planar prediction from north, west and north-west, as runs x pixels."""
     for axis in (1, 2):
@@ -46,5 +52,7 @@ def _pitch(used: Integers, counts: Integers) -> float:
     """The typical spacing of the levels. Only values that recur are evidence of gaps."""
     if len(used) < 2:
         return 1.0
-    logs = np.log2(level_pitches(used[1:] - used[:-1]))
+    gaps = np.diff(used)
+    gaps = np.concatenate([gaps[:1], gaps, gaps[-1:]])
+    logs = np.log2(np.minimum(gaps[:-1] + gaps[1:], 3 * np.minimum(gaps[:-1], gaps[1:])) / 2)
     return float(2 ** ((logs * (counts > 1) * counts).sum() / counts.sum()))

@@ -4,32 +4,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.canvas import Canvas
+from tsvq_codec.codecs.exact.encode.histogram_kernel import weigh_gaps
 
 Integers = NDArray[np.int64]
 Indices = NDArray[np.uint16]
 
 _LEAST_SAVING = 0.03  # bits a pixel: ranks bend the grey scale, which costs prediction a little
-
-
-def level_pitches(gaps: Integers) -> NDArray[np.float64]:
-    """The spacing around each used value, from the gaps between them."""
-    gaps = np.concatenate([gaps[:1], gaps, gaps[-1:]])
-    # A rare value's gap says nothing of its neighbours, so the wider gap counts only so far.
-    below, above = gaps[:-1], gaps[1:]
-    return np.asarray(np.minimum(below + above, 3 * np.minimum(below, above)) / 2)
+_LEAST_BOUNDED_SAVING = 0.12
+_LIST_OVERHEAD_BITS = 200
 
 
 def levels_pay(counts: Integers, max_error: int, pixels: int) -> bool:
     """Whether gaps between the used values waste more than a list of those values costs."""
-    used = np.flatnonzero(counts)
-    if len(used) in (0, 1, len(counts)):
-        return False
-    gaps = used[1:] - used[:-1]
-    pitches = level_pitches(gaps)
-    widths = pitches * (np.floor(2 * max_error / pitches) + 1) / (2 * max_error + 1)
-    saving = float((counts[used] * np.log2(widths)).sum() / counts.sum())
-    list_bits = float((np.log2(gaps) * 1.5 + (gaps > 1)).sum()) + 200
-    return saving > _LEAST_SAVING * (4 if max_error else 1) + list_bits / pixels
+    saving, list_bits = weigh_gaps(counts, max_error)
+    least = _LEAST_BOUNDED_SAVING if max_error else _LEAST_SAVING
+    return bool(saving > least + (list_bits + _LIST_OVERHEAD_BITS) / max(pixels, 1))
 
 
 def cover(used: Integers, max_error: int, canvas: Canvas) -> tuple[Integers, Indices]:

@@ -1,25 +1,31 @@
 """The encoder's choice of a scheme: which levels to use, and where to cut."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
 from tsvq_codec.codecs.canvas import Canvas, Shape
+from tsvq_codec.codecs.exact.encode.histogram_kernel import count_values
 from tsvq_codec.codecs.exact.encode.levels import Indices, Integers, cover, levels_pay
-from tsvq_codec.codecs.exact.level_kernel import count_values
 from tsvq_codec.codecs.exact.scheme import MAX_TILE_COLUMNS, Scheme
 from tsvq_codec.codecs.exact.tile_kernel import MAX_TILE_ROWS
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors.background import Pixels
 
-_SAMPLE = 1 << 16
-_THREAD_WORTHY = 3 << 17  # samples
+_SAMPLE = 1 << 16  # pixels whose histogram shows whether all need to be counted
+_COUNTED_AT_ONCE = 1 << 20
+_PILE = 1.5  # so many times as many pixels at the lowest value as at the next show clipping
+# So many samples are cut in two for threads. A cut costs a few bytes in a thousand.
+_THREAD_WORTHY = {"fast": 3 << 17, "default": 3 << 17, "best": 1 << 21}
 
 
-def plan(group_input: GroupInput, max_error: int, threads: int) -> tuple[Scheme, Indices | None]:
+def plan(
+    group_input: GroupInput, max_error: int, threads: int, effort: str
+) -> tuple[Scheme, Indices | None]:
     """A scheme and, if it has levels, the index of each value less the lowest."""
-    canvas, cut = group_input.canvas, _cut(group_input.canvas.shape)
+    canvas, cut = group_input.canvas, _cut(group_input.canvas.shape, effort)
     top = canvas.high - canvas.low
     max_error = min(max_error, top)
     counts = _histogram(group_input, max(1, group_input.pixels.size // _SAMPLE), 1)
@@ -37,28 +43,29 @@ def plan(group_input: GroupInput, max_error: int, threads: int) -> tuple[Scheme,
 
 def less_lowest(pixels: Pixels, canvas: Canvas) -> Indices:
     """A new array. Hidden pixels outside the range wrap around to beyond its top."""
-    indices = pixels.astype(np.uint16, order="C")
-    indices -= np.uint16(canvas.low % 65536)
-    return indices
+    words = pixels.view(np.uint16) if pixels.itemsize == 2 else pixels.astype(np.uint16)
+    return np.subtract(words, np.uint16(canvas.low % 65536), order="C")
 
 
 def _histogram(group_input: GroupInput, stride: int, threads: int) -> Integers:
     """Of the values less the lowest, over the shown pixels of every so many rows."""
     canvas = group_input.canvas
     size, columns = canvas.high - canvas.low + 1, canvas.shape[3]
-    rows = group_input.pixels.reshape(-1, columns)[stride // 2 % canvas.shape[2] :: stride]
-    hidden = canvas.hidden
-    if hidden is not None:
-        hidden = hidden.reshape(-1, columns)[stride // 2 % canvas.shape[2] :: stride]
-    chunk = max(1, (1 << 20) // columns)
+    chosen = slice(stride // 2 % canvas.shape[2], None, stride)
+    rows = group_input.pixels.reshape(-1, columns)[chosen]
+    marks = None
+    if canvas.hidden is not None:
+        marks = canvas.hidden.view(np.uint8).reshape(-1, columns)[chosen]
+    chunk = max(1, _COUNTED_AT_ONCE // columns)
 
     def count(start: int) -> Integers:
-        indices = less_lowest(rows[start : start + chunk], canvas)
-        shown = indices.reshape(-1) if hidden is None else indices[~hidden[start : start + chunk]]
-        counts: Integers = count_values(shown, size)
+        part = slice(start, start + chunk)
+        counts: Integers = count_values(
+            rows[part], None if marks is None else marks[part], canvas.low, size
+        )
         return counts
 
-    return sum(thread_map(count, range(0, len(rows), chunk), threads), np.zeros(size, np.int64))
+    return reduce(np.add, thread_map(count, range(0, len(rows), chunk), threads))
 
 
 def _fill(canvas: Canvas) -> int:
@@ -67,14 +74,14 @@ def _fill(canvas: Canvas) -> int:
 
 
 def _clipped(counts: Integers) -> bool:
-    return len(counts) > 1 and bool(counts[0] > 1.5 * counts[1])
+    return len(counts) > 1 and bool(counts[0] > _PILE * counts[1])
 
 
-def _cut(shape: Shape) -> tuple[int, int]:
+def _cut(shape: Shape, effort: str) -> tuple[int, int]:
     """Tiles of up to 512 x 1,024, or wider if thin, and an even number if threads would help."""
     rows, columns = shape[2:]
     down = -(-rows // MAX_TILE_ROWS)
     across = -(-columns // min(max(1024, (1 << 18) // rows), MAX_TILE_COLUMNS))
-    if math.prod(shape) >= _THREAD_WORTHY and down * across % 2:
+    if math.prod(shape) >= _THREAD_WORTHY[effort] and down * across % 2:
         return (down + 1, across) if 4 * rows >= columns else (down, across + 1)
     return down, across

@@ -1,92 +1,182 @@
-"""Trains the small network that estimates a residual's scale and the weight of its tails."""
+"""Trains the network that estimates a residual's distribution, and rounds it for the kernels."""
 
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tsvq_codec.codecs.adam import Adam
+from tsvq_codec.codecs.exact.coding import DEEP_OUTPUTS
+
 Floats = NDArray[np.float32]
+Numbers = NDArray[np.floating[Any]]
 
-UNITS = 6
-_STEPS = 5000
 _BATCH = 1024
-_OUTPUT_UNITS = np.array([128, 16])  # 1.0 of scale and of shape
+_LEARNING_RATE = 0.005
+_WARM_UP_STEPS = 200
+_LEAST_VARIANCE = 0.3  # added in whitening, so that no weight becomes very large
+_LARGEST_SLOPE = 20  # of one pixel's code length, so that outliers do not rule a step
+
+# The kernels take features in 1 / 1024 and weights in 1 / 16384, and sum units in 1 / 256.
+_WEIGHT_ONE, _UNIT_ONE = 1 << 14, 256
+_LARGEST_WEIGHT = 1.99
+_LARGEST_UNIT = 28  # on the training data; a deep network's units stop at 32
+_SHALLOW_OUTPUT_ONES = np.array([128, 16])  # of the scale and of the shape
 
 
-def distribution(points: Floats, scales: Floats, shapes: Floats) -> tuple[Floats, Floats, Floats]:
-    """The chance of a residual below each point, and its derivatives by log2 scale and by shape.
+@dataclass(frozen=True)
+class Examples:
+    """Pixels to learn from. Distances are in lattice steps from the prediction."""
+
+    features: Floats
+    edges: Floats  # where the share of the pixel's lattice point begins and ends
+    units: Floats  # by which a deep network's change of the prediction is multiplied
+
+
+@dataclass
+class Network:
+    """Layers of rectified units, and then the outputs: log2 scale, shape and maybe a change."""
+
+    weights: list[Numbers]  # of each layer, as inputs x outputs
+    biases: list[Numbers]
+
+    def activations(self, inputs: Numbers) -> list[Numbers]:
+        """The inputs, the units of each layer, and the outputs."""
+        found = [inputs]
+        for weights, biases in zip(self.weights, self.biases, strict=True):
+            sums = found[-1] @ weights + biases
+            found.append(sums if weights is self.weights[-1] else np.maximum(sums, 0, out=sums))
+        return found
+
+
+def distribution(
+    points: Floats, scales: Floats, shapes: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The chance of a residual below each point, and its derivatives by log2 scale, shape and mean.
 
     It is a mixture of a near-normal curve and one with power-law tails, whose share rises with
     the shape. Only training assumes it: the frequency tables are counted.
     """
-    z = np.clip(points * np.exp2(-scales), -1e4, 1e4)
+    per_scale = np.exp2(-scales)
+    z = np.clip(points * per_scale, -1e4, 1e4)
     light = _logistic(z * (1.6 + 0.07 * z * z))
     heavy = _logistic(2.5 * np.arcsinh(0.6 * z))
     share = _logistic(1.2 * shapes - 3.2)
     density = (1 - share) * light * (1 - light) * (1.6 + 0.21 * z * z)
     density += share * heavy * (1 - heavy) * 1.5 / np.sqrt(1 + 0.36 * z * z)
+    by_scale = -0.6931472 * z * density
     by_shape = 1.2 * share * (1 - share) * (heavy - light)
-    return light + share * (heavy - light), -0.6931472 * z * density, by_shape
+    return light + share * (heavy - light), by_scale, by_shape, -density * per_scale
 
 
 def _logistic(x: NDArray[Any]) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * x))
 
 
-def train_network(features: Floats, edges: Floats, rng: np.random.Generator) -> NDArray[np.int16]:
-    """The most likely network, in the kernel's layout, for residuals between pairs of `edges`."""
-    # Whitened inputs train far faster, since the features all rise and fall together.
-    mean = features.mean(axis=0, dtype=np.float64)
-    variances, axes = np.linalg.eigh(np.cov(features, rowvar=False))
-    whitening = axes / np.sqrt(variances + 0.3)
-    inputs = np.column_stack([(features - mean) @ whitening, np.ones(len(features))])
-    inputs = inputs.astype(np.float32)
-
-    first = rng.normal(0, 0.3, (inputs.shape[1], UNITS)).astype(np.float32)
-    second, biases = np.zeros((UNITS, 2), np.float32), np.array([0, 2], np.float32)
-    # Unit 0 starts as the straight-line fit, always active, which also carries far beyond the data.
-    sizes = np.log2(np.abs(edges[:, 1] - 0.5) + 0.3) + 0.7
-    first[:, 0] = np.linalg.lstsq(inputs[:50_000], sizes[:50_000])[0] / 3
-    first[-1, 0] += 4
-    second[0, 0], biases[0] = 3, -12
-
-    parameters = first, second, biases
-    moments = [(np.zeros_like(each), np.zeros_like(each)) for each in parameters]
-    for step in range(_STEPS):
-        rows = rng.integers(len(inputs), size=_BATCH)
-        gradients = _gradients(inputs.take(rows, 0), edges.take(rows, 0), *parameters)
-        rate = 0.012 * min(step / 200, 1 - step / _STEPS)
-        for values, gradient, (drift, power) in zip(parameters, gradients, moments, strict=True):
-            drift += 0.1 * (gradient - drift)  # Adam
-            power += 0.01 * (gradient * gradient - power)
-            values -= rate * drift / (np.sqrt(power) + 1e-6)
-
-    weights = whitening @ first[:-1]
-    peaks = np.abs(inputs[:200_000] @ first).max(axis=0)
-    return _fixed_point(weights.T, first[-1] - mean @ weights, peaks, second, biases)
-
-
-def _fixed_point(
-    weights: NDArray[Any], offsets: NDArray[Any], peaks: Floats, second: Floats, biases: Floats
+def train_network(
+    examples: Examples,
+    units: tuple[int, ...],
+    steps: int,
+    scale_offset: float,
+    rng: np.random.Generator,
 ) -> NDArray[np.int16]:
-    """Units count in 1 / 256; the biases make up for rounding down."""
-    # A unit can be scaled at will: as far up as its weights fit and its sum stays well in range.
-    gains = np.minimum(1.99 / np.abs(weights).max(axis=1), 50 / peaks)[:, None]
-    offsets = offsets[:, None] * gains * 256 + weights.shape[1] / 2
-    units = np.column_stack(
-        [weights * gains * 2**14, offsets, second / gains * _OUTPUT_UNITS * 256]
-    )
-    numbers = np.append(biases * _OUTPUT_UNITS + UNITS / 4, units)
+    """The most likely network with so many units in each layer, in the kernel's layout.
+
+    Its first output is the log2 scale less `scale_offset`.
+    """
+    # Whitened inputs train far faster, since many features rise and fall together.
+    some = rng.integers(len(examples.features), size=100_000)
+    mean = examples.features[some].mean(axis=0, dtype=np.float64)
+    variances, axes = np.linalg.eigh(np.cov(examples.features[some], rowvar=False))
+    whitening = axes / np.sqrt(variances + _LEAST_VARIANCE)
+    inputs = (examples.features - mean.astype(np.float32)) @ whitening.astype(np.float32)
+
+    network = _first_guess(inputs[some], examples.edges[some], units, rng)
+    adam = Adam([*network.weights, *network.biases], _LEARNING_RATE, steps, _WARM_UP_STEPS, 1e-6)
+    for _ in range(steps):
+        rows = rng.integers(len(inputs), size=_BATCH)
+        batch = Examples(inputs.take(rows, 0), examples.edges.take(rows, 0), examples.units[rows])
+        adam.step(_gradients(network, batch))
+
+    peaks = [layer.max(axis=0) for layer in network.activations(inputs[some])[1:-1]]
+    network.weights[0] = whitening @ network.weights[0]
+    network.biases[0] = network.biases[0] - mean @ network.weights[0]
+    network.biases[-1][0] -= scale_offset
+    return _fixed_point(network, peaks)
+
+
+def _first_guess(
+    inputs: Floats, edges: Floats, units: tuple[int, ...], rng: np.random.Generator
+) -> Network:
+    """Random, but for the first unit of each layer, which carries a straight-line fit of the scale.
+
+    That unit is always active, so the fit also holds far beyond the training data.
+    """
+    sizes = [inputs.shape[1], *units, 2 if len(units) == 1 else 3]
+    weights: list[Numbers] = [
+        rng.normal(0, before**-0.5, (before, after)).astype(np.float32)
+        for before, after in pairwise(sizes)
+    ]
+    biases: list[Numbers] = [np.zeros(size, np.float32) for size in sizes[1:]]
+    scales = np.log2(np.abs(edges[:, 1] - 0.5) + 0.3) + 0.7
+    slope, lift = 3, 4  # the unit is the scale / slope + lift
+    weights[-1][:] = 0
+    weights[0][:, 0] = np.linalg.lstsq(inputs, scales - scales.mean())[0] / slope
+    biases[0][0] = scales.mean() / slope + lift
+    for layer in weights[1:]:
+        layer[0], layer[:, 0] = 0, 0
+        layer[0, 0] = 1
+    weights[-1][0, 0] = slope
+    biases[-1][:2] = -slope * lift, 2
+    return Network(weights, biases)
+
+
+def _gradients(network: Network, batch: Examples) -> list[Numbers]:
+    """Of the mean code length, for each layer's weights and then for each layer's biases."""
+    *layers, outputs = network.activations(batch.features)
+    scales, shapes, *changes = outputs.T
+    edges = batch.edges.T - changes[0] * batch.units if changes else batch.edges.T
+    below, *derivatives = distribution(edges, np.clip(scales, -8, 20), shapes)
+    derivatives[2] *= batch.units
+    slopes = np.column_stack([each[0] - each[1] for each in derivatives[: outputs.shape[1]]])
+    slopes /= (below[1] - below[0] + 1e-7)[:, None]
+    slopes = np.clip(slopes, -_LARGEST_SLOPE, _LARGEST_SLOPE) / len(slopes)
+
+    by_weights, by_biases = [], []
+    ones = np.ones(len(slopes), np.float32)
+    for inputs, weights in zip(layers[::-1], network.weights[::-1], strict=True):
+        by_weights.append(inputs.T @ slopes)
+        by_biases.append(ones @ slopes)
+        if inputs is not batch.features:
+            slopes = (slopes @ weights.T) * (inputs > 0)
+    return by_weights[::-1] + by_biases[::-1]
+
+
+def _fixed_point(network: Network, peaks: list[Numbers]) -> NDArray[np.int16]:
+    """The kernels round each product down, which the biases make up for."""
+    weights, biases = network.weights, network.biases
+    # A unit can be scaled at will: as far up as its weights fit and its sum stays in range.
+    for layer, peak in enumerate(peaks):
+        largest = np.abs(weights[layer]).max(axis=0)
+        gains = np.minimum(_LARGEST_WEIGHT / largest, _LARGEST_UNIT / (peak + 1e-3))
+        weights[layer], biases[layer] = weights[layer] * gains, biases[layer] * gains
+        weights[layer + 1] = weights[layer + 1] / gains[:, None]
+
+    def rounded_biases(layer: int, one: Any) -> Numbers:
+        active_inputs = len(weights[layer]) / (2 if layer else 1)
+        return np.asarray(biases[layer] * one + active_inputs / 2)
+
+    if len(peaks) == 1:
+        to_outputs = weights[1] * _SHALLOW_OUTPUT_ONES * (1 << 16) / _UNIT_ONE
+        units = [weights[0].T * _WEIGHT_ONE, rounded_biases(0, _UNIT_ONE), to_outputs]
+        numbers = np.append(rounded_biases(1, _SHALLOW_OUTPUT_ONES), np.column_stack(units))
+    else:
+        layers = [
+            np.column_stack([rounded_biases(layer, _UNIT_ONE), each.T * _WEIGHT_ONE])
+            for layer, each in enumerate(weights)
+        ]
+        layers[-1] = np.pad(layers[-1], ((0, DEEP_OUTPUTS - len(layers[-1])), (0, 0)))
+        numbers = np.concatenate(layers, axis=None)
     return np.asarray(np.clip(np.rint(numbers), -32767, 32767), np.int16)
-
-
-def _gradients(
-    inputs: Floats, edges: Floats, first: Floats, second: Floats, biases: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Of the mean code length, for each of the three arrays of parameters."""
-    active = np.maximum(inputs @ first, 0)
-    scales, shapes = (active @ second + biases).T
-    below, by_scale, by_shape = distribution(edges.T, np.clip(scales, -8, 20), shapes)
-    slopes = np.column_stack([by_scale[0] - by_scale[1], by_shape[0] - by_shape[1]])
-    slopes = np.clip(slopes / (below[1] - below[0] + 1e-7)[:, None], -20, 20) / len(inputs)
-    return inputs.T @ (slopes @ second.T * (active > 0)), active.T @ slopes, slopes.sum(axis=0)

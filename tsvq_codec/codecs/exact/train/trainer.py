@@ -1,30 +1,62 @@
-"""Trains the exact model: the networks first, then the tables for the cells that they choose."""
+"""Trains an exact model: the networks first, then the tables for the cells that they choose."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codecs.exact.coding import REACH, Coding
-from tsvq_codec.codecs.exact.context_kernel import FEATURE_COUNT, GRID
+from tsvq_codec.codecs.exact.coding import REACH, Coding, network_size
+from tsvq_codec.codecs.exact.context_kernel import GRID
 from tsvq_codec.codecs.exact.encode.encoder import TileSource
 from tsvq_codec.codecs.exact.encode.planning import plan
 from tsvq_codec.codecs.exact.scheme import Scheme
-from tsvq_codec.codecs.exact.tile_kernel import TileCoder
+from tsvq_codec.codecs.exact.stages import ALL_STAGES, STAGES_OF_EFFORT
+from tsvq_codec.codecs.exact.tile_kernel import RECORD_FIELDS
 from tsvq_codec.codecs.exact.train.classes import SYMBOLS, grow_classes
-from tsvq_codec.codecs.exact.train.network import Floats, train_network
-from tsvq_codec.codecs.group_input import GroupInput
+from tsvq_codec.codecs.exact.train.kinds import of_another_kind
+from tsvq_codec.codecs.exact.train.network import Examples, Floats, train_network
+from tsvq_codec.codecs.group_input import GroupInput, Mode
+from tsvq_codec.codecs.sampling import random_window, sample_groups
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError
 from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Padding, Pixels
 
-_GROUPS = 96
-_SLICES = 4
-_SIDE = 384
-_ROWS_A_PLANE = 6000  # that the networks learn from
+_WINDOWS = 96
+_WINDOW_SHAPE = 4, 4, 384, 384  # slices, channels, rows, columns
+_OTHER_KINDS_A_WINDOW = 2
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How large an effort's model is, and how long it is trained."""
+
+    units: tuple[int, ...]  # in each layer of a network
+    steps: int  # of gradient descent, for each network
+    pixels_a_plane: int  # that the networks learn from
+    tables: int
+    table_bits: int
+    scale_offset: float = 0  # each 1 doubles the residuals that the tables hold without raw bits
+
+
+RECIPES = {
+    "fast": Recipe((2,), 2000, 2000, tables=40, table_bits=11),
+    "default": Recipe((6,), 5000, 6000, tables=96, table_bits=14),
+    "best": Recipe((40, 16), 100_000, 30_000, tables=255, table_bits=15, scale_offset=0.5),
+}
+
+
+@dataclass(frozen=True)
+class _Window:
+    """Pixels to train on, and the bound to code them with."""
+
+    pixels: Pixels
+    padding: Padding
+    bound: int
 
 
 @dataclass(frozen=True)
@@ -35,97 +67,102 @@ class _Outcomes:
     network: tuple[int, int]  # which one it used
     rows: Floats  # as `TileCoder` records them
 
-    @property
-    def points(self) -> Floats:
-        return self.rows[:, 4]
+    def field(self, name: str) -> Floats:
+        return self.rows[:, RECORD_FIELDS.index(name)]
 
-    def edges(self) -> Floats:
-        """Where each lattice point's share begins and ends, in steps from the prediction."""
-        points = self.points
-        middles = points + (self.rows[:, 3] - self.rows[:, 5]) / self.scheme.step
-        return np.column_stack([np.where(points > 0, middles - 0.5, -1e9), middles + 0.5])
+    def examples(self) -> tuple[Floats, Floats, Floats]:
+        """The fields of `Examples`. Point 0 has the whole of the lower tail."""
+        points = self.field("point")
+        middles = points + (self.field("origin") - self.field("prediction")) / self.scheme.step
+        edges = np.column_stack([np.where(points > 0, middles - 0.5, -1e9), middles + 0.5])
+        return self.rows[:, len(RECORD_FIELDS) :], edges, self.field("unit")
 
-    def counts(self) -> NDArray[np.int64]:
-        cells, shifts, centres = self.rows[:, :3].T.astype(np.int32)
-        buckets = self.points.astype(np.int32) + (1 << shifts) - 1 >> shifts
+    def symbols(self) -> NDArray[np.int32]:
+        """Each pixel's cell x SYMBOLS + its symbol."""
+        cells, shifts, centres, points = (
+            self.field(name).astype(np.int32) for name in ("cell", "shift", "centre", "point")
+        )
+        buckets = (points + (1 << shifts) - 1) >> shifts
         symbols = cells * SYMBOLS + np.clip(buckets - centres + REACH + 1, 0, SYMBOLS - 1)
         if self.scheme.clipped:  # a pile at point 0 is for the merged interval, not for the tables
             symbols = symbols[cells % GRID[-1] == GRID[-1] - 1]
-        return np.bincount(symbols, minlength=math.prod(GRID) * SYMBOLS).reshape(-1, SYMBOLS)
+        return np.asarray(symbols)
 
 
-def train(groups: Sequence[TrainingGroup], training: Training) -> Model:
-    """Only the seed and the progress of `training` matter: one model serves every bound."""
-    rng = np.random.default_rng(training.seed)
-    chosen = [groups[index] for index in rng.permutation(len(groups))[:_GROUPS]]
-    examples = [each for group in chosen for each in _examples(group, rng)]
-    counts = np.zeros((math.prod(GRID), SYMBOLS))
-    arrays = {"networks": np.zeros((2, 2, 2), np.int16), **_PLAIN_TABLES}
+def train(groups: Sequence[TrainingGroup], training: Training, effort: str = "default") -> Model:
+    """A model for every bound. Of `training`, only the seed, threads and progress matter."""
+    rng, recipe = np.random.default_rng(training.seed), RECIPES[effort]
+    windows = sample_groups(groups, min(_WINDOWS, 2 * len(groups)), _cut, rng, training.threads)
+    arrays = _untrained_arrays(effort)
 
-    samples: dict[tuple[int, int], list[tuple[Floats, Floats]]] = {}
-    for seen in _outcomes(examples, Model.build("exact", arrays, {})):
-        rows = seen.rows[rng.integers(len(seen.rows), size=min(len(seen.rows), _ROWS_A_PLANE))]
-        edges = _Outcomes(seen.scheme, seen.network, rows).edges()
-        samples.setdefault(seen.network, []).append((rows[:, -FEATURE_COUNT:], edges))
+    samples = defaultdict(list)
+    for seen in _outcomes(windows, Model.build("exact", arrays, {})):
+        chosen = rng.integers(len(seen.rows), size=min(len(seen.rows), recipe.pixels_a_plane))
+        samples[seen.network].append(replace(seen, rows=seen.rows[chosen]).examples())
     if len(samples) < 4:
-        raise InputError("the lossless model needs a series of slices that are not constant")
-    networks = []
-    for _, pairs in sorted(samples.items()):
-        features, edges = map(np.concatenate, zip(*pairs, strict=True))
-        order = rng.permutation(len(edges))
-        networks.append(train_network(features[order], edges[order], rng))
-        training.progress(len(networks) / 6)
-    arrays["networks"] = np.reshape(networks, (2, 2, -1))
+        raise InputError("the lossless model needs slices that are not constant")
+    for done, network in enumerate(sorted(samples), 1):
+        examples = Examples(*map(np.concatenate, zip(*samples.pop(network), strict=True)))
+        arrays["networks"][network] = train_network(
+            examples, recipe.units, recipe.steps, recipe.scale_offset, rng
+        )
+        training.progress(done / 6)
 
-    for seen in _outcomes(examples, Model.build("exact", arrays, {})):
-        counts += seen.counts()
-    arrays |= grow_classes(counts, training.seed)
+    counts = np.zeros(math.prod(GRID) * SYMBOLS)
+    for seen in _outcomes(windows, Model.build("exact", arrays, {})):
+        np.add.at(counts, seen.symbols(), 1.0)
+    arrays |= grow_classes(
+        counts.reshape(-1, SYMBOLS),
+        recipe.tables,
+        recipe.table_bits,
+        recipe.scale_offset,
+        training.seed,
+    )
     training.progress(1)
     facts = {"tables": len(arrays["reaches"]), "training_pixels": int(counts.sum())}
     return Model.build("exact", arrays, facts)
 
 
-_PLAIN_TABLES = {
-    "classes": np.zeros(GRID, np.uint8),
-    "reaches": np.zeros(1, np.uint8),
-    "frequencies": np.ones(2, np.uint16),
-}
+def _untrained_arrays(effort: str) -> dict[str, NDArray[Any]]:
+    """A valid model, with which the coder can record its features."""
+    stages, units = STAGES_OF_EFFORT[effort], RECIPES[effort].units
+    arrays: dict[str, NDArray[Any]] = {
+        "stages": np.array([ALL_STAGES.index(stages)], np.uint8),
+        "networks": np.zeros((2, 2, network_size(stages, units)), np.int16),
+        "classes": np.zeros(GRID, np.uint8),
+        "reaches": np.zeros(1, np.uint8),
+        "frequencies": np.full(2, 1 << (RECIPES[effort].table_bits - 1), np.uint16),
+    }
+    if stages.deep_network:
+        arrays["units"] = np.array(units, np.uint8)
+    return arrays
 
 
-def _examples(
-    group: TrainingGroup, rng: np.random.Generator
-) -> Iterator[tuple[Pixels, Padding, int]]:
-    """A part of the group under several bounds, and changed into kinds that a corpus may lack."""
-    sizes = _SLICES, group.shape[1], _SIDE, _SIDE
-    starts = rng.integers(np.maximum(np.subtract(group.shape, sizes), 0) + 1)
-    part = group.load()[tuple(map(slice, starts, starts + sizes))].copy()
-    yield part, group.padding, 0
-    yield part, group.padding, int(rng.choice([1, 2, 2, 3, 6]))
-    small = part[:2, :, ::2, ::2] if rng.random() < 0.3 else part[:2, :, :160, -160:]
-    values = small - float(small.min())
-    kind = rng.integers(4)
-    if kind == 0:  # deeper samples
-        values = (values + rng.random(small.shape)) * (65535 / (values.max() + 1))
-    elif kind == 1:  # shallower ones
-        values *= rng.uniform(30, 255) / (values.max() + 1)
-    elif kind == 2:  # a frame that repeats, except where it is bright
-        values[1:] = np.where(values[0] > np.quantile(values[0], 0.9), values[1:], values[0])
-    else:
-        return
-    for bound in (0, 2):
-        yield values.astype(np.uint16), None, bound
+def _cut(group: TrainingGroup, count: int, rng: np.random.Generator) -> Iterator[_Window]:
+    """Parts of the group, turned and mirrored at random, under several bounds."""
+    pixels = group.load()
+    for _ in range(count):
+        part = pixels[random_window(group.shape, _WINDOW_SHAPE, rng)]
+        part = np.flip(part, tuple(axis for axis in (0, 2, 3) if rng.random() < 0.5))
+        part = (part.swapaxes(2, 3) if rng.random() < 0.5 else part).copy()
+        yield _Window(part, group.padding, 0)
+        yield _Window(part, group.padding, int(rng.choice([1, 2, 2, 3, 6])))
+        for _ in range(_OTHER_KINDS_A_WINDOW if part.min() < part.max() else 0):
+            changed = of_another_kind(part, rng)
+            yield from (_Window(changed, None, bound) for bound in (0, 2))
 
 
-def _outcomes(examples: list[tuple[Pixels, Padding, int]], model: Model) -> Iterator[_Outcomes]:
+def _outcomes(windows: list[_Window], model: Model) -> Iterator[_Outcomes]:
     coding = Coding.of(model)
-    for pixels, padding, bound in examples:
-        group_input = GroupInput.of(pixels, padding, "bounded" if bound else "lossless")
+    for window in windows:
+        mode: Mode = "bounded" if window.bound else "lossless"
+        group_input = GroupInput.of(window.pixels, window.padding, mode)
         if group_input.canvas.low == group_input.canvas.high:
             continue
-        scheme, ranks = plan(group_input, bound, 1)
-        source = TileSource.of(group_input, scheme, ranks, (slice(None), slice(None)))
-        coder = TileCoder(source.planes.shape, source.channels, scheme, coding, None)
-        record = np.empty((source.planes[0].size, 6 + FEATURE_COUNT), np.float32)
-        for number, arguments in enumerate(source.arguments()):
-            if len(rows := record[: coder.code(*arguments, record=record)]):
-                yield _Outcomes(scheme, (scheme.bound > 0, number > 0), rows)
+        scheme, ranks = plan(group_input, window.bound, 1, coding.stages.effort)
+        whole = slice(None), slice(None)
+        source = TileSource.of(group_input, scheme, ranks, whole, coding.stages)
+        coder = source.coder(scheme, coding)
+        for number in range(len(source.planes)):
+            if len(rows := coder.record(number)):
+                yield _Outcomes(scheme, (int(scheme.bound > 0), int(number > 0)), rows)
