@@ -16,8 +16,8 @@ _MOST_SCRATCH_SAMPLES = MOST_THREADS_A_GROUP << 20
 
 # Bytes a sample: for the whole group, with its pixels, and for the threads' scratch space. They
 # are a little above the peaks that were measured on 16-bit groups with a background.
-_DECODING = 9, 3
-_EXACT_ENCODING = 10, 13
+_DECODING = 10, 4
+_EXACT_ENCODING = 11, 14
 _LOSSY_ENCODING = 19, 15
 _FIXED_BYTES = 1 << 20
 BUDGET_BYTES = 600 << 20  # for all the jobs that run side by side

@@ -21,8 +21,8 @@ def compress_samples(pixels: Pixels, most_bytes: int, enlarged: bool) -> bytes |
     """What `read_compressed` reads, or None where that is unlikely to fit in `most_bytes`."""
     samples = np.moveaxis(pixels, 1, 3).astype(pixels.dtype.newbyteorder("<"), copy=False).tobytes()
     zstd_bytes = len(zstandard.compress(samples))
-    long_repeats = enlarged or len(samples) > _LONG_REPEAT_RATIO * zstd_bytes
-    zstd_margin, bzip2_margin = _LONG_REPEAT_MARGINS if long_repeats else _USUAL_MARGINS
+    long_repeats = len(samples) > _LONG_REPEAT_RATIO * zstd_bytes
+    zstd_margin, bzip2_margin = _LONG_REPEAT_MARGINS if long_repeats or enlarged else _USUAL_MARGINS
     if zstd_bytes > zstd_margin * most_bytes:
         return None
     by_bzip2 = bytes([Compressor.BZIP2]) + bz2.compress(samples)
