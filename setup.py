@@ -23,14 +23,28 @@ FAST_FLAGS = [
 VARIANT_FLAGS = {
     "base": FAST_FLAGS,
     "avx2": [*FAST_FLAGS, "-mavx2", "-mbmi2"],
-    "avx512": [*FAST_FLAGS, "-mavx512f", "-mbmi2", "-mprefer-vector-width=512"],
+    "avx512": [
+        *FAST_FLAGS,
+        "-mavx512f",
+        "-mavx512bw",
+        "-mavx512vl",
+        "-mbmi2",
+        "-mprefer-vector-width=512",
+    ],
     "checked": ["-O1", "-g1", "-fsanitize=address,bounds,integer-divide-by-zero"],
 }
 VECTOR_LANES = {"avx2": 8, "avx512": 16}  # floats in a register; else 4
 HAS_AVX2 = '(__builtin_cpu_supports("avx2")&&__builtin_cpu_supports("bmi2"))' if X86 else "0"
-HAS_AVX512 = '__builtin_cpu_supports("avx512f")' if X86 else "0"
+AVX512_TESTS = [f'__builtin_cpu_supports("avx512{part}")' for part in ("f", "bw", "vl")]
+HAS_AVX512 = f"({'&&'.join(AVX512_TESTS)})" if X86 else "0"
 # Only these gain enough from AVX-512 to be built for it as well, along with the AVX2 variant.
-AVX512_KERNELS = ["tsvq_codec/codecs/blocks/estimator_kernel.py"]
+AVX512_KERNELS = [
+    "tsvq_codec/codecs/blocks/estimator_kernel.py",
+    "tsvq_codec/codecs/transform/context_kernel.py",
+    "tsvq_codec/codecs/transform/network_kernel.py",
+    "tsvq_codec/codecs/transform/encode/trellis_kernel.py",
+    "tsvq_codec/vectors/rows_kernel.py",
+]
 
 
 def extensions(variant: str) -> list[Extension]:

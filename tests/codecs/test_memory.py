@@ -27,4 +27,4 @@ def test_the_estimate_covers_what_many_threads_allocate(shape, target):
     group, encoding = peak_bytes(lambda: encode_group(pixels, None, settings, goal, 64))
     _, decoding = peak_bytes(lambda: decode_group(group.data, {}.get, 64))
     assert encoding + pixels.nbytes <= working_bytes(shape, settings) <= 4 * encoding
-    assert decoding + len(group.data) <= working_bytes(shape) <= 4 * decoding
+    assert decoding + len(group.data) <= working_bytes(shape) <= 8 * decoding

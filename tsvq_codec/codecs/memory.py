@@ -20,20 +20,28 @@ _DECODING = 10, 4
 _EXACT_ENCODING = 11, 14
 _LOSSY_ENCODING = 19, 15
 _FIXED_BYTES = 1 << 20
+# With several planes, the best effort keeps this much for each pixel of the tiles being coded.
+_BEST_EFFORT_BYTES_A_PIXEL = 140
+_MOST_TILE_PIXELS = MOST_THREADS_A_GROUP << 19
 BUDGET_BYTES = 600 << 20  # for all the jobs that run side by side
 
 
 def working_bytes(shape: Shape, settings: Settings | None = None) -> int:
     """The most memory that encoding one group takes, or with no settings, that decoding it does.
 
-    This counts the pixels and the coded bytes, and holds for any number of threads.
+    This counts the pixels and the coded bytes, and holds for any number of threads. For decoding
+    it holds for any effort too.
     """
     if settings is None:
         whole, scratch = _DECODING
     else:
         whole, scratch = _LOSSY_ENCODING if settings.quantized else _EXACT_ENCODING
     samples = math.prod(shape)
-    return _FIXED_BYTES + whole * samples + scratch * min(samples, _MOST_SCRATCH_SAMPLES)
+    total = _FIXED_BYTES + whole * samples + scratch * min(samples, _MOST_SCRATCH_SAMPLES)
+    plane_pixels = math.prod(shape[2:])
+    if samples > plane_pixels and (settings is None or settings.effort == "best"):
+        total += _BEST_EFFORT_BYTES_A_PIXEL * min(plane_pixels, _MOST_TILE_PIXELS)
+    return total
 
 
 def threads_that_fit(threads: int, job_bytes: int) -> int:
