@@ -171,3 +171,12 @@ def test_every_command_gives_the_size_and_hash_of_what_is_restored(options):
     assert {f["name"]: (f["bytes"], f["sha256"]) for f in run_json("list", "in.tsvq")} == {
         name: (len(data), hashlib.sha256(data).hexdigest()) for name, data in restored.items()
     }
+
+
+@pytest.mark.parametrize("target", ["--ratio 1.2", "--psnr 90"])
+def test_a_series_of_plain_and_compressed_files_is_paid_for_once(target):
+    for file in write_series("in", 6, side=64)[1:]:
+        data = pydicom.dcmread(file)
+        data.compress(RLELossless, generate_instance_uid=False)
+        data.save_as(file)
+    assert size_of("in", *target.split()) == size_of("in")

@@ -7,8 +7,9 @@ import pytest
 
 import tsvq_codec
 from tests.batch.studies import archived, files_in, image, study
-from tests.command import contents, refused, run, run_json
-from tests.dicom_files import write_png
+from tests.command import contents, refused, run, run_json, spawn
+from tests.dicom_files import ct_pixels, write_dicom, write_png, write_series
+from tsvq_codec.batch import running
 
 pytestmark = pytest.mark.usefixtures("here")
 LOSSY = ("--max-error", 20)
@@ -160,3 +161,68 @@ def test_a_python_caller_is_told_of_keywords_and_not_of_flags():
     with pytest.raises(tsvq_codec.TsvqError, match=r"remove=True .* discard_originals=True"):
         tsvq_codec.encode_files("s", ratio=5, remove=True)
     assert tsvq_codec.encode_file("s", update=True).files == {"lossless": 2}
+
+
+@pytest.mark.parametrize("options", ["-f", "-f --rm", "--update -f --rm"])
+@pytest.mark.parametrize("poorer", ["no pixels", "lossy"])
+def test_a_poorer_version_of_an_instance_does_not_replace_it(poorer, options):
+    data = write_dicom("s/a", ct_pixels(side=64)).read_bytes()
+    run("encode", "s/a", "-o", "lossy.tsvq", "--keep-uids", *LOSSY)
+    run("encode", "s", "--rm")
+    Path("s").mkdir()
+    if poorer == "lossy":
+        run("decode", "lossy.tsvq", "-o", "s/a")
+    else:
+        Path("s/a").write_bytes(data[: data.index(b"\xe0\x7f\x10\0")])
+    assert "is not replaced" in refused_unharmed("encode", "s", *options.split())
+
+
+@pytest.mark.parametrize("source", ["s", "s/a"])
+@pytest.mark.parametrize("start", [b"\x88", bytes(512)], ids=["one bit", "a sector"])
+def test_an_archive_whose_first_bytes_are_lost_is_not_replaced(source, start):
+    original = write_dicom("s/a").read_bytes()
+    run("encode", source)
+    with Path(f"{source}.tsvq").open("r+b") as file:
+        file.write(start)
+    write_dicom("s/a", ct_pixels(seed=1))
+    for option in ("-f", "--update"):
+        assert "what it holds is not known" in refused_unharmed("encode", source, option)
+    if len(start) == 1:
+        run("decode", f"{source}.tsvq", "-o", "out", status=1)
+        assert Path("out" + "/a" * (source == "s")).read_bytes() == original
+
+
+@pytest.mark.parametrize(
+    ("coarse", "fine"), [("--ratio 20", "--ratio 8"), ("--rate 1", "--rate 2")]
+)
+def test_a_coarser_archive_does_not_pass_for_a_finer_one(coarse, fine):
+    write_series("s", 4, side=96)
+    run("encode", "s", *coarse.split())
+    for options in ("--skip-existing", "--rm --discard-originals"):
+        assert "more loss" in refused_unharmed("encode", "s", *fine.split(), *options.split())
+    run("encode", "s", *coarse.split(), *options.split())
+    assert not Path("s").exists()
+
+
+@pytest.mark.parametrize("first", ["encode", "decode"])
+def test_two_runs_do_not_each_remove_the_copy_that_the_other_relies_on(first, monkeypatch):
+    study("s", [0, 1])
+    originals = files_in("s")
+    run("encode", "s")
+    commands = {"encode": ("encode", "s", "--rm"), "decode": ("decode", "s.tsvq", "-f", "--rm")}
+    step = "remove_sources" if first == "encode" else "remove_version"
+    remove = getattr(running, step)
+
+    def after_the_other(*arguments):
+        spawn(
+            *(
+                ("decode", "s.tsvq", "--skip-existing", "--rm")
+                if first == "encode"
+                else commands["encode"]
+            )
+        )
+        return remove(*arguments)
+
+    monkeypatch.setattr(running, step, after_the_other)
+    run(*commands[first], status=first == "encode")
+    assert originals == (files_in("s") if first == "encode" else archived("s.tsvq"))

@@ -10,6 +10,7 @@ from tests.batch.studies import archived, files_in, image, study
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import write_model, write_series
 from tests.servers import ACCESS_KEY, SECRET_KEY
+from tsvq_codec.batch.encode import encoding
 from tsvq_codec.storage import object_store
 
 pytestmark = pytest.mark.usefixtures("here", "s3")
@@ -73,3 +74,37 @@ def test_failures_are_one_line_without_credentials(s3, monkeypatch):
     s3.clear_instance_cache()
     shown += refused("encode", "s", *TO_S3, "--rm")
     assert "made-up" not in shown and files_in(".").keys() == {"s/IM0"}
+
+
+def test_a_name_that_cannot_be_an_objects_is_refused_with_its_cause(s3):
+    study("s", [0])
+    run("encode", "s", "--output-dir", "s3://archive/k")
+    for name, cause in [
+        ("", "not a file"),
+        ("/k", "not a file"),
+        ("/a::b", "::"),
+        ("/\udcff", "UTF-8"),
+    ]:
+        assert cause in refused("encode", "s", "-f", "-o", f"s3://archive{name}")
+
+
+def test_an_update_starts_again_if_the_object_is_replaced_while_it_is_read(s3, monkeypatch):
+    study("s", [0])
+    run("encode", "s", "-o", "s3://archive/s.tsvq")
+    image("other/s/IM1", 1)
+    image("s/IM2", 2)
+    pack = encoding.pack
+
+    def overtaken(*arguments, **keywords):
+        monkeypatch.setattr(encoding, "pack", pack)
+        run("encode", "other/s", "--update", "-o", "s3://archive/s.tsvq")
+        keywords["base"].reader._read(0, 1 << 20)
+        return pack(*arguments, **keywords)
+
+    Path("s/large").write_bytes(np.random.default_rng(0).bytes(50_000))
+    Path("s/IM2").rename("IM2")
+    run("encode", "s", "--update", "-o", "s3://archive/s.tsvq")
+    Path("IM2").rename("s/IM2")
+    monkeypatch.setattr(encoding, "pack", overtaken)
+    run("encode", "s", "--update", "-o", "s3://archive/s.tsvq")
+    assert len(list(tsvq_codec.list_files("s3://archive/s.tsvq"))) == 4

@@ -13,6 +13,7 @@ import tsvq_codec
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_png, write_series
 from tests.golden.digests import FOLDER as GOLDEN
+from tsvq_codec.storage import new_folder
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -137,3 +138,20 @@ def test_a_restored_file_obeys_the_umask_and_the_folder_that_hid_its_archive():
     finally:
         os.umask(earlier)
     assert not any(Path(name).stat().st_mode & 0o077 for name in ("one", "two", "two/a"))
+
+
+def test_a_read_only_folder_can_be_restored_in_steps(monkeypatch):
+    first, second = (f"ct/{file.name}" for file in write_series("cd/ct", 2))
+    for folder in ("cd/ct", "cd"):
+        Path(folder).chmod(0o555)
+    run("encode", "cd")
+    run("decode", "cd.tsvq", "--only", first, "-o", "out")
+    modes, give_name = [], new_folder.give_name
+    monkeypatch.setattr(
+        new_folder,
+        "give_name",
+        lambda *a: modes.append(a[1].parent.stat().st_mode) or give_name(*a),
+    )
+    run("decode", "cd.tsvq", "--only", second, "-o", "out")
+    assert contents("out") == contents("cd") and modes[0] & 0o200  # which root would not need
+    assert [Path(name).stat().st_mode & 0o777 for name in ("out", "out/ct")] == [0o555] * 2

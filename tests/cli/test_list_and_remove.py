@@ -1,6 +1,7 @@
 """`list`, `remove`, and the selectors of `decode`."""
 
 import io
+import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -230,3 +231,25 @@ def test_a_damaged_or_newer_archive_is_left_as_it_is(store):
     assert "newer tsvq" in refused("remove", "newer.tsvq", "--patient", "BORIS", "-f")
     assert contents(".") == before
     run("verify", "newer.tsvq")
+
+
+def test_a_query_that_found_nothing_does_not_widen_an_erasure(store):
+    for selectors in ({"patient": "ANNA", "instance": []}, {"patient": 123}):
+        with pytest.raises(tsvq_codec.errors.UsageError):
+            tsvq_codec.remove_files("store.tsvq", **selectors)
+    assert len(listed("store.tsvq")) == 10
+
+
+def test_remove_names_a_mistyped_file_and_the_draft_of_a_killed_run(store):
+    shutil.copy("store.tsvq", ".0123.tsvq-part")
+    shown = run("remove", "store.tsvq", "--only", "BORIS", "--only", "typo", "-qf").stderr
+    assert "typo: no such file" in shown and ".0123.tsvq-part: not removed" in shown
+    closed = spawn(
+        "remove", "store.tsvq", "--only", "ANNA", status=1, preexec_fn=lambda: os.close(0)
+    )
+    assert closed[1].endswith(b"nothing was erased\n")
+
+
+def test_one_selected_file_becomes_the_picture_that_is_named(store):
+    run("decode", "store.tsvq", "--only", "BORIS/IM30000", "-o", "one.png")
+    assert Path("one.png").read_bytes().startswith(b"\x89PNG")

@@ -128,7 +128,7 @@ def _entry_agrees(entry: Entry, catalogue: Catalogue) -> bool:
 
 def tally_array(archive: Archive, threads: int, damage: Damage | None = None) -> Tally:
     """With 0 threads, nothing is decoded."""
-    tally = Tally(coded_bytes=archive.size)
+    tally = Tally()
 
     def check_group(group: tuple[GroupHeader, Bytes]) -> GroupHeader:
         if threads:
@@ -137,9 +137,9 @@ def tally_array(archive: Archive, threads: int, damage: Damage | None = None) ->
 
     with local_workers(min(threads, MOST_THREADS_A_GROUP), threads) as workers:
         for header in workers.map(check_group, array_groups(archive.reader, damage)):
-            tally.add_group(header, math.prod(header.shape[1:]) * header.dtype.itemsize)
+            tally.add_group(header, math.prod(header.shape[1:]) * header.dtype.itemsize, 0)
             tally.add_piece("", header.mode)
-    tally.restored_bytes = tally.pixel_bytes
+    tally.coded.coded_bytes, tally.restored_bytes = archive.size, tally.coded.pixel_bytes
     return tally
 
 

@@ -1,18 +1,26 @@
 """Tells whether a file that lies on disk is one that an archive holds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
+from itertools import filterfalse
 
 from tsvq_codec.archive.pack.file_pieces import restored_size_and_hash
 from tsvq_codec.archive.pack.sharing import blocks_of
+from tsvq_codec.archive.unpack.catalogue import DataRecord
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.archive.unpack.records import envelopes_of, open_record
 from tsvq_codec.archive.unpack.scanning import with_hashes
 from tsvq_codec.container.index import EXACT_MODES, Entry
-from tsvq_codec.container.pieces import SHORT_HASH_BYTES, hash_of
-from tsvq_codec.formats.identify import FileInfo, envelope, predecessors_in, read_frames
-from tsvq_codec.formats.image import Unmodelled
+from tsvq_codec.container.pieces import SHORT_HASH_BYTES, Envelope, hash_of
+from tsvq_codec.formats.identify import (
+    FileInfo,
+    envelope,
+    fidelity_of,
+    predecessors_in,
+    read_frames,
+)
+from tsvq_codec.formats.image import Fidelity, Unmodelled
 from tsvq_codec.storage.source import Source
 
 
@@ -43,29 +51,46 @@ def relation(archive: Archive, name: str, file: FileInfo) -> Relation:
     if is_deflated_exactly and entry.sha256 == _hash_if_restored(file):
         return Relation.SAME
     instance = file.identifiers.instance
-    if instance and instance in _instances(archive, entry):
+    if instance and instance in _Heads(archive).instances(entry):
         return Relation.SAME_INSTANCE
     return Relation.OTHER
 
 
-def unmatched(archive: Archive, files: Sequence[FileInfo]) -> list[str]:
-    """The archived files that are `OTHER` to every one of these, whatever their names."""
-    instances = {file.identifiers.instance for file in files} - {""}
-    left = [e for e in archive.entries.values() if e.identifiers.instance not in instances]
+def unmatched(archive: Archive, names: Iterable[str], files: Sequence[FileInfo]) -> list[str]:
+    """Those of these archived files that none of `files` can stand for, under whatever name.
+
+    Another version of an instance stands for it only if it has pixels that are as good.
+    """
+    by_instance: dict[str, list[FileInfo]] = defaultdict(list)
+    for file in files:
+        if file.identifiers.instance:
+            by_instance[file.identifiers.instance].append(file)
+    heads = _Heads(archive)
+
+    def has_version(entry: Entry) -> bool:
+        versions = [file for uid in heads.instances(entry) for file in by_instance.get(uid, ())]
+        if not versions:
+            return False
+        needed = fidelity_of(Source.of_bytes(heads.of(entry)))
+        best = max(fidelity_of(file.source) or Fidelity.NO_PIXELS for file in versions)
+        return best >= (Fidelity.FULL if needed is None else needed)
+
+    in_order = sorted((archive.entries[name] for name in names), key=lambda entry: entry.start)
     by_hash: dict[bytes, list[Entry]] = defaultdict(list)
-    for entry in with_hashes(archive, left):
+    left = set()
+    for entry in with_hashes(archive, filterfalse(has_version, in_order)):
         by_hash[entry.sha256].append(entry)
         by_hash[entry.source_hash].append(entry)
-    names = {entry.name for entry in left}
+        left.add(entry.name)
     for file in files:
-        if not names:
+        if not left:
             break
         sha256 = source_hash(file.source)
         found = by_hash.get(sha256) or by_hash.get(sha256[:SHORT_HASH_BYTES])
         if not found and _is_deflated(file):
             found = by_hash.get(_hash_if_restored(file))
-        names.difference_update(entry.name for entry in found or ())
-    return sorted(n for n in names if instances.isdisjoint(_instances(archive, archive.entries[n])))
+        left.difference_update(entry.name for entry in found or ())
+    return sorted(left)
 
 
 def source_hash(source: Source) -> bytes:
@@ -87,11 +112,21 @@ def _hash_if_restored(file: FileInfo) -> bytes:
         return source_hash(file.source)
 
 
-def _instances(archive: Archive, entry: Entry) -> set[str]:
-    """The UID of an archived file and, if tsvq made it with loss, that of its original."""
-    instances = {entry.identifiers.instance}
-    if entry.mode not in EXACT_MODES:
-        place = archive.catalogue.files[entry.name].places[0][0]
-        head = envelopes_of(archive, open_record(place.record))[place.index_in_record].head
-        instances |= predecessors_in(bytes(head))
-    return instances
+class _Heads:
+    """The headers of archived files. Those of one record are unpacked together."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._record: DataRecord | None = None
+        self._envelopes: list[Envelope] = []
+
+    def of(self, entry: Entry) -> bytes:
+        record, index = self._archive.catalogue.files[entry.name].places[0][0]
+        if record is not self._record:
+            self._record, self._envelopes = record, envelopes_of(self._archive, open_record(record))
+        return bytes(self._envelopes[index].head)
+
+    def instances(self, entry: Entry) -> set[str]:
+        """The UID of a file and, if tsvq made it with loss, that of its original."""
+        predecessors = () if entry.mode in EXACT_MODES else predecessors_in(self.of(entry))
+        return {entry.identifiers.instance, *predecessors}

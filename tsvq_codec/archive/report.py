@@ -82,23 +82,31 @@ class Failure:
 
 
 @dataclass
+class Amounts:
+    pixels: int = 0
+    pixel_bytes: int = 0
+    coded_bytes: int = 0
+
+
+@dataclass
 class Tally:
     """Adds up the groups and pieces of one .tsvq file."""
 
     modes: dict[str, str] = field(default_factory=dict)  # by file
     qualities: list[Quality] = field(default_factory=list)
-    pixels: int = 0
-    pixel_bytes: int = 0
-    coded_bytes: int = HEADER_BYTES
+    coded: Amounts = field(default_factory=lambda: Amounts(coded_bytes=HEADER_BYTES))
+    approximated: Amounts = field(default_factory=Amounts)  # the part of that which has errors
     restored_bytes: int = 0
     model: str | None = None
     first_group: GroupHeader | None = None
     slices: int = 0
 
-    def add_group(self, header: GroupHeader, slice_bytes: int) -> None:
+    def add_group(self, header: GroupHeader, slice_bytes: int, coded_bytes: int) -> None:
         slices, _, rows, columns = header.shape
-        self.pixels += slices * rows * columns
-        self.pixel_bytes += slices * slice_bytes
+        for amounts in (self.coded, self.approximated) if header.errors else (self.coded,):
+            amounts.pixels += slices * rows * columns
+            amounts.pixel_bytes += slices * slice_bytes
+            amounts.coded_bytes += coded_bytes
         self.slices += slices
         self.qualities += header.slice_qualities
         self.first_group = self.first_group or header
@@ -108,9 +116,9 @@ class Tally:
     def add_record(self, opened: "OpenedRecord") -> None:
         if opened.header:
             data = opened.data
-            self.add_group(opened.header, max(map(opened.frame_bytes, data.pieces)))
-            self.coded_bytes += data.record.end - data.record.start
-            self.coded_bytes -= data.name_bytes + len(opened.body.envelopes)
+            other_bytes = data.name_bytes + len(opened.body.envelopes)
+            coded_bytes = data.record.end - data.record.start - other_bytes
+            self.add_group(opened.header, max(map(opened.frame_bytes, data.pieces)), coded_bytes)
 
     def add_piece(self, name: str, mode: str) -> None:
         self.modes[name] = max(mode, self.modes.get(name, mode), key=MODES.index)
@@ -121,8 +129,8 @@ class Tally:
         report = Report("", None, mode, archive_bytes, self.restored_bytes, model=self.model)
         report.files = dict(Counter(self.modes.values()))
         report.ratio = self.restored_bytes / archive_bytes
-        if self.pixels:
-            report.ratio = self.pixel_bytes / self.coded_bytes
-            report.bpp = 8 * self.coded_bytes / self.pixels
+        if self.coded.pixels:
+            report.ratio = self.coded.pixel_bytes / self.coded.coded_bytes
+            report.bpp = 8 * self.coded.coded_bytes / self.coded.pixels
         report.set_quality(self.qualities)
         return report

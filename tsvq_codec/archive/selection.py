@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.container.index import FOLDER_MODE
@@ -15,6 +15,15 @@ from tsvq_codec.storage.listing import with_parents
 from tsvq_codec.storage.location import StrPaths, path_names
 
 Texts = str | Iterable[str]
+
+
+def _texts(values: Texts) -> list[str]:
+    texts = (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
+    if not all(isinstance(text, str) for text in texts):
+        raise UsageError("an identifier must be given as text")
+    return texts
 
 
 class Selected(NamedTuple):
@@ -46,12 +55,24 @@ class Selection:
     ) -> "Selection":
         """Each argument may be one value or several."""
         names = path_names(only)
-        values = [path_names(each) for each in (patient, accession, study, series, instance)]
+        values = [_texts(each) for each in (patient, accession, study, series, instance)]
         if not all(text.strip() for texts in (names, *values) for text in texts):
             # A shell variable that is not set must not select everything that lacks an identifier.
             raise UsageError("a selector's value is empty")
         stripped = ([text.strip() for text in texts] for texts in values)
         return cls([PurePosixPath(name).as_posix() for name in names], *stripped)
+
+    @classmethod
+    def of_given(cls, **selectors: Any) -> "Selection":
+        """Like `of`, where None means that a selector is not given, and no values is an error.
+
+        A query that found no instances must not widen an erasure to the whole patient.
+        """
+        given = {name: values for name, values in selectors.items() if values is not None}
+        selection = cls.of(**given)
+        if empty := [name for name in given if not getattr(selection, name)]:
+            raise UsageError(f"{empty[0]} has no values")
+        return selection
 
     def __bool__(self) -> bool:
         return any(getattr(self, field.name) for field in fields(self))

@@ -9,7 +9,7 @@ from tsvq_codec.archive.checking import check
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.pack.packer import pack
 from tsvq_codec.archive.report import Failure
-from tsvq_codec.archive.selection import Selection, Texts
+from tsvq_codec.archive.selection import Selected, Selection, Texts
 from tsvq_codec.archive.unpack.opening import archive_in, own_name
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.finding import ListedFile, search, selected_entries
@@ -20,14 +20,17 @@ from tsvq_codec.errors import FormatError, InputError, TsvqError, UsageError
 from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.storage.listing import parent_name, with_parents
 from tsvq_codec.storage.location import STANDARD_STREAM, StrPaths, is_stream
+from tsvq_codec.storage.locking import LOCK_NAME
 from tsvq_codec.storage.new_file import ConflictError, new_file, retry_on_conflict
 from tsvq_codec.storage.removal import remove_version
 from tsvq_codec.storage.stored_file import StoredFile, open_if_present
+from tsvq_codec.storage.temporary import SUFFIX as DRAFT_SUFFIX
 
 _LISTS_OTHERS = Notice(NoticeKind.REMARK, "it stays, and may still name what was erased")
 _OTHER_LINKS = Notice(
     NoticeKind.REMARK, "the archive has other hard links, which stay as they were"
 )
+_DRAFT = Notice(NoticeKind.NOT_REMOVED, "it may hold a copy; delete it unless a run is at work")
 
 
 @dataclass
@@ -45,6 +48,7 @@ class Erasure:
     found: Input = field(repr=False)
     entries: list[Entry] = field(repr=False)
     named_folders: list[str] = field(default_factory=list, repr=False)
+    unmatched: list[Notice] = field(default_factory=list, repr=False)
     is_gone: bool = False
     notices: list[Notice] = field(default_factory=list)
 
@@ -60,19 +64,26 @@ class Erasure:
 def remove_files(
     archives: StrPaths,
     *,
-    only: StrPaths = (),
-    patient: Texts = (),
-    accession: Texts = (),
-    study: Texts = (),
-    series: Texts = (),
-    instance: Texts = (),
+    only: StrPaths | None = None,
+    patient: Texts | None = None,
+    accession: Texts | None = None,
+    study: Texts | None = None,
+    series: Texts | None = None,
+    instance: Texts | None = None,
     threads: int | None = None,
 ) -> list[Erasure | Failure]:
     """Erase the selected files from these archives, without asking.
 
     The arguments are those of `list_files`. An archive that holds nothing else is removed.
     """
-    selection = Selection.of(only, patient, accession, study, series, instance)
+    selection = Selection.of_given(
+        only=only,
+        patient=patient,
+        accession=accession,
+        study=study,
+        series=series,
+        instance=instance,
+    )
     planned = list(plan_erasures(archives, selection))
     return [each if isinstance(each, Failure) else erase(each, threads) for each in planned]
 
@@ -86,8 +97,10 @@ def plan_erasures(archives: StrPaths, selection: Selection) -> Iterator[Erasure 
             raise InputError("a stream cannot be changed")
         name = own_name(found.location)
         entries = selected_entries(archive, selection, name)
-        folders = selection.pick(archive, name).folders if archive.is_folder else []
-        return [Erasure(found, entries, folders)] if entries or folders else []
+        picked = selection.pick(archive, name) if archive.is_folder else Selected([], [], [])
+        unmatched = [Notice(NoticeKind.REMARK, "no such file", each) for each in picked.unmatched]
+        is_hit = entries or picked.folders
+        return [Erasure(found, entries, picked.folders, unmatched)] if is_hit else []
 
     return search(archives, selection, plan)
 
@@ -112,7 +125,7 @@ def _attempt(erasure: Erasure, threads: int | None) -> None:
         kept = [] if archive.is_array else sorted(set(archive.listed_names) - erased)
         if archive.is_folder and archive.index is None and archive.faults:
             raise FormatError(archive.faults[0])
-        erasure.notices = [_OTHER_LINKS] if _has_other_links(old) else []
+        erasure.notices = [*erasure.unmatched, *_other_copies(old)]
         if not kept:
             _remove_archive(old)
             erasure.is_gone = True
@@ -134,8 +147,14 @@ def _still_holds(archive: Archive, planned: Entry) -> bool:
     return entry is not None and entry.identifiers == planned.identifiers
 
 
-def _has_other_links(file: StoredFile) -> bool:
-    return file.source is not None and file.source.path.stat().st_nlink > 1
+def _other_copies(file: StoredFile) -> Iterator[Notice]:
+    if file.source is None:
+        return
+    path = file.source.path.resolve()
+    if path.stat().st_nlink > 1:
+        yield _OTHER_LINKS
+    drafts = (draft for draft in path.parent.glob(f".*{DRAFT_SUFFIX}") if draft.name != LOCK_NAME)
+    yield from (_DRAFT.about(str(draft)) for draft in sorted(drafts))
 
 
 def _remove_archive(file: StoredFile) -> None:

@@ -85,19 +85,27 @@ class ListedStudy:
 def list_files(
     archives: StrPaths,
     *,
-    only: StrPaths = (),
-    patient: Texts = (),
-    accession: Texts = (),
-    study: Texts = (),
-    series: Texts = (),
-    instance: Texts = (),
+    only: StrPaths | None = None,
+    patient: Texts | None = None,
+    accession: Texts | None = None,
+    study: Texts | None = None,
+    series: Texts | None = None,
+    instance: Texts | None = None,
 ) -> Iterator[ListedFile | Failure]:
     """Each selected file of these archives, and a `Failure` for each archive that is not whole.
 
     A folder or a URL prefix stands for the .tsvq files below it. The selectors are those of
-    `DecodeOptions`; if they select nothing anywhere, the last result is a `Failure`.
+    `DecodeOptions`, but an empty list is an error. If they select nothing anywhere, the last result
+    is a `Failure`.
     """
-    selection = Selection.of(only, patient, accession, study, series, instance)
+    selection = Selection.of_given(
+        only=only,
+        patient=patient,
+        accession=accession,
+        study=study,
+        series=series,
+        instance=instance,
+    )
 
     def files_of(found: Input, archive: Archive) -> list[ListedFile]:
         from tsvq_codec.archive.unpack.scanning import with_hashes

@@ -239,9 +239,9 @@ def _remove(done: Done, writers: Writers) -> Outcome:
                 f"nothing was removed, since {missing.location} is not the file that was written",
             )
         if isinstance(done.removable, Version):
-            kept = remove_version(done.removable)
+            kept = remove_version(done.removable, [each.location for each in done.receipts])
         else:
-            kept = remove_sources(done.removable, writers)
+            kept = remove_sources(done.removable, writers, done.receipts[0].location)
     except Exception as error:
         cause = describe_error(error)
         return Failure(outcome.input, Message("it was written, but ", REMOVE, " failed: ", cause))

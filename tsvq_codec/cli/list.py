@@ -44,7 +44,9 @@ def command(
     failed, studies = False, []
     results: Iterable[ListedFile | ListedStudy | Failure]
     if verbose or as_json:
-        results = list_files(archives, **selectors)
+        results = list_files(
+            archives, **{name: values or None for name, values in selectors.items()}
+        )
     else:
         results = list_studies(archives, Selection.of(**selectors))
     for result in results:

@@ -10,6 +10,7 @@ from tsvq_codec.batch.erasing import Erasure, erase, plan_erasures
 from tsvq_codec.cli.batches import PATH
 from tsvq_codec.cli.console import json_option, print_json, quiet_option, say, threads_option
 from tsvq_codec.cli.list import file_line
+from tsvq_codec.cli.reporting import counted
 from tsvq_codec.cli.selectors import selector_options
 from tsvq_codec.errors import InputError
 from tsvq_codec.messages import for_command
@@ -57,7 +58,8 @@ def _ask(erasures: list[Erasure]) -> None:
     for file in files:
         say(file_line(file))
     try:
-        agreed = click.confirm(f"Erase {_files(len(files))} for good?", err=True)
+        question = f"Erase {counted(len(files), 'file')} for good?"
+        agreed = sys.stdin is not None and click.confirm(question, err=True)
     except click.Abort:
         agreed = False
         click.echo(err=True)
@@ -75,14 +77,10 @@ def _report(erasure: Erasure, as_json: bool, name_files: bool, quiet: bool) -> N
         say(f"{erasure.archive}: {notice}")
     if not quiet:
         gone = ", and the archive too, which held nothing else" if erasure.is_gone else ""
-        say(f"{erasure.archive}: erased {_files(len(erasure.entries))}{gone}")
+        say(f"{erasure.archive}: erased {counted(len(erasure.entries), 'file')}{gone}")
 
 
 def _report_failure(failure: Failure, as_json: bool) -> None:
     say(f"tsvq: error: {failure.input}: {for_command(failure.error)}")
     if as_json:
         print_json(failure.as_dict())
-
-
-def _files(count: int) -> str:
-    return "1 file" if count == 1 else f"{count:,} files"

@@ -4,8 +4,10 @@ import io
 import os
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 from zlib import crc32
 
@@ -82,13 +84,19 @@ class RecordReader:
 
     def __init__(self, file: BinaryIO | Bytes) -> None:
         self._read, self.size = _random_access(file)
-        self._header_is_damaged = False
+        self._header_fault = ""
         start = bytes(self._read(0, HEADER_BYTES + len(MARKER)))
         try:
             self.header = _parse_header(start)
-        except FormatError:
-            if not self._find_header():
+        except FormatError as error:
+            if not self._find_header(start):
                 raise
+            is_version = start.startswith(MAGIC) and start[len(MAGIC)] not in VERSIONS
+            self._header_fault = str(error) if is_version else "damaged: the first bytes are wrong"
+
+    @property
+    def header_is_damaged(self) -> bool:
+        return bool(self._header_fault)
 
     def buffered(self, start: int, end: int) -> "RecordReader":
         """A reader that has fetched these bytes at once. Each read of an object store is slow."""
@@ -115,8 +123,8 @@ class RecordReader:
                 raise FormatError(fault)
             damage.faults.append(fault)
 
-        if self._header_is_damaged:
-            report("damaged: the first bytes are wrong")
+        if self._header_fault:
+            report(self._header_fault)
         position, resume, expected = HEADER_BYTES, HEADER_BYTES, 0
         while True:
             try:
@@ -237,17 +245,17 @@ class RecordReader:
         blocks = (self._read(at, _SEARCH_BYTES) for at in range(start, self.size, _SEARCH_BYTES))
         return not any(bytes(block).strip(b"\0") for block in blocks)
 
-    def _find_header(self) -> bool:
+    def _find_header(self, first_bytes: bytes) -> bool:
         """Every checksum covers the header, so an intact record tells what a lost header was."""
-        headers = [FileHeader(FOLDER, 2), FileHeader(LONG_FILE, 2), FileHeader(FOLDER, 1)]
-        for start in self._markers(0, _LOST_START_BYTES):
-            for self.header in headers:
-                try:
-                    self.record_at(start)
-                except FormatError:
-                    continue
-                self._header_is_damaged = True
-                return True
+        marked = [FileHeader(FOLDER, 2), FileHeader(LONG_FILE, 2), FileHeader(FOLDER, 1)]
+        places: Iterator[tuple[FileHeader, int]]
+        places = ((h, start) for start in self._markers(0, _LOST_START_BYTES) for h in marked)
+        if not first_bytes.startswith(MAGIC):
+            places = chain(((FileHeader(FILE, each), HEADER_BYTES) for each in VERSIONS), places)
+        for self.header, start in places:
+            with suppress(FormatError):
+                if self.record_at(start).table:
+                    return True
         return False
 
     def _search(self, start: int, stop: int, least_number: int) -> Record | None:

@@ -9,8 +9,8 @@ from tsvq_codec.errors import InputError
 from tsvq_codec.formats.dicom.format import Dicom
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.image import Approximation as Approximation
+from tsvq_codec.formats.image import Fidelity, Image, Unmodelled
 from tsvq_codec.formats.image import FileInfo as FileInfo
-from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.image_format import ImageFormat
 from tsvq_codec.formats.nifti import Nifti
 from tsvq_codec.formats.npy import Npy
@@ -78,6 +78,15 @@ def predecessors_in(head: bytes) -> set[str]:
     """The SOPInstanceUIDs of the images from which tsvq made this one with loss."""
     found = _format_of(head)
     return found.predecessors_in(head) if found else set()
+
+
+def fidelity_of(source: Source) -> Fidelity | None:
+    """What a file's header says of its pixels; None if the header cannot be read."""
+    found = _format_of(source.read(0, _START_BYTES))
+    try:
+        return found.fidelity(source) if found else None
+    except Unmodelled:
+        return None
 
 
 def array_in(data: Bytes) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,14 @@ from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.limits import MAX_FRAMES
 from tsvq_codec.storage.source import Source
 from tsvq_codec.vectors.background import Padding
+
+
+class Fidelity(IntEnum):
+    """How much of an image a file has. One version of an instance cannot stand for a better one."""
+
+    NO_PIXELS = 0
+    LOSSY = 1
+    FULL = 2
 
 
 class Unmodelled(InputError):

@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from tsvq_codec.formats.identifiers import Identifiers
-from tsvq_codec.formats.image import Approximation, CutShort, Display, FileInfo, Image, Unmodelled
+from tsvq_codec.formats.image import (
+    Approximation,
+    CutShort,
+    Display,
+    Fidelity,
+    FileInfo,
+    Image,
+    Unmodelled,
+)
 from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.storage.source import Source
 
@@ -59,6 +67,10 @@ class ImageFormat(ABC):
 
     def identifiers_in(self, head: bytes) -> Identifiers:
         return Identifiers()
+
+    def fidelity(self, source: Source) -> Fidelity:
+        """Judged by the header alone. Raises `Unmodelled` if that is damaged."""
+        return Fidelity.FULL
 
     def predecessors_in(self, head: bytes) -> set[str]:
         return set()

@@ -22,7 +22,7 @@ from tsvq_codec.storage.location import (
 )
 from tsvq_codec.storage.locking import folder_lock
 from tsvq_codec.storage.permissions import Attributes
-from tsvq_codec.storage.stored_file import StoredFile, Version, is_current
+from tsvq_codec.storage.stored_file import ObjectChangedError, StoredFile, Version, is_current
 from tsvq_codec.storage.temporary import create_temporary, discard, forget
 
 Result = TypeVar("Result")
@@ -49,8 +49,9 @@ def _conflict(location: Location) -> ConflictError:
 def check_free(location: Location, force: bool) -> None:
     """Fail before the work is done, where publishing would fail after."""
     if isinstance(location, Url):
-        from tsvq_codec.storage.object_store import stamp_of
+        from tsvq_codec.storage.object_store import check_name, stamp_of
 
+        check_name(location)
         if not force and stamp_of(location):
             raise already_exists(location)
     elif str(location) in STANDARD_OUTPUT_NAMES and sys.stdout is None:
@@ -219,6 +220,7 @@ def retry_on_conflict(attempt: Callable[[], Result]) -> Result:
     This is how two changes to one archive at the same time both take effect.
     """
     for _ in range(_MOST_ATTEMPTS - 1):
-        with suppress(ConflictError):
+        # An object store refuses to read on in an object that has been replaced meanwhile.
+        with suppress(ConflictError, ObjectChangedError):
             return attempt()
     return attempt()

@@ -2,8 +2,9 @@
 
 import errno
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tsvq_codec.errors import InputError
@@ -45,13 +46,28 @@ def new_folder(
             yield draft
             _upload(draft, location, force)
     elif location.is_dir():
-        with temporary(location, folder=True) as draft:
+        with _writable([location]), temporary(location, folder=True) as draft:
             yield draft
-            _merge(draft, location, attributes, force)
+            with _writable(location / name for name in _contents(draft)[0][1:]):
+                _merge(draft, location, attributes, force)
     else:
         with temporary(location.parent, folder=True) as draft:
             yield draft
             _rename(draft, location, attributes)
+
+
+@contextmanager
+def _writable(folders: Iterable[Path]) -> Iterator[None]:
+    """Open the user's own read-only folders for a while. A restored CD consists of such folders."""
+    with ExitStack() as stack:
+        for folder in folders:
+            with suppress(OSError):
+                status = folder.lstat()
+                is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+                if is_own and not status.st_mode & stat.S_IWUSR:
+                    folder.chmod(status.st_mode | stat.S_IWUSR)
+                    stack.callback(folder.chmod, status.st_mode)
+        yield
 
 
 def _contents(top: Path) -> tuple[list[str], list[str]]:

@@ -15,6 +15,7 @@ from typing import Any
 
 from tsvq_codec.errors import InputError, TsvqError, UsageError
 from tsvq_codec.storage.location import Url
+from tsvq_codec.storage.stored_file import ObjectChangedError
 from tsvq_codec.storage.temporary import SUFFIX
 
 Stamp = tuple[int | str, ...]
@@ -31,6 +32,10 @@ _VERSION_FIELDS = ("ETag", "etag", "generation", "mtime", "LastModified", "creat
 @contextmanager
 def _store(url: Url) -> Iterator[tuple[Any, str]]:
     """Yields the file system and the path in it. Its errors become ours, without credentials."""
+    if "::" in url.address.partition("://")[2].replace("[::", ""):
+        raise InputError(f"{url} holds '::', by which fsspec joins URLs")
+    if url.address.encode(errors="replace").decode() != url.address:
+        raise InputError(f"{url} is not valid UTF-8, which an object's name must be")
     try:
         from fsspec.core import url_to_fs
 
@@ -48,7 +53,7 @@ def _store(url: Url) -> Iterator[tuple[Any, str]]:
 def _translated(error: Exception, url: Url) -> OSError:
     code = _error_code(error)
     if isinstance(error, FileExistsError) or code in _LOST_RACE:
-        return FileExistsError(errno.EEXIST, "another run has changed it", str(url))
+        return ObjectChangedError(errno.EEXIST, "another run has changed it", str(url))
     if isinstance(error, FileNotFoundError):
         missing = "No such bucket" if code == "NoSuchBucket" else "No such object"
         return FileNotFoundError(errno.ENOENT, missing, str(url))
@@ -82,6 +87,13 @@ def stamp_of(url: Url) -> Stamp | None:
         details = store.info(path)
         return _stamp(details) if details["type"] == "file" else None
     return None
+
+
+def check_name(url: Url) -> None:
+    """Refuse a bucket or a prefix as an object's name. The object would hide those below it."""
+    with suppress(FileNotFoundError), _store(url) as (store, path):
+        if store.info(path)["type"] != "file":
+            raise InputError(f"{url} already exists, and is not a file")
 
 
 def names_below(url: Url) -> list[str] | None:

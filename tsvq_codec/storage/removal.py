@@ -2,12 +2,14 @@
 
 import errno
 import os
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
+from tsvq_codec.errors import InputError
 from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.storage.listing import Listing
-from tsvq_codec.storage.location import Url
+from tsvq_codec.storage.location import Location, Url
 from tsvq_codec.storage.locking import folder_lock
 from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.stored_file import Version, is_current
@@ -25,14 +27,21 @@ _FOLDER_STAYS = (
 )
 
 
-def remove_sources(sources: Listing, writers: Writers) -> list[Notice]:
-    """Remove the files, and then the empty folders. Returns a notice for each file kept."""
+def remove_sources(sources: Listing, writers: Writers, archive: Location) -> list[Notice]:
+    """Remove the files, and then the empty folders. Returns a notice for each file kept.
+
+    Another run may be about to remove `archive` because these files exist. Both runs therefore
+    look for what they rely on, and remove, under the lock of the archive's folder.
+    """
     notices = []
-    for source in sources.files:
-        with suppress(FileNotFoundError):
-            reason = _remove_link(source) if source.is_link else _remove_file(source, writers)
-            if reason:
-                notices.append(Notice(NoticeKind.NOT_REMOVED, reason, source.name))
+    with _lock_beside(archive):
+        if isinstance(archive, Path) and not archive.exists():
+            raise InputError(f"{archive} has just been removed")
+        for source in sources.files:
+            with suppress(FileNotFoundError):
+                reason = _remove_link(source) if source.is_link else _remove_file(source, writers)
+                if reason:
+                    notices.append(Notice(NoticeKind.NOT_REMOVED, reason, source.name))
     for folder in reversed(sources.folders):
         try:
             folder.path.rmdir()
@@ -40,6 +49,14 @@ def remove_sources(sources: Listing, writers: Writers) -> list[Notice]:
             if error.errno not in _FOLDER_STAYS:
                 raise
     return notices
+
+
+def _lock_beside(archive: Location) -> AbstractContextManager[None]:
+    """Nothing can be removed from a folder that is read-only, so that needs no lock."""
+    if isinstance(archive, Url):
+        return nullcontext()
+    folder = Path(os.path.realpath(archive)).parent
+    return folder_lock(folder) if os.access(folder, os.W_OK) else nullcontext()
 
 
 def _remove_link(link: Source) -> str | None:
@@ -63,8 +80,11 @@ def _remove_file(source: Source, writers: Writers) -> str | None:
     return None
 
 
-def remove_version(version: Version) -> list[Notice]:
-    """Remove an archive, unless another run has replaced it. Returns a notice if it is kept."""
+def remove_version(version: Version, restored: Sequence[Location] = ()) -> list[Notice]:
+    """Remove an archive, unless another run has replaced it or removed a file that it restored.
+
+    Returns a notice if it is kept.
+    """
     kept = [Notice(NoticeKind.NOT_REMOVED, _CHANGED)]
     if isinstance(version.location, Url):
         from tsvq_codec.storage.object_store import delete
@@ -74,8 +94,10 @@ def remove_version(version: Version) -> list[Notice]:
         except FileExistsError:
             return kept
         return []
-    with folder_lock(Path(os.path.realpath(version.location)).parent):
+    with _lock_beside(version.location):
         if not is_current(version):
             return kept
+        if not all(place.exists() for place in restored if isinstance(place, Path)):
+            return [Notice(NoticeKind.NOT_REMOVED, "a restored file has just been removed")]
         version.location.unlink()
     return []

@@ -24,6 +24,10 @@ else:
     _BinaryFile = io.RawIOBase
 
 
+class ObjectChangedError(FileExistsError):
+    """The object at a URL is not the one that was expected."""
+
+
 class Version(NamedTuple):
     """One state of a stored file. Replacing the file gives it another `stamp`."""
 

@@ -60,7 +60,8 @@ class LazyArray:
 
     def salvaged(self) -> tuple[NDArray[Any], list[int]]:
         """The whole array with zeros for the slices that are lost, and the numbers of those."""
-        whole, lost = np.zeros(self.shape, self.dtype), []
+        whole = np.zeros(self.shape, self.dtype)
+        lost: list[int] = []
         if self._axis is None:
             return self[...], lost
         slices = np.moveaxis(whole, self._axis, 0)

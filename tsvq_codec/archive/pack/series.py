@@ -178,6 +178,10 @@ class SeriesPacker:
     ) -> Notice | None:
         """Why a later policy would keep these files in fewer bytes, if one would."""
         assert coded.group
+        has_unclaimed = sum(each.piece.slices for each in filled) < len(coded.group.pixels)
+        if has_unclaimed and not coded.group.header.errors:
+            # The slices of the files that were turned down would be paid for twice.
+            return next(iter(coded.group.notices), NO_LOSS_NEEDED)
         images = [file.info.image for file in files if file.info.image]
         is_compressed = any(image.pixel_start is None for image in images)
         is_tiny = coded.group.header.errors and sizing.labels_may_outweigh(coded.group, len(files))

@@ -82,8 +82,10 @@ class Restorer:
         self._catalogue = archive.catalogue_of(self._names) if selection else archive.catalogue
         self._unpacker = Unpacker(archive, self._catalogue, thread_count(options.threads))
         picks_files = bool(selection.only or selection.instance)
+        names_picture = options.pictures and output.name.lower().endswith(".png")
+        names_file = is_stream(output) or names_picture
         self._is_one_file = not archive.is_folder or (
-            is_stream(output) and picks_files and len(self._names) == 1
+            names_file and picks_files and len(self._names) == 1
         )
         self._spare_reference()
 

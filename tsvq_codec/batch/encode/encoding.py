@@ -19,7 +19,6 @@ from tsvq_codec.batch.encode.memory import encoding_bytes, memory_for
 from tsvq_codec.batch.encode.sources import Sources, gather, names_bundle
 from tsvq_codec.batch.inputs import SUFFIX
 from tsvq_codec.batch.running import Done, Outcome, failure
-from tsvq_codec.container.framing import MAGIC
 from tsvq_codec.errors import FormatError, InputError, TsvqError
 from tsvq_codec.formats.identify import NOT_AN_IMAGE_FILE, FileInfo, identify
 from tsvq_codec.messages import Message, Notice, NoticeKind
@@ -174,7 +173,7 @@ class _Encoding:
         try:
             archive = Archive(old, self._models())
         except FormatError as error:
-            if old.read_at(0, len(MAGIC)) == MAGIC:
+            if self._output.name.endswith(SUFFIX) and existing.may_be_damaged_archive(old):
                 raise existing.unknown_contents(self._output, str(error)) from None
             # Under any other name than an archive's, it may well be an image.
             if self._options.force and (self._output.name.endswith(SUFFIX) or not old.size):
@@ -182,8 +181,9 @@ class _Encoding:
             raise InputError(f"{self._output} already exists, and is not a .tsvq file") from None
         if archive.is_array:
             raise InputError(f"{self._output} already exists, and holds an array")
-        if archive.faults:
-            raise existing.unknown_contents(self._output, archive.faults[0])
+        if archive.reader.header_is_damaged or archive.faults:
+            fault = "its first bytes are wrong" if not archive.faults else archive.faults[0]
+            raise existing.unknown_contents(self._output, fault)
         return archive
 
     def _models(self) -> ModelStore:

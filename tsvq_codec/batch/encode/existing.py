@@ -3,24 +3,31 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import eq
 
-from tsvq_codec.archive.checking import check
+from tsvq_codec.archive.checking import checked_tally
 from tsvq_codec.archive.matching import Relation, relation, unmatched
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.archive.unpack.records import envelopes_of, open_record
+from tsvq_codec.container.framing import MAGIC
 from tsvq_codec.container.index import EXACT_MODES
+from tsvq_codec.container.packed import quick_size
 from tsvq_codec.errors import FormatError, InputError
 from tsvq_codec.formats.dicom.references import references_of
 from tsvq_codec.formats.identify import FileInfo
 from tsvq_codec.messages import Message, option
 from tsvq_codec.storage.location import Location
 from tsvq_codec.storage.source import Source
+from tsvq_codec.storage.stored_file import StoredFile
+from tsvq_codec.threads import thread_count
 
 UPDATE, FORCE = option("update=True", "--update"), option("force=True", "-f")
 
 _CHUNK_BYTES = 1 << 23
+_PROBE_BYTES, _LEAST_ARCHIVE_BYTES, _DENSE_SHARE = 1 << 16, 200, 0.9
 _PSNR_ROUNDING_DB = 0.01
+_LEAST_BUDGET_USED = 0.8  # an archive that uses less was made for a lower rate
 
 
 @dataclass
@@ -86,10 +93,7 @@ def only_copies(archive: Archive, present: PresentFiles) -> list[str]:
     """The archived files that no present file stands for. A file that is cut short cannot."""
     whole = [file for file in present.lacking if not file.cut_short]
     accounted_for = {file.source.name for file in (*present.held, *present.grown)}
-    if archive.entries.keys() <= accounted_for:
-        return []
-    names = unmatched(archive, [*present.held, *whole])
-    return [name for name in names if name not in accounted_for]
+    return unmatched(archive, archive.entries.keys() - accounted_for, [*present.held, *whole])
 
 
 def confirm_held(
@@ -97,14 +101,20 @@ def confirm_held(
 ) -> None:
     """Raise an error unless the archive is intact, and has lost no more than is allowed now."""
     try:
-        report = check(archive, threads=options.threads, decode=decode)
+        tally = checked_tally(archive, thread_count(options.threads), decode)
     except FormatError as error:
         raise FormatError(f"{output} already exists, and fails its check ({error})") from None
     if not present.approximated:
         return
+    report = tally.report(archive.is_folder, archive.size)
     too_coarse = options.max_error is not None and (report.max_error or 0) > options.max_error
     if options.psnr is not None and report.worst_psnr is not None:
         too_coarse = report.worst_psnr + _PSNR_ROUNDING_DB < options.psnr
+    if options.ratio or options.rate:
+        lossy = tally.approximated
+        allowed = lossy.pixel_bytes / options.ratio if options.ratio else 0
+        allowed += lossy.pixels * (options.rate or 0) / 8
+        too_coarse = lossy.coded_bytes < _LEAST_BUDGET_USED * allowed
     if too_coarse:
         raise InputError(f"{output} already exists, and has more loss than this target allows")
 
@@ -116,6 +126,14 @@ def references_within(archive: Archive) -> set[bytes]:
         for envelope in envelopes_of(archive, open_record(record)):
             found |= references_of(Source.of_bytes(envelope.head))[1]
     return found
+
+
+def may_be_damaged_archive(file: StoredFile) -> bool:
+    """Whether a file that does not open has most of the magic number, or looks compressed."""
+    start = file.read_at(0, len(MAGIC))
+    end = file.read_at(max(file.size // 2, file.size - _PROBE_BYTES), _PROBE_BYTES)
+    is_dense = len(end) >= _LEAST_ARCHIVE_BYTES and quick_size(end) > _DENSE_SHARE * len(end)
+    return is_dense or 2 * sum(map(eq, start, MAGIC)) > len(MAGIC)
 
 
 def unknown_contents(output: Location, fault: str) -> FormatError:

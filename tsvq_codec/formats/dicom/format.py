@@ -16,7 +16,7 @@ from tsvq_codec.formats.dicom.describe import (
     describe_dicom,
     pixel_form,
 )
-from tsvq_codec.formats.dicom.encapsulated import RLE
+from tsvq_codec.formats.dicom.encapsulated import RLE, SYNTAXES
 from tsvq_codec.formats.dicom.exactness import STORAGE, has_functional_groups
 from tsvq_codec.formats.dicom.header import (
     UNDEFINED,
@@ -30,7 +30,15 @@ from tsvq_codec.formats.dicom.header import (
 from tsvq_codec.formats.dicom.identity import class_uid, identifiers_of
 from tsvq_codec.formats.dicom.references import references_in
 from tsvq_codec.formats.identifiers import Identifiers
-from tsvq_codec.formats.image import Approximation, CutShort, Display, FileInfo, Image, Unmodelled
+from tsvq_codec.formats.image import (
+    Approximation,
+    CutShort,
+    Display,
+    Fidelity,
+    FileInfo,
+    Image,
+    Unmodelled,
+)
 from tsvq_codec.formats.image_format import ImageFormat, Outline
 from tsvq_codec.formats.samples import SampleLayout, split_samples
 from tsvq_codec.storage.source import Source
@@ -83,6 +91,15 @@ class Dicom(ImageFormat):
 
     def predecessors_in(self, head: bytes) -> set[str]:
         return labels.predecessors_of(parse_start(head))
+
+    def fidelity(self, source: Source) -> Fidelity:
+        header = read_header(source)
+        if header.pixel_tag is None:
+            return Fidelity.NO_PIXELS
+        is_flagged = header.text(tags.LOSSY_COMPRESSION) in ("01", "1")
+        _, may_be_lossy = SYNTAXES.get(header.syntax, ("", False))
+        is_cleared = header.text(tags.LOSSY_COMPRESSION) in ("00", "0")
+        return Fidelity.LOSSY if is_flagged or (may_be_lossy and not is_cleared) else Fidelity.FULL
 
     def frame_places(self, image: Image) -> list[Sequence[Hashable]] | None:
         header, frames = read_header(image.source), image.shape[0]
