@@ -3,6 +3,7 @@
 import numpy as np
 
 F = np.float32
+RIDGES = [12, 12, 16, 16, 24, 24, 32, 32, 32, 32, 40, 40, 48, 48, 24, 48, 48, 48, 48]
 
 
 class LocalFit:
@@ -13,9 +14,10 @@ class LocalFit:
         self.cells = 8 * -(-rows // 32)
         self.weights, self.sums = np.zeros((19, self.cells), F), np.zeros((20, 20, self.cells), F)
         self.terms, self.bands = np.zeros((4, 20, 4 * self.cells), F), set()
+        self.by_lane = np.zeros((19, self.cells, 4), F)
 
     def predict(self, y, errors):
-        return sum(self.weights[:, (self.rows - 1 - y) // 4] * errors, F(0))
+        return sum(self.by_lane.reshape(19, -1)[:, self.rows - 1 - y] * errors, F(0))
 
     def observe(self, y, diagonal, terms):
         self.terms[diagonal % 4][:, self.rows - 1 - y] = terms
@@ -39,15 +41,19 @@ class LocalFit:
         system, weights = system[..., active], self.weights[:, active]
         for k in [*range(19)] * 2:
             reached = sum(weights * system[k, :19], F(0))
-            change = (system[k, 19] - reached - 24 * weights[k]) / (system[k, k] + 24)
+            change = (system[k, 19] - reached - RIDGES[k] * weights[k]) / (system[k, k] + RIDGES[k])
             weights[k] = np.clip(weights[k] + change, -4, 4)
+        own = self.weights
+        for lane, share in enumerate((3 / 8, 1 / 8, 1 / 8, 3 / 8)):
+            other = below(own) if lane < 2 else above(own)
+            self.by_lane[:, active, lane] = (own + share * (other - own))[:, active]
         self.terms[:], self.bands = 0, set()
 
 
-def below(sums):
+def below(values):
     """Each cell's lower neighbour, or 0."""
-    return np.pad(sums, ((0, 0), (0, 0), (1, 0)))[..., :-1]
+    return np.insert(values, 0, 0, axis=-1)[..., :-1]
 
 
-def above(sums):
-    return np.pad(sums, ((0, 0), (0, 0), (0, 1)))[..., 1:]
+def above(values):
+    return below(values[..., ::-1])[..., ::-1]

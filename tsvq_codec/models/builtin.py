@@ -11,7 +11,7 @@ FOLDER = Path(__file__).parent
 _DEFAULTS = {
     "exact": "exact-1-85ef332f9eb6d14c.model",
     "exact-fast": "exact-fast-1-4279aa85f9194b04.model",
-    "exact-best": "exact-best-1-62392a9ef9fe433c.model",
+    "exact-best": "exact-best-1-4b96301584b71542.model",
     "transform": "transform-1-89c1cebb5654bef6.model",
 }
 

@@ -19,6 +19,11 @@ from tsvq_codec.codecs.exact.sheets_kernel import aligned_zeros
 Index = cython.typedef(cython.Py_ssize_t)
 Inputs = cython.typedef(cython.pointer[cython.p_float])
 
+# A tap's ridge counts like so many pixels that call for a weight of zero. Far taps have more.
+RIDGES = cython.declare(
+    cython.float[19], [12, 12, 16, 16, 24, 24, 32, 32, 32, 32, 40, 40, 48, 48, 24, 48, 48, 48, 48]
+)
+
 
 @cython.final
 @cython.cclass
@@ -162,7 +167,7 @@ class LocalFit:
     @cython.exceptval(check=False)
     def _improve(self, tap: Index, bands: Index) -> cython.void:
         """Give one tap the best weight, with all the others as they are."""
-        ridge: cython.float = 24  # counts like so many pixels that call for a weight of zero
+        ridge: cython.float = RIDGES[tap]
         largest: cython.float = 4
         weights = self._weights + self._first_band * BAND_CELLS
         system = self._system + self._first_band * BAND_CELLS
@@ -295,8 +300,13 @@ def _recall(
 @cython.nogil
 @cython.exceptval(check=False)
 def _spread(by_lane: OwnFloats, by_cell: OwnFloats, bands: Index) -> cython.void:
+    """Each lane's weight lies on the line between the middles of the two nearest cells."""
+    outer: cython.float = 3.0 / 8
+    inner: cython.float = 1.0 / 8
     j: Index
-    k: Index
     for j in range(BAND_CELLS * bands):
-        for k in range(CELL_LANES):
-            by_lane[CELL_LANES * j + k] = by_cell[j]
+        own: cython.float = by_cell[j]
+        down: cython.float = by_cell[j - 1] - own
+        up: cython.float = by_cell[j + 1] - own
+        by_lane[4 * j], by_lane[4 * j + 1] = own + outer * down, own + inner * down
+        by_lane[4 * j + 2], by_lane[4 * j + 3] = own + inner * up, own + outer * up

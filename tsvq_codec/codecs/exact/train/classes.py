@@ -14,7 +14,7 @@ from tsvq_codec.tree.grow import grow
 Reals = NDArray[np.float64]
 
 SYMBOLS = 2 * REACH + 3  # counted for a cell: each offset, and all beyond on either side
-_PRIOR_COUNT = 200  # what the network's own distribution counts for in a cell
+_PRIOR_COUNT = 1000  # what the network's own distribution counts for in a cell
 _VECTORS = 40_000
 
 

@@ -10,7 +10,7 @@ from tsvq_codec.vectors.background import Pixels
 
 Values = NDArray[np.float64]  # slices x channels x rows x columns, from 0 up
 
-_SHAPE = 3, 3, 80, 80
+_SHAPE = 3, 3, 64, 64
 _HIGHEST = 65535
 
 
@@ -19,7 +19,7 @@ def of_another_kind(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     if rng.random() < 0.3:  # as from a coarser scan
         pixels = pixels[..., ::2, ::2]
     part = pixels[random_window(pixels.shape, _SHAPE, rng)]
-    values = part - float(part.min())
+    values = part.astype(np.float64) - float(part.min())
     changed = _CHANGES[rng.integers(len(_CHANGES))](values, rng)
     return np.clip(changed, 0, _HIGHEST).astype(np.uint16, order="C")
 

@@ -28,7 +28,6 @@ from tsvq_codec.vectors.background import Padding, Pixels
 
 _WINDOWS = 96
 _WINDOW_SHAPE = 4, 4, 384, 384  # slices, channels, rows, columns
-_OTHER_KINDS_A_WINDOW = 2
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Recipe:
 RECIPES = {
     "fast": Recipe((2,), 2000, 2000, tables=40, table_bits=11),
     "default": Recipe((6,), 5000, 6000, tables=96, table_bits=14),
-    "best": Recipe((40, 16), 100_000, 30_000, tables=255, table_bits=15, scale_offset=0.5),
+    "best": Recipe((56, 16), 80_000, 30_000, tables=255, table_bits=15, scale_offset=0.5),
 }
 
 
@@ -147,7 +146,7 @@ def _cut(group: TrainingGroup, count: int, rng: np.random.Generator) -> Iterator
         part = (part.swapaxes(2, 3) if rng.random() < 0.5 else part).copy()
         yield _Window(part, group.padding, 0)
         yield _Window(part, group.padding, int(rng.choice([1, 2, 2, 3, 6])))
-        for _ in range(_OTHER_KINDS_A_WINDOW if part.min() < part.max() else 0):
+        if part.min() < part.max():
             changed = of_another_kind(part, rng)
             yield from (_Window(changed, None, bound) for bound in (0, 2))
 
