@@ -44,8 +44,9 @@ fuzz: build tsvq_codec/_compiled/.checked
 
 demo: build
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
-	$(BIN)/tsvq train sample_images -o $(DEMO)/demo.model --vectors residuals --block 2x2 --rate 2
-	$(BIN)/tsvq encode sample_images/ct/004.dcm -m $(DEMO)/demo.model -o $(DEMO)/slice.tsvq
+	$(BIN)/tsvq train sample_images -o $(DEMO)/demo.model --rate 1.5
+	$(BIN)/tsvq prune $(DEMO)/demo.model --rate 0.75 -o $(DEMO)/pruned.model
+	$(BIN)/tsvq encode sample_images/ct/004.dcm -m $(DEMO)/pruned.model -o $(DEMO)/slice.tsvq
 	$(BIN)/tsvq decode $(DEMO)/slice.tsvq -o $(DEMO)/slice.dcm --reference sample_images/ct/004.dcm
 	$(BIN)/tsvq encode sample_images/ct --ratio 10 -o $(DEMO)/series.tsvq
 	$(BIN)/tsvq decode $(DEMO)/series.tsvq -o $(DEMO)/series --reference sample_images/ct

@@ -5,14 +5,22 @@ from functools import cache
 import numpy as np
 import pydicom
 import pytest
+from PIL import Image
 
 import tsvq_codec
 from tests.codecs.blocks.coding import BLOCKS, encode, error_of, reference_pixels
 from tests.command import SAMPLES
+from tests.golden.digests import FOLDER
 from tests.pictures import mutations, outside_circle, random_group, scan
 from tsvq_codec.codecs.blocks import decoder, inspection
+from tsvq_codec.codecs.blocks.codebook import Codebook
+from tsvq_codec.codecs.blocks.encode import encoder
+from tsvq_codec.codecs.blocks.encode.by_step import StepEncoder
+from tsvq_codec.codecs.group_encoder import encode_group
 from tsvq_codec.codecs.group_input import GroupInput
+from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.errors import FormatError, LimitError
+from tsvq_codec.evaluation.inspection import path_bits
 from tsvq_codec.models.model import Model
 
 
@@ -23,7 +31,8 @@ def ct():
 
 @pytest.fixture(scope="module")
 def model():
-    return tsvq_codec.train([ct()[:3]], padding=-2000, threads=1)
+    """Trained on the first six sample slices."""
+    return Model.load(FOLDER / "models/classes.model")
 
 
 def agrees_with_both_decoders(coded, group_input, model):
@@ -93,7 +102,8 @@ def test_an_error_limit_is_met_closely_in_every_slice(factor, model):
     assert -0.2 <= 10 * np.log10(errors.worst_mean_squared / limit) <= 0
 
 
-def test_the_rate_of_training_is_that_of_the_files_and_pruning_lowers_it(model):
+def test_the_rate_of_training_is_that_of_the_files_and_pruning_lowers_it():
+    model = tsvq_codec.train([ct()[:3]], padding=-2000)
     lower = tsvq_codec.prune(model, 0.4)
     assert len(lower.data) < 0.8 * len(model.data) and tsvq_codec.prune(lower, 0.5) is lower
     for each, rate in ((model, 1), (lower, 0.4)):
@@ -110,6 +120,69 @@ def test_slices_are_predicted_from_each_other(model):
     together = encode(GroupInput.of(pixels, None), model, **limit)
     alone = encode(GroupInput.of(pixels[:1], None), model, **limit)
     assert len(together.data) < 0.9 * 4 * len(alone.data)
+
+
+def test_grey_in_three_channels_costs_little_more_than_in_one(model):
+    grey = (ct()[7:, None, 40:200, 40:200] // 8 + 130).clip(0, 255).astype(np.uint8)
+    one, three = (
+        encode(GroupInput.of(grey.repeat(channels, axis=1), None), model, max_mean_squared_error=2)
+        for channels in (1, 3)
+    )
+    assert len(three.data) < 1.5 * len(one.data)
+
+
+def test_the_size_curve_predicts_the_coding(model):
+    group_input = GroupInput.of(ct()[2:, None], (-2000, -2000))
+    errors, sizes = np.array(sorted(encoder.size_curve(group_input, model, "entropy"))).T
+    coded = encode(group_input, model)
+    error = coded.errors.squared.sum() / group_input.pixels.size
+    expected = np.exp(np.interp(np.log(error), np.log(errors + 1e-9), np.log(sizes)))
+    assert expected == pytest.approx(len(coded.data), rel=0.25)
+
+
+def at_step(name, step_code, model):
+    """The bytes and the squared error of a sample."""
+    pixels = ct()[6:] if name == "ct" else np.array([Image.open(SAMPLES / f"png/{name}.png")])
+    group_input = GroupInput.of(np.ascontiguousarray(pixels[:, None]), None)
+    coded = StepEncoder(group_input, Codebook.of(model), False, 1).at_step(step_code)
+    return len(coded.data), int(coded.errors.squared.sum())
+
+
+@pytest.mark.parametrize(
+    ("name", "step_code", "size", "error"),
+    [
+        ("ct", 448, 9330, 8230421),
+        ("ct", 350, 24545, 1559224),
+        ("mr-16bit", 470, 17713, 16784991),
+        ("mr-8bit", 320, 8839, 399993),
+        ("xray-16bit", 520, 25522, 57322032),
+    ],
+)
+def test_the_sizes_of_the_samples_are_pinned(name, step_code, size, error, model):
+    assert at_step(name, step_code, model) == pytest.approx((size, error), rel=0.01)
+
+
+def test_a_new_model_is_as_good_as_the_pinned_one(model):
+    """Training rounds differently on other machines, which moves sizes by more than coding does."""
+    new = tsvq_codec.train([ct()[:6]], padding=-2000, classes=12, max_leaves=500)
+    (size, error), (pinned_size, pinned_error) = (at_step("ct", 448, each) for each in (new, model))
+    assert size * error**0.5 < 1.03 * pinned_size * pinned_error**0.5
+
+
+def test_nine_tenths_of_the_bits_are_paths(model):
+    coded = encode_group(ct()[5:, None], (-2000, -2000), Settings(model=model), Goal())
+    paths, total = path_bits(coded.data, lambda name: model)
+    assert total == 8 * len(coded.data) and 0.9 * total < paths < total
+    assert path_bits(coded.data, lambda name: None) is None
+
+
+def test_a_flat_area_keeps_its_mean(model):
+    pixels = scan((1, 1, 200, 200), noise=30)
+    pixels[..., 40:] = 1000 + np.random.default_rng(0).normal(0, 4, (200, 160))
+    pixels[..., 100:, 40:] += 12
+    decoded = encode(GroupInput.of(pixels, None), model, max_mean_squared_error=100).pixels
+    biases = (decoded - pixels.astype(float))[0, 0, :, 80:].reshape(5, 40, 3, 40).mean(axis=(1, 3))
+    assert np.abs(biases).max() < 5
 
 
 def test_padding_stays_exact_and_nothing_else_becomes_padding(model):

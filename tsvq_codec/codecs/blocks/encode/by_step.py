@@ -44,6 +44,7 @@ class StepEncoder:
         self._group, self._book, self._threads = group, book, threads
         self._header = ClassHeader(raw, mixing_helps(group.pixels))
         self._search = Search.of_classes(book, raw)
+        self._planes = math.prod(group.canvas.shape[:2])
         self._regions = regions(group.canvas.shape, book)
         self._originals = [
             Original.cut(group, region, book, self._header.mixed) for region in self._regions
@@ -56,8 +57,7 @@ class StepEncoder:
         """
         # With what the headers may leave unused, this meets a target within 3%.
         enough = min(0.974 + 12 / budget, 0.992)
-        planes = math.prod(self._group.canvas.shape[:2])
-        tiles = len(self._originals)
+        planes, tiles = self._planes, len(self._originals)
         segments = max(1, min(_SEGMENTS, budget // (tiles * _BYTES_A_SEGMENT)) // planes)
         aim = budget * (1 + enough) / 2
         bits = max(8 * (aim - tiles * _TILE_BYTES) - 5 * tiles * planes * segments, 1)
@@ -84,7 +84,7 @@ class StepEncoder:
             bits = max(sum(pacer.spent for pacer in pacers) + 8 * (aim - len(coded.data)), 1)
 
         def trial(code: int) -> tuple[float, Coded]:
-            coded = self._code([[code] * planes] * tiles)
+            coded = self.at_step(code)
             return len(coded.data) / budget, coded
 
         found = search_rate(trial, _LOG_STEPS, code, -0.8, enough)
@@ -115,11 +115,14 @@ class StepEncoder:
     def at_rate(self, rate: float) -> Coded:
         """Within so many bits a pixel or, for a tiny image that cannot be, near them."""
         budget = max(int(rate * self._group.pixels[:, 0].size / 8), 1)
-        return self.within_bytes(budget) or self._code([self._codes_for(rate)] * len(self._regions))
+        return self.within_bytes(budget) or self.at_step(self._code_for(rate))
+
+    def at_step(self, step_code: int) -> Coded:
+        return self._code([[step_code] * self._planes] * len(self._originals))
 
     def vectors_at(self, rate: float) -> list[Quantized]:
         """Each tile's paths with their vectors, at about so many bits a pixel."""
-        codes = self._codes_for(rate)
+        codes = [self._code_for(rate)] * self._planes
         return [
             quantize(self._book, self._search, original, codes, None, keep_vectors=True)
             for original in self._originals
@@ -130,16 +133,15 @@ class StepEncoder:
         total_bits, samples = self._forecast_bits(), self._group.pixels.size
         codes = np.unique([step_for_bits(total_bits, rate * samples) for rate in _CURVE_RATES])
         errors = np.cumsum(-np.gradient(total_bits) * SLOPE * np.square(STEPS)) / samples
-        fixed = len(self._originals) * (_TILE_BYTES + math.prod(self._group.canvas.shape[:2]))
+        fixed = len(self._originals) * (_TILE_BYTES + self._planes)
         return [(float(errors[code]), float(total_bits[code]) / 8 + fixed) for code in codes]
 
     def _forecast_bits(self) -> Reals:
         return _total_bits([Forecast.of(original) for original in self._originals])
 
-    def _codes_for(self, rate: float) -> list[int]:
-        """A step code for each plane, at which the forecast is so many bits a pixel."""
-        code = step_for_bits(self._forecast_bits(), rate * self._group.pixels[:, 0].size)
-        return [code] * math.prod(self._group.canvas.shape[:2])
+    def _code_for(self, rate: float) -> int:
+        """The step code at which the forecast is so many bits a pixel."""
+        return step_for_bits(self._forecast_bits(), rate * self._group.pixels[:, 0].size)
 
     def _code(self, steps: Sequence[Sequence[int] | Pacer]) -> Coded:
         pixels, forest = np.empty_like(self._group.pixels), self._book.forest

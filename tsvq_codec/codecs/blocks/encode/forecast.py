@@ -46,7 +46,7 @@ class Forecast:
         diagonals = xs // layout.width + layout.lag * (ys // layout.height)[:, None]
         places = np.arange(slices * channels).reshape(slices, channels, 1, 1) * segments
         places = (places + diagonals * segments // layout.count) * _BINS
-        bins = _BINS_AN_OCTAVE * np.log2(1 + _roughness(original, ys, xs))
+        bins = _BINS_AN_OCTAVE * _log_roughness(original, ys, xs)
         places += np.minimum(bins, _BINS - 1).astype(int)
         if original.hidden is not None:
             places = places[~_cross(original.hidden, ys, xs).any(axis=0)]
@@ -93,12 +93,22 @@ def _cross(planes: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
     return np.stack([part.take(places, 3) for part, places in parts])
 
 
-def _roughness(original: Original, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
-    """The sizes of the first and second differences, down and across."""
+def _log_roughness(original: Original, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
+    """Of each plane, or of its change from the slice before where that is the smoother."""
     samples = _cross(original.pixels, ys, xs).astype(np.float32)
     if original.tile.mixed:
         colours = np.moveaxis(samples, 2, 0)
         samples = np.stack([mix_colours(colours, channel) for channel in range(3)], axis=2)
+    own = np.log2(1 + _roughness(samples))
+    if len(own) > 1:
+        changes = np.log2(1 + _roughness(np.diff(samples, axis=1)))
+        smoother = changes.sum(axis=(2, 3)) < own[1:].sum(axis=(2, 3))
+        own[1:][smoother] = changes[smoother]
+    return np.asarray(own)
+
+
+def _roughness(samples: np.ndarray) -> np.ndarray:
+    """The sizes of the first and second differences, down and across."""
     centre, above, below, left, right = samples
     curvature = np.abs(2 * centre - above - below) + np.abs(2 * centre - left - right)
     return np.asarray(curvature + _GRADIENT_WEIGHT * (np.abs(above - below) + np.abs(left - right)))

@@ -12,7 +12,8 @@ from tsvq_codec.tree.tree import Nodes, Reals, Tree, bisectors
 
 # The squared error, in steps, that one bit is worth. A uniform quantizer of step 1 has this slope.
 SLOPE = 0.115
-_BEAM = 0.3
+_BIAS_GAIN = 3.0
+_BEAM = 0.3  # a wider beam gains a thousandth
 # With classes, a block gets an escape where that takes more off its squared error than it costs.
 _ESCAPE_BITS, _ESCAPE_BITS_A_PIXEL = 14, 4
 
@@ -31,6 +32,7 @@ class Search:
     tolerance: float  # the squared error above which a block gets an escape
     escape_step: int = 1
     beam: float = 0  # the squared margin, over the slope, within which a second path is followed
+    bias_gain: float = 0  # see `SearchLoop._track_bias`
     power: float = 2.0  # of the distance, as a distortion
 
     @classmethod
@@ -71,6 +73,7 @@ class Search:
             book.statistics[:, 0].copy(),
             tolerance=SLOPE * (_ESCAPE_BITS + _ESCAPE_BITS_A_PIXEL * book.k),
             beam=_BEAM,
+            bias_gain=_BIAS_GAIN,
             power=book.power,
         )
 

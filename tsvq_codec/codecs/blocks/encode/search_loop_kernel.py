@@ -13,6 +13,7 @@ Floats = cython.typedef(cython.pointer[cython.float])
 Constants = cython.typedef(cython.pointer[cython.const[cython.float]])
 Integers = cython.typedef(cython.pointer[int32_t])
 
+_BIAS_SHARE = cython.declare(cython.float, 0.05)  # of a block in the running mean error
 _ESCAPE_BITS = cython.declare(cython.int, 9)  # an estimate of what it takes to name a block
 _CORRECTION_BITS = cython.declare(cython.int, 4)  # and to correct one pixel
 
@@ -53,6 +54,9 @@ class SearchLoop(Loop):
 
     _residuals: cython.float[:, ::1]  # component x row, in steps
     _errors: cython.float[::1]
+    _sizes: cython.float[::1]
+    _biases: cython.float[::1]  # at 1 + row: the recent mean error where blocks were coded as zero
+    _bias_gain: cython.float
     _targets: cython.float[:, ::1]  # the vectors, of a batch of 256, that must descend
     _escapes: int32_t[:, ::1]
     _escape_count: Index
@@ -71,7 +75,9 @@ class SearchLoop(Loop):
         self._bits, self._beam, self._power = search.bits, search.beam, search.power
         self._tolerance, self._escape_step = search.tolerance, search.escape_step
         self._residuals = np.zeros((k, self._layout.rows), np.float32)
-        self._errors = np.empty(self._layout.rows, np.float32)
+        self._biases = np.zeros(self._layout.rows + 1, np.float32)
+        self._bias_gain = search.bias_gain
+        self._errors, self._sizes = np.empty((2, self._layout.rows), np.float32)
         self._targets = np.empty((256, k), np.float32)
         self._escapes = np.empty((self._layout.rows * self._layout.columns, 1 + k), np.int32)
 
@@ -89,6 +95,8 @@ class SearchLoop(Loop):
     def _begin_vectors(self) -> cython.void:
         k: Index = self._layout.k
         scale: cython.float = cython.cast(cython.float, 1) / self._step
+        biases: Floats = cython.address(self._biases[1])
+        gain: cython.float = self._bias_gain
         j: Index
         row: Index
         for j in range(k):
@@ -97,7 +105,7 @@ class SearchLoop(Loop):
             predicted: Floats = cython.address(self._estimates[j, 0])
             residuals: Floats = cython.address(self._residuals[j, 0])
             for row in range(self._first, self._end):
-                residuals[row] = (wanted[row] - predicted[row]) * scale
+                residuals[row] = (wanted[row] - predicted[row]) * scale + gain * biases[row]
         counts: cython.pointer[cython.const[uint8_t]] = cython.address(self._hidden_counts[0, 0])
         counts += self._diagonal
         stride: Index = self._layout.columns - self._layout.lag
@@ -141,6 +149,41 @@ class SearchLoop(Loop):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
+    def _track_bias(self) -> cython.void:
+        """Keep a running mean of the error where blocks are coded as zero.
+
+        A small offset is never worth a path to one block, but in a flat area it would last for
+        thousands. So the search aims past the original by a multiple of this mean, which is taken
+        off the residuals again here.
+        """
+        k: Index = self._layout.k
+        biases: Floats = cython.address(self._biases[1])
+        sums: Floats = cython.address(self._errors[0])
+        sizes: Floats = cython.address(self._sizes[0])
+        is_coded: Integers = cython.address(self._is_coded[0])
+        gain: cython.float = self._bias_gain
+        own: cython.float = _BIAS_SHARE / k
+        others: cython.float = (1 - _BIAS_SHARE) / 2
+        row: Index
+        j: Index
+        for row in range(self._first, self._end):
+            sums[row] = sizes[row] = 0
+        for j in range(k):
+            residuals: Floats = cython.address(self._residuals[j, 0])
+            vectors: Floats = cython.address(self._vectors[j, 0])
+            for row in range(self._first, self._end):
+                residuals[row] -= gain * biases[row]
+                sums[row] += residuals[row] - vectors[row]
+                sizes[row] += vectors[row] * vectors[row]
+        for row in range(self._first, self._end):
+            average: cython.float = own * sums[row] + others * (biases[row] + biases[row - 1])
+            sums[row] = average * ((sizes[row] == 0) & is_coded[row])
+        for row in range(self._first, self._end):
+            biases[row] = sums[row]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def _escape(self) -> cython.void:
         k: Index = self._layout.k
         errors: Floats = cython.address(self._errors[0])
@@ -149,6 +192,8 @@ class SearchLoop(Loop):
         found: int32_t = 0
         row: Index
         j: Index
+        if self._bias_gain:
+            self._track_bias()
         for row in range(self._first, self._end):
             errors[row] = 0
         for j in range(k):

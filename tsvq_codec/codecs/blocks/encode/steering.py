@@ -12,10 +12,10 @@ _REACH = CODES_AN_OCTAVE  # the most by which the step code may move from the fi
 _FEW_BITS = 20  # a segment with fewer says nothing about the forecast
 _STRIDE = 2  # between the codes that are tried
 # The forecast is trusted as much as this share of the tile would be, once coded.
-_PRIOR_SHARE = 0.12
+_PRIOR_SHARE = 0.08
 # Moving the step by an octave is as bad as missing the budget by this share of it. So the last
 # segments, which can correct little, do not swing far.
-_MISS_AN_OCTAVE = 0.008
+_MISS_AN_OCTAVE = 0.014
 
 
 class Steering:

@@ -12,7 +12,7 @@ from tsvq_codec.codecs.blocks.codebook import ClassCodebook
 from tsvq_codec.codecs.blocks.encode.search import whole_trees
 from tsvq_codec.codecs.blocks.forest import MOST_REFINEMENTS, ZERO_LEAF, MirroredTree
 from tsvq_codec.codecs.blocks.train import growing
-from tsvq_codec.codecs.blocks.train.with_classes import most_path_bits, to_model
+from tsvq_codec.codecs.blocks.train.with_classes import to_model
 from tsvq_codec.models.model import Model
 from tsvq_codec.tree.tree import Tree
 
@@ -27,12 +27,13 @@ def prune(model: Model, book: ClassCodebook, rate: float) -> Model:
     price = _LEAF_PRICE * float(np.log2(model.rate / rate))
     for number, (mirrored, whole) in enumerate(zip(classes.trees, whole_trees(book), strict=True)):
         can_refine = len(classes.gains) and number < len(classes.trees) - 1
-        more = growing.refinements_for(whole.entropy, most_path_bits(rate)) if can_refine else 0
+        more = growing.refinements_for(whole.entropy, rate) if can_refine else 0
         more = min(more, MOST_REFINEMENTS - refinements[number])
         refinements[number] += more
         statistics[number, 0] *= gain ** (book.power * more)
-        zeros, slope = float(whole.counts[ZERO_LEAF]) / 2, float(statistics[number, 0])
-        slope = slope if book.power == 2 else growing.squared_slope(refinements[number], book.k)
+        zeros = float(whole.counts[ZERO_LEAF]) / 2
+        # A model holds no errors of other powers, so pruning goes by squared error.
+        slope = growing.squared_slope(int(refinements[number]), book.k)
         grown = growing.GrownTree(_half(mirrored, whole), zeros, slope)
         pruned = grown.pruned(price * whole.counts[0])
         statistics[number, 2] += max(pruned.half.distortion - grown.half.distortion, 0)

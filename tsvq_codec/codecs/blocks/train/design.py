@@ -14,12 +14,12 @@ Probe = tuple[Tap | None, ...]  # up to four taps; None stands for the block's o
 
 # How far taps reach in each plane, as a squared distance from the block: for all weights, and for
 # those that the gates change. Zero gives only the block's own pixels.
-_PREDICTOR_REACH = (9, 2, 0)
+_PREDICTOR_REACH = (5, 1, 0)
 _PREDICTOR_GATED_REACH = (5, 1, -1)
 _FILTER_REACH = (2, 0, 0)
 _FILTER_GATED_REACH = (1, 0, 0)
-_PREDICTOR_GATES, _FILTER_GATES = 6, 4  # for blocks of four pixels; larger ones get fewer
-_PREDICTOR_UNITS, _FILTER_UNITS = 16, 8
+_PREDICTOR_GATES, _FILTER_GATES = 5, 2  # for blocks of four pixels; larger ones get fewer
+_PREDICTOR_UNITS, _FILTER_UNITS = 16, 4
 _MOST_SMALL_PIXELS = 16
 _PROBES = 4  # of a feature
 _ACROSS, _DOWN = (0, 1), (1, 0)
@@ -55,7 +55,7 @@ def predictor(block: Block, in_series: bool) -> Network:
 def post_filter(block: Block, in_series: bool) -> Network:
     """With zero weights, so that it leaves every pixel as it is."""
     planes, near = PLANES if in_series else 1, _around(block, 2)
-    features = _texture(0, near, block)
+    features = [_differences(0, near, [direction], block) for direction in (_ACROSS, _DOWN)]
     features += [_sizes(0, [(0, 0)]), _sizes(0, [(0, -1), (-1, 0)]), _sizes(0, [(0, 1), (1, 0)])]
     features.append([(None,)])
     if in_series:

@@ -1,4 +1,4 @@
-"""Sorts residuals into classes, and grows, prunes and refines a tree for each."""
+"""Grows, prunes and refines the mirrored tree of one class."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,40 +7,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.blocks.encode.search import SLOPE
-from tsvq_codec.codecs.blocks.estimators import Block, Floats
+from tsvq_codec.codecs.blocks.estimators import Floats
 from tsvq_codec.codecs.blocks.forest import (
     CODEWORD_UNIT,
     MOST_REFINEMENTS,
     SLOT_BITS,
+    ZERO_LEAF,
     MirroredTree,
 )
 from tsvq_codec.codecs.blocks.train import spread
+from tsvq_codec.codecs.training_set import Training
 from tsvq_codec.entropy.frequencies import quantize_counts
 from tsvq_codec.tree.grow import grow
-from tsvq_codec.tree.lloyd import lloyd, nearest
 from tsvq_codec.tree.prune import prune
 from tsvq_codec.tree.tree import Reals, Tree, Vectors
 
-_CLUSTERED_CELLS = 20_000  # drawn from the class table, by their use
-_QUIET_RESOLUTION = 0.25  # classes tell variances apart down to this share of the floor
 _REFINING_BITS = 6.4  # what one path in the refining tree adds, about
+# A tree needs more than 2 ** bits leaves, so one path may take only so many bits. A model for a low
+# rate seldom meets busy blocks, and can be smaller.
+_PATH_BITS_AT_NO_RATE, _PATH_BITS_A_RATE, _MOST_PATH_BITS = 7, 4, 11
+_ENOUGH_VECTORS = 20_000  # for a covariance
+_UNSEEN_COUNT = 0.3  # is added to every leaf's
 _OVERGROWTH = 0.6  # of the slope, before pruning
 _MAX_DEPTH = 30
 _MIN_CELL = 4
 _FOLD_ROUNDS = 4
 _MOST_CODEWORD = 32767
-
-
-def class_table(cell_counts: NDArray[np.intp], block: Block, classes: int) -> NDArray[np.uint8]:
-    """Cluster the cells by the spread that they stand for. Classes go from quiet to busy."""
-    points = np.log2(spread.cell_variances(block) + _QUIET_RESOLUTION * spread.FLOOR)
-    # The root gives rare cells, whose blocks take many bits, more than their share of classes.
-    shares = cell_counts**0.75 / np.sum(cell_counts**0.75)
-    sample = points.repeat(np.ceil(shares * _CLUSTERED_CELLS).astype(int), axis=0)
-    tree = grow(sample, max_leaves=classes, slope=1e-6)
-    centres, _ = lloyd(tree.codewords[tree.leaves], sample)
-    table = nearest(centres[np.argsort(centres.sum(axis=1), kind="stable")], points)
-    return table.astype(np.uint8).reshape(spread.TABLE_SHAPE)
 
 
 def refining_gain(k: int) -> float:
@@ -58,13 +50,15 @@ def squared_slope(refinements: int, k: int) -> float:
     return float(SLOPE * refining_gain(k) ** (2 * refinements))
 
 
-def refinements_for(bits: float, most_bits: float) -> int:
-    """How many refining paths keep a tree within `most_bits`, for vectors that take `bits`."""
+def refinements_for(bits: float, rate: float) -> int:
+    """How many refining paths vectors of so many bits get, in a model for `rate` bits a pixel."""
+    most_bits = min(_PATH_BITS_AT_NO_RATE + _PATH_BITS_A_RATE * rate, _MOST_PATH_BITS)
     return min(max(math.ceil((bits - most_bits) / _REFINING_BITS), 0), MOST_REFINEMENTS)
 
 
 def ideal_bits(vectors: Vectors) -> float:
     """What a vector would take if these were Gaussian. The widest few are left out."""
+    vectors = vectors[:: len(vectors) // _ENOUGH_VECTORS + 1]
     energies = np.square(vectors).sum(axis=1)
     usual = vectors[energies <= np.quantile(energies, 0.98)].astype(np.float64)
     variances = np.linalg.eigvalsh(usual.T @ usual / len(usual))
@@ -86,6 +80,11 @@ class GrownTree:
         half = prune(priced, slope=self.slope, by="entropy")
         return replace(self, half=replace(half, distortions=half.distortions - price))
 
+    def leftovers(self, vectors: Vectors) -> Vectors:
+        """What the tree leaves of these vectors, up to sign."""
+        folded = _folded(vectors, self.half.codewords[0])
+        return np.asarray(folded - self.half.codewords[self.half.search(folded)])
+
     def mirrored(self) -> MirroredTree:
         leaves = self.half.leaves
         return with_leaves(
@@ -97,34 +96,37 @@ def grow_tree(
     vectors: Vectors,
     is_zero: NDArray[np.bool_],
     slope: float,
-    power: float,
     max_leaves: int,
-    overgrow: bool,
-    seed: int,
+    training: Training,
 ) -> GrownTree:
     """Grow on each vector or its negative, whichever lies on the positive side of one plane."""
-    k, moving = vectors.shape[1], vectors[~is_zero]
+    k, moving, power = vectors.shape[1], vectors[~is_zero], training.distortion_power
     if not len(moving):
         moving = np.full((1, k), math.sqrt(slope / SLOPE), np.float32)
-    some = moving[:: len(moving) // 20_000 + 1].astype(np.float64)
+    some = moving[:: len(moving) // _ENOUGH_VECTORS + 1].astype(np.float64)
     normal = np.linalg.eigh(some.T @ some)[1][:, -1]
     for _ in range(_FOLD_ROUNDS):
         normal = np.where(some @ normal < 0, -1, 1) @ some
-    moving = moving * np.where(moving @ normal < 0, np.float32(-1), np.float32(1))[:, None]
     # The slope of distance ** power, where the squared distance is the usual k * FLOOR.
     power_slope = slope * power / 2 * (k * spread.FLOOR * slope / SLOPE) ** (power / 2 - 1)
+    growing_slope = slope * _OVERGROWTH if training.prune else slope
+    if power != 2:
+        # Splits can weigh entropy only against squared error, so pruning alone sets the rate.
+        growing_slope, max_leaves = 0, min(max_leaves, len(moving) // (4 * _MIN_CELL) + 1)
     half = grow(
-        moving,
-        slope=slope * (_OVERGROWTH if overgrow else 1) if power == 2 else 0,
+        _folded(moving, normal),
+        slope=growing_slope,
         power=power,
-        max_leaves=min(max_leaves, len(moving) // (4 * _MIN_CELL) + 1)
-        if power != 2
-        else max_leaves,
+        max_leaves=max_leaves,
         max_depth=_MAX_DEPTH,
         min_cell=_MIN_CELL,
-        seed=seed,
+        seed=training.seed,
     )
     return GrownTree(half, float(np.count_nonzero(is_zero)), power_slope)
+
+
+def _folded(vectors: Vectors, normal: Floats | Reals) -> Vectors:
+    return np.asarray(vectors * np.where(vectors @ normal < 0, -1, 1).astype(np.float32)[:, None])
 
 
 def with_leaves(
@@ -132,7 +134,7 @@ def with_leaves(
 ) -> MirroredTree:
     """With codewords and counts rounded as a model holds them. A count is of both signs."""
     units = np.clip(np.rint(codewords / CODEWORD_UNIT), -_MOST_CODEWORD, _MOST_CODEWORD)
-    frequencies = quantize_counts(np.append(counts, zeros) + 0.3, SLOT_BITS - 1)[:-1]
+    frequencies = quantize_counts(np.append(counts, zeros) + _UNSEEN_COUNT, SLOT_BITS - 1)[:-1]
     return MirroredTree(half_splits, units.astype(np.int16), frequencies.astype(np.uint16))
 
 
@@ -143,4 +145,4 @@ def lloyd_step(tree: MirroredTree, counts: Reals, sums: Reals | None) -> Mirrore
     if sums is not None:
         # The old codeword counts as one vector, so that an unused leaf stays where it is.
         codewords = (sums[positive] - sums[negative] + codewords) / (totals[:, None] + 1)
-    return with_leaves(tree.half_splits, codewords, totals, counts[1])
+    return with_leaves(tree.half_splits, codewords, totals, counts[ZERO_LEAF])

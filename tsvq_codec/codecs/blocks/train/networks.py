@@ -1,7 +1,7 @@
 """Fits a predictor or a filter to what it saw in the closed loop.
 
-Gradient descent finds the gates, and a predictor's coordinates. Given the gates, the estimate is
-linear in the weights, which are then the least-squares (Wiener) solution.
+Gradient descent lowers a filter's squared error, or the bits of a predictor's residuals. Given its
+gates, a predictor is linear in its weights, so those are then solved for by least squares.
 """
 
 from dataclasses import replace
@@ -14,17 +14,19 @@ from tsvq_codec.codecs.blocks.train import spread
 from tsvq_codec.vectors.wiener import solve_weights
 
 _BATCH = 1024
-_MOST_EPOCHS = 20
+_MOST_EPOCHS = 40
 _LEARNING_RATE = 0.008
 _GATE_LIMIT = 2  # as in the kernel
+_FILTER_LIMIT = 0.5  # likewise
+_LEAK = 0.1  # the share of the gradient that leads back from beyond that limit
+_QUIET_TAPS = 2.0  # the mean square, in steps, up to which a block counts fully for a filter
 _TAIL = 10  # degrees of freedom of the Student's t by which a residual's bits are reckoned
 _MOST_OCTAVES = 12  # of a standard deviation, either way
 _START_GATES = 0.3  # the usual size of a new network's gates
-_TAP_NOISE = 0.08
-_REL_NOISE = 0.0
-_NEAR = 13
-_FEATURE_NOISE = 0.1
-_FEATURE_RIDGE = 1.0
+# Noise is added to the examples, so that a network does not lean on what happened to be constant.
+_TAP_NOISE = 0.08  # in steps
+_FEATURE_NOISE = 0.1  # in octaves
+_FEATURE_RIDGE = 1.0  # in octaves squared; a feature that varies less is not blown up to match
 _RIDGE = 1e-6  # as a share of the taps' mean variance
 _PRIOR_EXAMPLES = 20  # that pull each weight to where it started, which matters in a small sample
 _CHUNK = 1 << 14  # examples whose products are summed at once
@@ -40,7 +42,8 @@ def fit(
     adam = Adam(fitting.parameters, _LEARNING_RATE, steps)
     for start in rng.integers(max(len(examples) - _BATCH, 0) + 1, size=steps):
         adam.step(fitting.gradients(slice(start, start + _BATCH)))
-    fitting.solve_weights()
+    if fitting.predicts:
+        fitting.solve_weights()
     return fitting.result()
 
 
@@ -48,6 +51,11 @@ def _whitener(covariance: np.ndarray, ridge: float) -> np.ndarray:
     """Lower-triangular L with L L' = covariance, so that the first inputs stay among themselves."""
     damping = ridge * np.trace(covariance) / len(covariance) + 1e-6
     return np.linalg.cholesky(covariance + damping * np.eye(len(covariance)))
+
+
+def _busyness(taps: Floats) -> Floats:
+    """A filter can do little at an edge, whose large taps would rule the fit if not held down."""
+    return np.asarray(1 + np.square(taps).mean(axis=0) / _QUIET_TAPS)
 
 
 class _Fitting:
@@ -58,17 +66,18 @@ class _Fitting:
     ) -> None:
         self._network, k = network, len(network.weights)
         self._gates, _, self._gated_taps = network.gated.shape
-        self._predicts = len(network.outputs) > self._gates
+        self.predicts = len(network.outputs) > self._gates
         self._patterns, self._octaves = spread.patterns(block), spread.octaves_by_coordinate(block)
         targets, features, taps = np.split(examples.T, [k, k + network.hidden.shape[1] - 1])
-        if self._predicts:
+        if self.predicts:
             noise = rng.standard_normal((len(taps) + 1, taps.shape[1]), np.float32)
-            size = np.abs(taps[:_NEAR]).mean(axis=0)
-            noise *= _TAP_NOISE + _REL_NOISE * size
+            noise *= _TAP_NOISE  # its first row is the anchor's
             own = (network.taps[1 : len(taps) + 1, 0] == 0)[:, None]
             taps, targets = taps + noise[1:] - own * noise[0], targets - noise[0]
         # Only the change from the present weights is fitted, which keeps the numbers small.
-        self._targets = targets - network.weights @ taps
+        self._changes = network.weights @ taps
+        self._targets = targets - self._changes
+        self._busyness = _busyness(taps)
 
         part = slice(0, 4 * _CHUNK)
         features = features + _FEATURE_NOISE * rng.standard_normal(features.shape, np.float32)
@@ -83,17 +92,17 @@ class _Fitting:
         self._features = np.vstack([features, np.ones_like(features[:1])])
 
         scaled = taps[:, part].astype(np.float64)
-        if self._predicts:  # rate goes with the logarithm, so busy blocks must not rule
+        if self.predicts:  # rate goes with the logarithm, so busy blocks must not rule
             scaled /= np.sqrt(np.square(self._targets[:, part]).mean(axis=0) + 2 * spread.FLOOR)
         else:
-            scaled /= np.sqrt(spread.FLOOR)
+            scaled /= np.sqrt(spread.FLOOR * _busyness(taps[:, part]))
         self._tap_root = _whitener(scaled @ scaled.T / scaled.shape[1], _RIDGE)
         self._taps = np.linalg.inv(self._tap_root).astype(np.float32) @ taps
 
         hidden, outputs = network.hidden.astype(np.float64), network.outputs.astype(np.float64)
         hidden[:, -1:] += hidden[:, :-1] @ self._feature_mean
         hidden[:, :-1] = hidden[:, :-1] @ self._feature_root
-        if self._predicts:
+        if self.predicts:
             outputs[self._gates :, -1] -= spread.CELL_AT_ZERO
             outputs[self._gates :] /= spread.CELLS_AN_OCTAVE[:, None]
         if not network.hidden.any():
@@ -131,8 +140,14 @@ class _Fitting:
         units, signals, products, residuals = self._forward(part)
         gates, taps = signals[: self._gates], self._taps[:, part]
         by_signals = np.empty_like(signals)
-        if self._predicts:
+        if self.predicts:
             _, residuals, by_signals[self._gates :] = self._bits(residuals, signals[self._gates :])
+        else:
+            # The kernel clips a filter's change.
+            change = self._targets[:, part] - residuals + self._changes[:, part]
+            excess = change - np.clip(change, -_FILTER_LIMIT, _FILTER_LIMIT)
+            residuals = (residuals + excess) * np.where(excess, _LEAK, np.float32(1))
+            residuals /= np.sqrt(self._busyness[part])
         by_estimates = -residuals
         by_gates = (products * by_estimates).sum(axis=1)
         by_signals[: self._gates] = by_gates * (np.abs(gates) < _GATE_LIMIT)
@@ -146,16 +161,15 @@ class _Fitting:
         ]
 
     def solve_weights(self) -> None:
+        """A predictor's weights by least squares, with each example weighted by its precision."""
         weights, gated = self.parameters[:2]
         size = weights.shape[1] + self._gates * self._gated_taps
         covariance, cross = np.zeros((size, size)), np.zeros((size, len(weights)))
         for start in range(0, self._taps.shape[1], _CHUNK):
             part = slice(start, start + _CHUNK)
             _, signals, _, residuals = self._forward(part)
-            roots = np.full(residuals.shape[1], spread.FLOOR**-0.5, np.float32)
-            if self._predicts:
-                importance = self._bits(residuals, signals[self._gates :])[0]
-                roots = np.exp(np.log(importance).mean(axis=0) / 2)
+            importance = self._bits(residuals, signals[self._gates :])[0]
+            roots = np.exp(np.log(importance).mean(axis=0) / 2)
             taps = self._taps[:, part] * roots
             inputs = signals[: self._gates, None] * taps[: self._gated_taps]
             inputs = np.vstack([taps, inputs.reshape(-1, len(roots))])
@@ -173,7 +187,7 @@ class _Fitting:
         gated = gated @ to_white[: self._gated_taps, : self._gated_taps]
         hidden[:, :-1] = hidden[:, :-1] @ np.linalg.inv(self._feature_root)
         hidden[:, -1:] -= hidden[:, :-1] @ self._feature_mean
-        if self._predicts:
+        if self.predicts:
             outputs[self._gates :] *= spread.CELLS_AN_OCTAVE[:, None]
             outputs[self._gates :, -1] += spread.CELL_AT_ZERO
         weights, gated, hidden, outputs = (

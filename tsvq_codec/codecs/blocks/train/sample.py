@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tsvq_codec.codecs.blocks.closed_loop import STEPS, UNIT_STEP
 from tsvq_codec.codecs.blocks.codebook import Codebook
 from tsvq_codec.codecs.blocks.encode.by_step import mixing_helps
 from tsvq_codec.codecs.blocks.encode.forecast import Forecast, step_for_bits
@@ -17,6 +18,9 @@ from tsvq_codec.errors import InputError
 
 _WINDOW = 128, 256  # rows and columns
 _SLICES = 4  # of a window, where slices are predicted from each other
+_SINGLE_SHARE = 0.25  # of the slices of a series, which are taken as single images
+_STILL_SHARE = 0.05  # of the series, which are made into series in time
+_MIRRORED_AXES = 1, 0, 1, 1  # a window may be reversed along all but the channels
 _MOST_REUSE = 6  # times that a small set is sampled, each time at other rates and mirrored
 # Steps are drawn for rates so many octaves from the model's, at these quantiles. The lowest few
 # teach it what next to nothing costs, as in the colours of a grey picture.
@@ -46,10 +50,15 @@ def sample_for_classes(
         total_bits, area = Forecast.of(whole).total_bits(), group_input.pixels[:, 0].size
         for place in (np.arange(draws) + rng.random()) / draws:
             wanted = rate * 2 ** np.interp(place, _RATE_QUANTILES, _RATE_OCTAVES)
-            region = random_window(group.shape, (_SLICES, 3, *_WINDOW), rng)
-            flips = np.flatnonzero(rng.integers(2, size=4) * [1, 0, 1, 1])
-            original = _copied(whole, region, tuple(flips), book)
-            yield Window(original, step_for_bits(total_bits, wanted * area), _peak(group_input))
+            step_code = max(step_for_bits(total_bits, wanted * area), UNIT_STEP)
+            slices = min(group.shape[0], _SLICES)
+            for depth in [1] * slices if rng.random() < _SINGLE_SHARE else [slices]:
+                region = random_window(group.shape, (depth, 3, *_WINDOW), rng)
+                flips = np.flatnonzero(rng.integers(2, size=4) * _MIRRORED_AXES)
+                original = _copied(whole, region, tuple(flips), book)
+                if depth > 1 and rng.random() < _STILL_SHARE:
+                    original = _held_still(original, float(STEPS[step_code]), book, rng)
+                yield Window(original, step_code, _peak(group_input))
 
     rng = np.random.default_rng(training.seed)
     return _usable(sample_groups(groups, count, cut, rng, training.threads, size_power=0.5))
@@ -86,6 +95,19 @@ def _copied(
     hidden = None if whole.hidden is None else np.flip(whole.hidden[region], flips).copy()
     pixels = np.flip(whole.pixels[region], flips).copy()
     return Original.of(pixels, whole.tile.value_range, hidden, book, whole.tile.mixed)
+
+
+def _held_still(
+    original: Original, step: float, book: Codebook, rng: np.random.Generator
+) -> Original:
+    """Its first slice again and again, with up to a step of noise, as in a series in time."""
+    tile, first = original.tile, np.zeros(len(original.pixels), int)
+    noise = rng.normal(0, step * rng.random() ** 2, original.pixels.shape)
+    pixels = np.clip(np.rint(original.pixels[first] + noise), *tile.value_range)
+    hidden = None if original.hidden is None else original.hidden[first]
+    return Original.of(
+        pixels.astype(original.pixels.dtype), tile.value_range, hidden, book, tile.mixed
+    )
 
 
 def _peak(group_input: GroupInput) -> int:
