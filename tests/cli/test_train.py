@@ -10,13 +10,13 @@ from tests.command import SAMPLES, refused, run, run_json
 from tsvq_codec.errors import InputError, UsageError
 
 SLICE = SAMPLES / "ct/004.dcm"
-QUICK = ("--rate", "1.5")
+QUICK = ("--vectors", "pixels", "--rate", "1.5")
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "ct.model"
-    run("train", SAMPLES / "ct/001.dcm", SAMPLES / "ct/008.dcm", "-o", path, *QUICK)
+    run("train", SAMPLES / "ct/001.dcm", SAMPLES / "ct/008.dcm", "-o", path, "--rate", 1.5)
     return path
 
 
@@ -130,7 +130,7 @@ def test_prune(model, tmp_path):
 
 
 def test_arrays_train_as_their_files_do():
-    options = {"rate": np.float32(1), "vectors": "residuals", "block": [2, np.int64(2)]}
+    options = {"rate": np.float32(1), "vectors": "pixels", "block": [2, np.int64(2)]}
     pixels = pydicom.dcmread(SLICE).pixel_array
     from_array = tsvq_codec.train([pixels.astype(">i2")], padding=-2000, **options)
     assert from_array.data == tsvq_codec.train(SLICE, **options).data

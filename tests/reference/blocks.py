@@ -138,14 +138,15 @@ def decode_classes(data, canvas, arrays):
     hidden = hidden.reshape(canvas.shape)
     if mixed:
         hidden = np.broadcast_to(hidden.all(axis=1, keepdims=True), canvas.shape)
+    ends = (-span, 2 * span) if mixed else (0, span)
     levels, trees = np.zeros(canvas.shape, REAL), read_trees(arrays)
     for down, across in product(runs(rows, -(-rows // 1024)), runs(columns, -(-columns // 2560))):
         tile = np.s_[:, :, down.start : down.stop, across.start : across.stop]
-        decoder = TileDecoder(fields, arrays, trees, hidden[tile], raw, span * (2 if mixed else 1))
+        decoder = TileDecoder(fields, arrays, trees, hidden[tile], raw, ends)
         levels[tile] = decoder.filtered()[..., : len(down), : len(across)]
     assert not fields.rest()
     if mixed:
-        luma, first, second = levels[:, 0], levels[:, 1] - REAL(span), levels[:, 2] - REAL(span)
+        luma, first, second = levels[:, 0], levels[:, 1], levels[:, 2]
         levels = np.stack([(a * luma + b * first) + c * second for a, b, c in COLOURS.T], axis=1)
     pixels = np.clip(np.rint(levels), 0, span).astype(int) + canvas.low
     return canvas.finish(pixels.reshape(slices * channels, rows, columns))
@@ -183,8 +184,8 @@ def in_order(matrix, values):
 
 
 class TileDecoder:
-    def __init__(self, fields, arrays, trees, hidden, raw, top):
-        self.arrays, self.trees, self.top = arrays, trees, REAL(top)
+    def __init__(self, fields, arrays, trees, hidden, raw, ends):
+        self.arrays, self.trees, self.ends = arrays, trees, REAL(ends)
         self.height, self.width = height, width = arrays["block"].tolist()
         self.slices, self.channels, rows, columns = hidden.shape
         hidden = np.pad(
@@ -268,7 +269,7 @@ class TileDecoder:
                     changes = step * (
                         vectors[block] + self.escapes.get((index, channel, *block), REAL(0))
                     )
-                    levels = np.clip(predictions[block] + changes, 0, self.top)
+                    levels = np.clip(predictions[block] + changes, *self.ends)
                     plane[self.pixels_of(*block)] = levels.reshape(self.height, self.width)
                     self.sizes[index, channel, *block] = np.cumsum(np.abs(changes), dtype=REAL)[-1]
                 else:

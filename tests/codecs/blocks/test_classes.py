@@ -128,7 +128,7 @@ def test_grey_in_three_channels_costs_little_more_than_in_one(model):
         encode(GroupInput.of(grey.repeat(channels, axis=1), None), model, max_mean_squared_error=2)
         for channels in (1, 3)
     )
-    assert len(three.data) < 1.5 * len(one.data)
+    assert len(three.data) < 1.3 * len(one.data)
 
 
 def test_the_size_curve_predicts_the_coding(model):

@@ -54,7 +54,7 @@ class ClosedLoop:
                     tile.hidden_counts[plane],
                     *self.predictor_of(plane),
                     book.forest,
-                    tile.top_level,
+                    tile.level_range,
                     self.log,
                     plane * tile.hidden_counts[0].size,
                 )

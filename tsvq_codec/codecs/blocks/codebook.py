@@ -87,7 +87,7 @@ class ClassCodebook(Codebook):
     """A tree for each class of blocks, with codewords in units of a step that the encoder picks."""
 
     classes: Classes
-    # Not used in decoding. For each tree: the distortion that a bit is worth in it, how many
+    # Not used in decoding. For each tree: the squared error that a bit is worth in it, how many
     # vectors it was trained on, and their mean squared error.
     statistics: NDArray[np.float32]
     power: float  # of the distance that training took as the distortion

@@ -66,7 +66,7 @@ def trees(model: Model) -> list[tuple[str, Tree]]:
 def slopes(model: Model) -> list[float] | None:
     """The squared error that a bit is worth in each tree; None if its rate is its depth."""
     book = Codebook.of(model)
-    if isinstance(book, ClassCodebook) and book.power == 2:
+    if isinstance(book, ClassCodebook):
         return [float(slope) for slope in book.statistics[:, 0]]
     return None
 

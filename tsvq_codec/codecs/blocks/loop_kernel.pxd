@@ -16,7 +16,7 @@ cdef class PathLog:
 cdef class Loop(Estimator):
     cdef PathLog _log
     cdef Py_ssize_t _first_block  # this plane's, in the log's numbering
-    cdef float _top_level
+    cdef float _lowest, _highest  # level
     cdef const float[:, ::1] _codewords
     cdef const uint8_t[:, :, ::1] _class_table
     cdef const int32_t[::1] _refinements

@@ -39,7 +39,7 @@ class PathLog:
 class Loop(Estimator):
     """Decodes into `planes[0]`, whose blocks are numbered by rows from `first_block` on.
 
-    `forest` is a `Forest`, and levels stay between 0 and `top_level`.
+    `forest` is a `Forest`, and levels stay within `level_range`.
     """
 
     def __init__(
@@ -49,12 +49,13 @@ class Loop(Estimator):
         predictor: object,
         planes: list,
         forest: object,
-        top_level: float,
+        level_range: tuple,
         log: PathLog,
         first_block: int,
     ) -> None:
         Estimator.__init__(self, layout, hidden_counts, predictor, planes, True)
-        self._log, self._first_block, self._top_level = log, first_block, top_level
+        self._log, self._first_block = log, first_block
+        self._lowest, self._highest = level_range
         self._codewords, self._class_table = forest.codewords, forest.class_table
         self._refinements, self._gains = forest.refinements, forest.gains
         self._refining_tree = len(forest.splits) - 1
@@ -191,8 +192,8 @@ class Loop(Estimator):
         """Add the vectors to the predictions, and note their sizes for later blocks' features."""
         sizes: Floats = self._plane + self._layout.k * self._layout.layer + self._start
         step: cython.float = self._step
-        top: cython.float = self._top_level
-        zero: cython.float = 0
+        lowest: cython.float = self._lowest
+        highest: cython.float = self._highest
         j: Index
         row: Index
         for j in range(self._layout.k):
@@ -201,7 +202,7 @@ class Loop(Estimator):
             predictions: Floats = cython.address(self._estimates[j, 0])
             for row in range(self._first, self._end):
                 change: cython.float = step * vectors[row]
-                levels[row] = min(max(predictions[row] + change, zero), top)
+                levels[row] = min(max(predictions[row] + change, lowest), highest)
                 sizes[row] += fabsf(change)
 
     @cython.cfunc

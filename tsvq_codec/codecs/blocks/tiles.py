@@ -86,14 +86,14 @@ class Tile:
         return self.value_range[1] - self.value_range[0]
 
     @property
-    def top_level(self) -> int:
-        """Levels are values less the lowest. Mixed ones need twice the room."""
-        return 2 * self.span if self.mixed else self.span
+    def level_range(self) -> Range:
+        """Levels are values less the lowest. Mixed ones need more room, and are 0 for no colour."""
+        return (-self.span, 2 * self.span) if self.mixed else (0, self.span)
 
     def restore(self, planes: list[Floats], out: Pixels) -> None:
         """Write one slice's channels, given as levels of whole blocks."""
         if self.mixed:
-            luma, first, second = planes[0], planes[1] - self.span, planes[2] - self.span
+            luma, first, second = planes
             planes = [(a * luma + b * first) + c * second for a, b, c in COLOUR_MATRIX.T]
         for plane, channel in zip(planes, out, strict=True):
             round_levels(plane, self.span, self.value_range[0], channel)

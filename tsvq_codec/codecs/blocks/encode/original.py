@@ -42,7 +42,7 @@ class Original:
         inside, low = levels[: tile.shape[2], : tile.shape[3]], np.float32(tile.value_range[0])
         if tile.mixed:
             colours = np.clip(self.pixels[index] - low, 0, tile.span)
-            inside[:] = mix_colours(colours, channel) + (tile.span if channel else 0)
+            inside[:] = mix_colours(colours, channel)
         else:
             np.subtract(self.pixels[index, channel], low, out=inside)
         skewed: Floats = layout.skew(levels)

@@ -1,5 +1,6 @@
 """What the encoder needs to find a vector's leaf: the trees' planes, and what each leaf costs."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -63,6 +64,8 @@ class Search:
             bits += [costs, np.zeros(1)]
             quiet_energies.append(_quiet_energy(tree, slope * costs) if book.power == 2 else 0)
         roots = book.forest.roots[:-1]
+        escape_bits = _ESCAPE_BITS + _ESCAPE_BITS_A_PIXEL * book.k
+        escape_cost = _power_slopes(np.array([SLOPE]), book)[0] * escape_bits
         return Search(
             book.forest.children,
             np.concatenate(planes),
@@ -70,12 +73,18 @@ class Search:
             roots + NONZERO_BRANCH,
             roots + ZERO_LEAF,
             np.array(quiet_energies, np.float32),
-            book.statistics[:, 0].copy(),
-            tolerance=SLOPE * (_ESCAPE_BITS + _ESCAPE_BITS_A_PIXEL * book.k),
-            beam=_BEAM,
+            _power_slopes(book.statistics[:, 0], book),
+            tolerance=float(escape_cost ** (2 / book.power)),
+            beam=_BEAM if book.power == 2 else math.inf,
             bias_gain=_BIAS_GAIN,
             power=book.power,
         )
+
+
+def _power_slopes(slopes: Floats | Reals, book: ClassCodebook) -> Floats:
+    """What a bit is worth in distance ** power, at the usual distance for each slope."""
+    usual = book.k * slopes / (2 * math.log(2))
+    return np.asarray(slopes * book.power / 2 * usual ** (book.power / 2 - 1), np.float32)
 
 
 def leaf_bits(tree: Tree, raw: bool) -> Reals:
@@ -86,7 +95,7 @@ def leaf_bits(tree: Tree, raw: bool) -> Reals:
 def whole_trees(book: ClassCodebook) -> list[Tree]:
     """Each class's whole tree, with the counts and distortions of training."""
     return [
-        _whole_tree(tree, slope if book.power == 2 else 0, vectors, error)
+        _whole_tree(tree, slope, vectors, error)
         for tree, (slope, vectors, error) in zip(
             book.classes.trees, book.statistics.tolist(), strict=True
         )

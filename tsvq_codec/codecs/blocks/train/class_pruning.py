@@ -23,17 +23,15 @@ def prune(model: Model, book: ClassCodebook, rate: float) -> Model:
     if model.rate <= rate:
         return model
     classes, statistics = book.classes, book.statistics.copy()
-    gain, refinements, trees = growing.refining_gain(book.k), classes.refinements.copy(), []
+    refinements, trees = classes.refinements.copy(), []
     price = _LEAF_PRICE * float(np.log2(model.rate / rate))
     for number, (mirrored, whole) in enumerate(zip(classes.trees, whole_trees(book), strict=True)):
         can_refine = len(classes.gains) and number < len(classes.trees) - 1
         more = growing.refinements_for(whole.entropy, rate) if can_refine else 0
         more = min(more, MOST_REFINEMENTS - refinements[number])
         refinements[number] += more
-        statistics[number, 0] *= gain ** (book.power * more)
         zeros = float(whole.counts[ZERO_LEAF]) / 2
-        # A model holds no errors of other powers, so pruning goes by squared error.
-        slope = growing.squared_slope(int(refinements[number]), book.k)
+        statistics[number, 0] = slope = growing.squared_slope(int(refinements[number]), book.k)
         grown = growing.GrownTree(_half(mirrored, whole), zeros, slope)
         pruned = grown.pruned(price * whole.counts[0])
         statistics[number, 2] += max(pruned.half.distortion - grown.half.distortion, 0)

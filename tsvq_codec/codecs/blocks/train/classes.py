@@ -33,6 +33,7 @@ _LEAF_PRICE = 4.0  # in bits, at least: what a leaf must save on the sample to b
 _DEAD_ZONE, _REFINING_DEAD_ZONE = 1.1, 0.55
 # Outliers are left to escapes. These are mean squared errors, over the slope of their tree.
 _REFINING_REACH, _LLOYD_REACH = 12, 30
+_LEAST_ERROR = 0.01  # keeps a vector that lies on its codeword from having all the weight
 
 
 @dataclass(frozen=True)
@@ -100,13 +101,18 @@ def with_refined_trees(book: ClassCodebook, paths: Paths) -> ClassCodebook:
     outliers = errors > (_LLOYD_REACH * book.k * slopes)[forest.tree_of(paths.leaves)]
     misses[outliers], errors[outliers] = 0, 0
     counts, squared = totals(None), totals(errors)
-    sums = np.column_stack([totals(component) for component in misses.T])
-    sums += counts[:, None] * forest.codewords
+    sums = counts[:, None] * forest.codewords
+    if book.power == 2:
+        sums += np.column_stack([totals(component) for component in misses.T])
+    else:
+        # A step towards the centroid of this power, by a reweighted mean, damped above power 2.
+        weights = (errors + _LEAST_ERROR) ** (book.power / 2 - 1)
+        moves = np.column_stack([totals(weights * component) for component in misses.T])
+        sums += moves * (counts / (totals(weights) + 1e-30) / max(book.power - 1, 1))[:, None]
     trees, statistics = [], book.statistics.copy()
     for number, tree in enumerate(book.classes.trees):
         own = slice(forest.roots[number], forest.roots[number + 1])
-        # Only for squared error is the mean a centroid.
-        trees.append(growing.lloyd_step(tree, counts[own], sums[own] if book.power == 2 else None))
+        trees.append(growing.lloyd_step(tree, counts[own], sums[own]))
         vectors = max(counts[own].sum(), 1)
         statistics[number, 1:] = vectors, np.clip(squared[own].sum() / vectors, 1e-6, 1e9)
     return book.with_classes(replace(book.classes, trees=tuple(trees)), statistics)

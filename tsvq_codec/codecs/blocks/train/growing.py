@@ -71,7 +71,7 @@ class GrownTree:
 
     half: Tree
     zeros: float  # how many vectors are
-    slope: float  # the distortion that a bit is worth
+    slope: float  # the squared error that a bit is worth
 
     def pruned(self, leaf_price: float) -> "GrownTree":
         """The best subtree if each leaf costs so many bits, which also keeps rare ones out."""
@@ -100,29 +100,22 @@ def grow_tree(
     training: Training,
 ) -> GrownTree:
     """Grow on each vector or its negative, whichever lies on the positive side of one plane."""
-    k, moving, power = vectors.shape[1], vectors[~is_zero], training.distortion_power
+    k, moving = vectors.shape[1], vectors[~is_zero]
     if not len(moving):
         moving = np.full((1, k), math.sqrt(slope / SLOPE), np.float32)
     some = moving[:: len(moving) // _ENOUGH_VECTORS + 1].astype(np.float64)
     normal = np.linalg.eigh(some.T @ some)[1][:, -1]
     for _ in range(_FOLD_ROUNDS):
         normal = np.where(some @ normal < 0, -1, 1) @ some
-    # The slope of distance ** power, where the squared distance is the usual k * FLOOR.
-    power_slope = slope * power / 2 * (k * spread.FLOOR * slope / SLOPE) ** (power / 2 - 1)
-    growing_slope = slope * _OVERGROWTH if training.prune else slope
-    if power != 2:
-        # Splits can weigh entropy only against squared error, so pruning alone sets the rate.
-        growing_slope, max_leaves = 0, min(max_leaves, len(moving) // (4 * _MIN_CELL) + 1)
     half = grow(
         _folded(moving, normal),
-        slope=growing_slope,
-        power=power,
+        slope=slope * _OVERGROWTH if training.prune else slope,
         max_leaves=max_leaves,
         max_depth=_MAX_DEPTH,
         min_cell=_MIN_CELL,
         seed=training.seed,
     )
-    return GrownTree(half, float(np.count_nonzero(is_zero)), power_slope)
+    return GrownTree(half, float(np.count_nonzero(is_zero)), slope)
 
 
 def _folded(vectors: Vectors, normal: Floats | Reals) -> Vectors:
@@ -138,11 +131,10 @@ def with_leaves(
     return MirroredTree(half_splits, units.astype(np.int16), frequencies.astype(np.uint16))
 
 
-def lloyd_step(tree: MirroredTree, counts: Reals, sums: Reals | None) -> MirroredTree:
+def lloyd_step(tree: MirroredTree, counts: Reals, sums: Reals) -> MirroredTree:
     """Move each leaf to the mean of the vectors that chose it, from each node's count and sum."""
     positive, negative = tree.twin_leaves.T
     totals, codewords = counts[positive] + counts[negative], tree.codewords[positive]
-    if sums is not None:
-        # The old codeword counts as one vector, so that an unused leaf stays where it is.
-        codewords = (sums[positive] - sums[negative] + codewords) / (totals[:, None] + 1)
+    # The old codeword counts as one vector, so that an unused leaf stays where it is.
+    codewords = (sums[positive] - sums[negative] + codewords) / (totals[:, None] + 1)
     return with_leaves(tree.half_splits, codewords, totals, counts[ZERO_LEAF])
