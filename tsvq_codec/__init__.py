@@ -1,4 +1,4 @@
-"""A compressor for medical images, built on tree-structured vector quantizers."""
+"""A compressor for medical images and their archives."""
 
 import sys
 from importlib import import_module
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from tsvq_codec.training import prune as prune
     from tsvq_codec.training import train as train
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 # Each name's module is imported on first use, so that the command starts without numpy.
 _EXPORTS = {

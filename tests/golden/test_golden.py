@@ -16,6 +16,7 @@ from tsvq_codec import cpu_kernel
 VALID, INVALID = (
     json.loads((FOLDER / f"{kind}.json").read_text()) for kind in ("valid", "invalid")
 )
+VARIANTS = ["base", "avx2", "avx512"]
 MODELS = FOLDER / "models"
 
 
@@ -24,11 +25,13 @@ def test_every_file_decodes_as_it_always_has(monkeypatch):
     assert digests() == VALID
 
 
-@pytest.mark.skipif(cpu_kernel.best_variant() == "base", reason="this CPU has no other build")
-def test_the_build_without_wide_instructions_agrees():
+@pytest.mark.parametrize("variant", VARIANTS[:-1])
+def test_the_builds_with_narrower_instructions_agree(variant):
+    if VARIANTS.index(variant) >= VARIANTS.index(cpu_kernel.best_variant()):
+        pytest.skip("this CPU has no wider build")
     printed = subprocess.check_output(
         [sys.executable, "-m", "tests.golden.digests"],
-        env=environment(TSVQ_KERNELS="base", TSVQ_MODEL_PATH=str(MODELS)),
+        env=environment(TSVQ_KERNELS=variant, TSVQ_MODEL_PATH=str(MODELS)),
         cwd=ROOT,
     )
     assert json.loads(printed) == VALID
