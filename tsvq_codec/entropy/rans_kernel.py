@@ -47,11 +47,12 @@ class Tables:
             and (np.add.reduceat(frequencies, offsets[: len(sizes)]) == 1 << bits).all()
         ):
             raise FormatError("damaged: a frequency table does not add up")
-        lengths = frequencies << 16 - bits
+        lengths = frequencies << (16 - bits)
         starts = (np.cumsum(lengths) - lengths) & 0xFFFF
         self.bits, self.count, self.offsets = bits, len(sizes), offsets.astype(np.int32)
-        self.intervals = (starts << 16 | lengths - 1).astype(np.uint32)
+        self.intervals = ((starts << 16) | (lengths - 1)).astype(np.uint32)
         # A search starts at the first symbol of a span of slots. Few spans keep it in the cache.
+        # Tables that can have bits attached are small enough to need no search at all.
         span_bits = max(8, int(sizes.max()).bit_length() + 2)
         shift = 16 - (bits if bits == ATTACHING_BITS else min(bits, span_bits))
         spans = np.diff(-(-np.cumsum(lengths) >> shift), prepend=0)
@@ -81,10 +82,8 @@ def encode(
     view: uint8_t[::1] = stream
     end: cython.pointer[uint8_t] = cython.address(view[0]) + view.shape[0]
     table: cython.const[uint64_t][::1] = _reciprocals()
-    first, reciprocals = (
-        cython.address(intervals[0]) if count else cython.NULL,
-        cython.address(table[0]),
-    )
+    reciprocals = cython.address(table[0])
+    first = cython.address(intervals[0]) if count else cython.NULL
     with cython.nogil:
         if widths is None or count == 0:
             start = _put_all(first, cython.NULL, False, count, reciprocals, end)

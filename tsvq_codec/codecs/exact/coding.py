@@ -25,7 +25,8 @@ class Coding:
     units: tuple[int, ...]  # in each layer of a network
     networks: NDArray[np.int16]  # lossless or bounded x without or with references x numbers
     tables: Tables
-    # For each cell, then for hidden pixels: symbol of offset 0 << 16 | reach << 8 | table.
+    # For each cell and then for hidden pixels: the table's number in the lowest byte, its reach in
+    # the next, and above those the number of its symbol for offset 0.
     entries: NDArray[np.uint32]
     clipped_entries: NDArray[np.uint32]  # the same, as if no prediction were near index 0
 

@@ -50,7 +50,7 @@ def _decode_tile(
 def put_values(
     pixels: Pixels, tile: Tile, planes: NDArray[np.uint16], scheme: Scheme, canvas: Canvas
 ) -> None:
-    """Turn a tile's indices, which this spends, into its part of the pixels."""
+    """Turn a tile's indices into its part of the pixels. This overwrites the indices."""
     if scheme.levels is not None:
         look_up(planes.reshape(-1), scheme.levels.astype(np.uint16))
     part = pixels[..., tile[0], tile[1]].view(f"u{pixels.itemsize}")

@@ -8,7 +8,11 @@ from tsvq_codec.codecs.exact.taps import Taps, nearest
 
 @dataclass(frozen=True, eq=False)
 class Stages:
-    """Every effort has a Wiener predictor, a network that chooses a frequency table, and rANS."""
+    """Every effort has a Wiener predictor, a network that chooses a frequency table, and rANS.
+
+    The deep network reads what the adaptive filter and the local fit work out, and the local fit
+    takes the size of nearby residuals from the deep network's features, so those go together.
+    """
 
     effort: str
     wiener_taps: tuple[Taps, Taps, Taps]  # multiples of 4, for planes with 0, 1 and 2 references

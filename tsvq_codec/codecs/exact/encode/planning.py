@@ -17,6 +17,8 @@ from tsvq_codec.vectors.background import Pixels
 _SAMPLE = 1 << 16  # pixels whose histogram shows whether all need to be counted
 _COUNTED_AT_ONCE = 1 << 20
 _PILE = 1.5  # so many times as many pixels at the lowest value as at the next show clipping
+_TILE_COLUMNS = 1024
+_THIN_TILE_AREA = 1 << 18
 # So many samples are cut in two for threads. A cut costs a few bytes in a thousand.
 _THREAD_WORTHY = {"fast": 3 << 17, "default": 3 << 17, "best": 1 << 21}
 
@@ -80,8 +82,8 @@ def _clipped(counts: Integers) -> bool:
 def _cut(shape: Shape, effort: str) -> tuple[int, int]:
     """Tiles of up to 512 x 1,024, or wider if thin, and an even number if threads would help."""
     rows, columns = shape[2:]
-    down = -(-rows // MAX_TILE_ROWS)
-    across = -(-columns // min(max(1024, (1 << 18) // rows), MAX_TILE_COLUMNS))
+    widest = min(max(_TILE_COLUMNS, _THIN_TILE_AREA // rows), MAX_TILE_COLUMNS)
+    down, across = math.ceil(rows / MAX_TILE_ROWS), math.ceil(columns / widest)
     if math.prod(shape) >= _THREAD_WORTHY[effort] and down * across % 2:
         return (down + 1, across) if 4 * rows >= columns else (down, across + 1)
     return down, across
