@@ -10,15 +10,20 @@ from PIL import Image
 from pydicom.uid import RLELossless
 
 import tsvq_codec
-from tests.archive.records import data_records, flip, records_of
+from tests.archive.records import CountingFile, data_records, flip, records_of
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_series
 from tests.golden.digests import FOLDER as GOLDEN
 from tsvq_codec.archive.checking import check
+from tsvq_codec.archive.options import EncodeOptions
+from tsvq_codec.archive.pack import builder
+from tsvq_codec.archive.pack.packer import pack
 from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.container.framing import RecordType
+from tsvq_codec.container.framing import FOLDER, MARKER, FileHeader, RecordType
 from tsvq_codec.errors import DamageError, FormatError, LimitError
+from tsvq_codec.formats.identify import identify
 from tsvq_codec.models.model import Model
+from tsvq_codec.storage.listing import walk
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -244,3 +249,54 @@ def test_damage_to_an_array_costs_one_group_and_damage_to_its_index_nothing():
     assert "frames 17-32 blank" in refused("decode", "b.tsvq", "--salvage")
     pixels[16:32] = 0
     assert np.array_equal(np.load("b.damaged"), pixels) and not Path("b").exists()
+
+
+def test_a_patient_or_a_series_is_never_given_in_part_without_a_word(study):
+    data, records, (first, second, third) = study
+    Path("in.tsvq").write_bytes(data[: records[3].start + 20])
+    [report] = run_json("decode", "in.tsvq", "--patient", "PHANTOM", "-o", "out", status=1)
+    assert set(report["lost"]) == third and contents("out").keys() == first | second
+    with pytest.raises(FormatError, match="may lack slices"), tsvq_codec.open("in.tsvq") as archive:
+        archive.volume("1.2")
+    Path("in.tsvq").write_bytes(data[: records[3].end])
+    run("decode", "in.tsvq", "--patient", "PHANTOM", "-o", "all")
+
+
+@pytest.mark.parametrize("start", [b"\x89TSV\1\1", b"\x89TSV\2\2", b"\x89TSV\2\0"])
+def test_a_header_that_has_become_another_valid_one_costs_nothing(study, start):
+    data, _, groups = study
+    assert salvage(start + data[6:]) == (set.union(*groups), set())
+
+
+def test_force_restores_what_is_left_of_a_damaged_archive(study):
+    _, records, (_, second, _) = study
+    flip("in.tsvq", records[2].body_start - 30)
+    assert set(run_json("decode", "in.tsvq", "-f", status=1)[0]["lost"]) == second
+
+
+def test_false_markers_do_not_make_the_search_quadratic():
+    false_record = MARKER + bytes([0, 1, 0x80, 0x80, 0x04, 0])  # it claims a table of 64 kB
+    Path("a.tsvq").write_bytes(FileHeader(FOLDER).data + false_record * 20_000)
+    file = CountingFile("a.tsvq")
+    assert Archive(file).faults and sum(file.reads) < 20 * Path("a.tsvq").stat().st_size
+
+
+@pytest.mark.parametrize("forgery", ["hash", "mode", "entry"])
+def test_an_index_that_disagrees_with_the_records_is_found_out(forgery, monkeypatch):
+    write_series("in", 2, side=64)
+    write_index = builder.write_index
+
+    def forged(writer, entries, shared):
+        *others, last = entries
+        wrong = {"hash": {"sha256": last.sha256[:8] + bytes(24)}, "mode": {"mode": "lossless"}}
+        write_index(
+            writer, others + [last._replace(**w) for w in [wrong.get(forgery)] if w], shared
+        )
+
+    with monkeypatch.context() as patch, Path("a.tsvq").open("wb") as file:
+        patch.setattr(builder, "write_index", forged)
+        listing = walk(Path("in"))
+        pack(file, list(map(identify, listing.files)), listing.folders, EncodeOptions(max_error=2))
+    assert "damaged" in run("verify", "a.tsvq", status=1).stderr
+    if forgery == "entry":
+        assert "damaged" in refused("remove", "a.tsvq", "--patient", "PHANTOM", "-f")

@@ -8,7 +8,6 @@ import tsvq_codec
 from tests.archive.records import records_of
 from tests.command import contents, refused, run, run_json, spawn
 from tests.dicom_files import ct_pixels, write_dicom, write_model, write_series
-from tsvq_codec.archive.pack import builder
 from tsvq_codec.container.framing import RecordType
 from tsvq_codec.errors import DamageError, ModelError
 
@@ -62,9 +61,8 @@ def test_folders_streams_and_embed_model_hold_it_inside(model):
     run("verify", "in.tsvq", "one.tsvq")
 
 
-def test_a_large_archive_outlives_one_copy_of_its_model(model, monkeypatch):
-    monkeypatch.setattr(builder, "_SPARE_MODEL", 0)
-    encode("in")
+def test_an_archive_of_several_groups_outlives_one_copy_of_its_model(model):
+    encode("in", "--group", 1)
     data = bytearray(Path("in.tsvq").read_bytes())
     first, _ = (r for r in records_of(bytes(data)) if r.type == RecordType.MODEL)
     data[first.body_start + 100] ^= 1

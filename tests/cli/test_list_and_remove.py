@@ -231,6 +231,9 @@ def test_a_damaged_or_newer_archive_is_left_as_it_is(store):
     assert "newer tsvq" in refused("remove", "newer.tsvq", "--patient", "BORIS", "-f")
     assert contents(".") == before
     run("verify", "newer.tsvq")
+    assert (
+        "not removed" in run("decode", "newer.tsvq", "--rm").stderr and Path("newer.tsvq").exists()
+    )
 
 
 def test_a_query_that_found_nothing_does_not_widen_an_erasure(store):

@@ -15,11 +15,13 @@ from tsvq_codec.codecs.group_decoder import decode_group
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
 from tsvq_codec.container.framing import RecordType
-from tsvq_codec.container.index import Entry
+from tsvq_codec.container.index import EXACT_MODES, Entry
 from tsvq_codec.container.reader import Damage
 from tsvq_codec.errors import DamageError, FormatError, ModelError, NewerFormatError, TsvqError
 from tsvq_codec.threads import Progress, local_workers, no_progress, thread_count
 from tsvq_codec.wire import Bytes
+
+_WRONG_INDEX = "damaged: the index does not match the records"
 
 
 def check(
@@ -37,16 +39,36 @@ def checked_tally(
         return tally_array(archive, threads if decode else 0)
     unpacker = Unpacker(archive, archive.catalogue, threads, deflate=False)
     if decode:
+        _take_whole_hashes_from_index(archive)
         for _, parts in unpacker.files(archive.names, progress):
             with suppress(*LOST):
                 deque(parts, maxlen=0)
     else:
         _tally_without_decoding(archive, unpacker)
     faults = unpacker.faults or faults_beside_data(archive)
+    if not (faults or unpacker.lost or _modes_agree(archive, unpacker.tally)):
+        faults.append(_WRONG_INDEX)
     if zeros := archive.catalogue.damage.zeros_after_end:
         faults.append(f"damaged: {zeros_text(zeros)}")
     raise_if_damaged(archive, faults, unpacker.lost, len(archive.names))
     return unpacker.tally
+
+
+def _take_whole_hashes_from_index(archive: Archive) -> None:
+    """A table has only the start of a file's hash, and decoding should check all of it."""
+    for entry in archive.indexed or ():
+        file = archive.catalogue.files.get(entry.name)
+        if file and file.out_of == 1 and file.places:
+            [(record, index)] = file.places[0]
+            piece = record.pieces[index]
+            if not piece.deflated and entry.sha256.startswith(piece.hash):
+                record.pieces[index] = piece._replace(hash=entry.sha256)
+
+
+def _modes_agree(archive: Archive, tally: Tally) -> bool:
+    """Whether the index calls just those files exact that are."""
+    files = (entry for entry in archive.indexed or () if entry.name in tally.modes)
+    return all((e.mode in EXACT_MODES) == (tally.modes[e.name] in EXACT_MODES) for e in files)
 
 
 def zeros_text(count: int) -> str:
@@ -74,8 +96,7 @@ def _tally_without_decoding(archive: Archive, unpacker: Unpacker) -> None:
             cause = unpacker.faults[0] if unpacker.faults else "damaged: a record is missing"
             unpacker.lost[path] = FormatError(cause)
         elif file and archive.reader.header.version > 1:
-            first = file.first_piece
-            tally.restored_bytes += first.restored_bytes or first.source_bytes
+            tally.restored_bytes += file.first_piece.file_bytes
         elif entry := archive.entries.get(path):
             tally.restored_bytes += entry.size
 
@@ -96,7 +117,7 @@ def faults_beside_data(archive: Archive) -> list[str]:
         return [str(error)]
     has_index = archive.is_folder and archive.reader.header.version > 1
     if has_index and not catalogue.damage.zeros_after_end and not _index_agrees(archive):
-        return ["damaged: the index does not match the records"]
+        return [_WRONG_INDEX]
     return []
 
 
@@ -118,7 +139,7 @@ def _entry_agrees(entry: Entry, catalogue: Catalogue) -> bool:
     records = [place.record.record for copies in file.places.values() for place in copies]
     return (
         entry.as_name in file.names
-        and entry.size == (first.restored_bytes or first.source_bytes)
+        and entry.size == first.file_bytes
         and entry.sha256.startswith(first.file_hash or first.hash)
         and entry.source_hash == first.source_hash
         and entry.start == min(record.start for record in records)

@@ -6,13 +6,14 @@ from enum import Enum
 from itertools import filterfalse
 
 from tsvq_codec.archive.pack.file_pieces import restored_size_and_hash
-from tsvq_codec.archive.pack.sharing import blocks_of
+from tsvq_codec.archive.pack.sharing import source_hash
 from tsvq_codec.archive.unpack.catalogue import DataRecord
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.archive.unpack.records import envelopes_of, open_record
 from tsvq_codec.archive.unpack.scanning import with_hashes
 from tsvq_codec.container.index import EXACT_MODES, Entry
-from tsvq_codec.container.pieces import SHORT_HASH_BYTES, Envelope, hash_of
+from tsvq_codec.container.pieces import SHORT_HASH_BYTES, Envelope
+from tsvq_codec.errors import FormatError
 from tsvq_codec.formats.identify import (
     FileInfo,
     envelope,
@@ -93,10 +94,6 @@ def unmatched(archive: Archive, names: Iterable[str], files: Sequence[FileInfo])
     return sorted(left)
 
 
-def source_hash(source: Source) -> bytes:
-    return hash_of(blocks_of(source))
-
-
 def _is_deflated(file: FileInfo) -> bool:
     return file.image is not None and (file.image.layout.png or file.image.layout.gzip)
 
@@ -121,7 +118,10 @@ class _Heads:
         self._envelopes: list[Envelope] = []
 
     def of(self, entry: Entry) -> bytes:
-        record, index = self._archive.catalogue.files[entry.name].places[0][0]
+        file = self._archive.catalogue.files.get(entry.name)
+        if file is None or 0 not in file.places:
+            raise FormatError("damaged: a record is missing")
+        record, index = file.places[0][0]
         if record is not self._record:
             self._record, self._envelopes = record, envelopes_of(self._archive, open_record(record))
         return bytes(self._envelopes[index].head)

@@ -7,10 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
-from tsvq_codec.archive.matching import source_hash
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.pack.builder import ArchiveBuilder, NewRecord
-from tsvq_codec.archive.pack.sharing import InputFile, dictionary_from
+from tsvq_codec.archive.pack.sharing import InputFile, dictionary_from, source_hash
 from tsvq_codec.archive.unpack.catalogue import DataRecord
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.archive.unpack.records import OpenedRecord, decode_record, envelopes_of, open_record
@@ -43,8 +42,9 @@ class Copier:
             raise FormatError(faults[0])
         kept = (entry for entry in base.entries.values() if entry.name not in drop)
         self._entries = {entry.name: entry for entry in with_hashes(base, kept, self._threads)}
-        files = base.catalogue.files
-        if not all(e.sha256 and e.name in files for e in self._entries.values()):
+        if base.entries.keys() != base.catalogue.files.keys():
+            raise FormatError("damaged: the index does not match the records")
+        if not all(entry.sha256 for entry in self._entries.values()):
             raise FormatError("damaged: a file cannot be restored")
         dropped = (base.entries[name] for name in drop if name in base.entries)
         self._dropped_series = {entry.identifiers.series for entry in dropped}
@@ -134,7 +134,10 @@ class Copier:
         return old if replacement and replacement.id == old.id else replacement
 
     def _holds_erased_pixels(self, opened: OpenedRecord, kept: Sequence[Piece]) -> bool:
-        """A slice that no piece claims may be that of a file which was stored elsewhere instead."""
+        """Whether the group may hold an erased file's pixels.
+
+        A slice that no piece claims belongs to a file that another record holds instead.
+        """
         if opened.header is None or sum(piece.slices for piece in kept) == opened.header.shape[0]:
             return False
         series = {self._entries[piece.names[0].path].identifiers.series for piece in kept}

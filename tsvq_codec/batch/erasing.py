@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from tsvq_codec.archive.checking import check
 from tsvq_codec.archive.options import EncodeOptions
@@ -48,7 +48,7 @@ class Erasure:
     found: Input = field(repr=False)
     entries: list[Entry] = field(repr=False)
     named_folders: list[str] = field(default_factory=list, repr=False)
-    unmatched: list[Notice] = field(default_factory=list, repr=False)
+    remarks: list[Notice] = field(default_factory=list, repr=False)
     is_gone: bool = False
     notices: list[Notice] = field(default_factory=list)
 
@@ -92,15 +92,26 @@ def plan_erasures(archives: StrPaths, selection: Selection) -> Iterator[Erasure 
     if not selection:
         raise UsageError("give at least one selector")
 
+    searched: set[Path] = set()
+
     def plan(found: Input, archive: Archive) -> list[Erasure]:
         if found.location == STANDARD_STREAM or is_stream(found.location):
             raise InputError("a stream cannot be changed")
         name = own_name(found.location)
         entries = selected_entries(archive, selection, name)
         picked = selection.pick(archive, name) if archive.is_folder else Selected([], [], [])
-        unmatched = [Notice(NoticeKind.REMARK, "no such file", each) for each in picked.unmatched]
-        is_hit = entries or picked.folders
-        return [Erasure(found, entries, picked.folders, unmatched)] if is_hit else []
+        if not (entries or picked.folders):
+            return []
+        remarks = [Notice(NoticeKind.REMARK, "no such file", each) for each in picked.unmatched]
+        unknown = sum(each.files for each in archive.series if not any(each.identifiers))
+        if unknown and selection.by_header:
+            text = f"files that stay because they have no identifiers: {unknown:,}"
+            remarks.append(Notice(NoticeKind.REMARK, text))
+        folder = found.location.resolve().parent if isinstance(found.location, Path) else None
+        if folder and folder not in searched:
+            searched.add(folder)
+            remarks += _drafts_in(folder)
+        return [Erasure(found, entries, picked.folders, remarks)]
 
     return search(archives, selection, plan)
 
@@ -122,10 +133,14 @@ def _attempt(erasure: Erasure, threads: int | None) -> None:
         archive = archive_in(old)
         # Another run may have changed the archive since the plan was shown.
         erased = {entry.name for entry in erasure.entries if _still_holds(archive, entry)}
-        kept = [] if archive.is_array else sorted(set(archive.listed_names) - erased)
-        if archive.is_folder and archive.index is None and archive.faults:
-            raise FormatError(archive.faults[0])
-        erasure.notices = [*erasure.unmatched, *_other_copies(old)]
+        # The records, and not just the index, must show that nothing else is there.
+        kept = sorted(set(archive.names) - erased)
+        archive.catalogue.refuse_unknown_records()
+        if archive.is_folder and (faults := archive.catalogue.damage.faults or archive.faults):
+            raise FormatError(faults[0])
+        erasure.notices = list(erasure.remarks)
+        if old.source and old.source.path.stat().st_nlink > 1:
+            erasure.notices.append(_OTHER_LINKS)
         if not kept:
             _remove_archive(old)
             erasure.is_gone = True
@@ -147,13 +162,8 @@ def _still_holds(archive: Archive, planned: Entry) -> bool:
     return entry is not None and entry.identifiers == planned.identifiers
 
 
-def _other_copies(file: StoredFile) -> Iterator[Notice]:
-    if file.source is None:
-        return
-    path = file.source.path.resolve()
-    if path.stat().st_nlink > 1:
-        yield _OTHER_LINKS
-    drafts = (draft for draft in path.parent.glob(f".*{DRAFT_SUFFIX}") if draft.name != LOCK_NAME)
+def _drafts_in(folder: Path) -> Iterator[Notice]:
+    drafts = (draft for draft in folder.glob(f".*{DRAFT_SUFFIX}") if draft.name != LOCK_NAME)
     yield from (_DRAFT.about(str(draft)) for draft in sorted(drafts))
 
 

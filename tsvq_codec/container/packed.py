@@ -19,9 +19,8 @@ _QUICK_LEVEL = 1
 _LZMA_PRESETS = {"default": 6, "best": 9 | lzma.PRESET_EXTREME}
 _XZ_WINDOW_BYTES = 1 << 23
 
-# LZMA is many times slower than Zstandard. It is used where a quick pass leaves less than the first
-# of these shares, or where a search for far repeats, or LZMA on a few probes, leaves less than the
-# second share of what the quick pass does. A whole file gains several times what its probes do.
+# LZMA is many times slower than Zstandard. It is used only if quick Zstandard saves 10%, or if a
+# trial beats that by 0.4%. A whole file gains several times as much as a trial on parts of it.
 _PLAINLY_COMPRESSIBLE, _PROMISING = 0.9, 0.996
 _PROBES, _PROBE_BYTES = 3, 1 << 15
 

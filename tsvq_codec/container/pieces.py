@@ -59,6 +59,11 @@ class Piece(NamedTuple):
         return self.number + (max(self.slices, 1) if self.by_frames else 1)
 
     @property
+    def file_bytes(self) -> int:
+        """The size of the restored file, if this is its piece 0."""
+        return self.source_bytes if self.restored_bytes is None else self.restored_bytes
+
+    @property
     def deflated(self) -> bool:
         """Whether the restored bytes are a deflate stream, whose exact form is the decoder's."""
         return self.layout.png or self.layout.gzip

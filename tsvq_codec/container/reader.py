@@ -35,6 +35,8 @@ from tsvq_codec.wire import Bytes, Reader
 
 TRUNCATED = "truncated: the file ends early"
 _MISMATCH = "damaged: a checksum does not match"
+_WRONG_HEADER = "damaged: the first bytes are wrong"
+_MOST_WASTE = 8  # times the size of a file, at which a search among false markers is given up
 _PEEK_BYTES = 2048  # enough for the start and the table of most records
 _TAIL_BYTES = 4096  # enough for the index of most archives
 _SEARCH_BYTES = 1 << 20
@@ -85,14 +87,15 @@ class RecordReader:
     def __init__(self, file: BinaryIO | Bytes) -> None:
         self._read, self.size = _random_access(file)
         self._header_fault = ""
-        start = bytes(self._read(0, HEADER_BYTES + len(MARKER)))
+        self._wasted_bytes = 0  # of tables whose checks failed
+        start = bytes(self._read(0, HEADER_BYTES + len(MARKER) + 1))
         try:
             self.header = _parse_header(start)
         except FormatError as error:
             if not self._find_header(start):
                 raise
             is_version = start.startswith(MAGIC) and start[len(MAGIC)] not in VERSIONS
-            self._header_fault = str(error) if is_version else "damaged: the first bytes are wrong"
+            self._header_fault = str(error) if is_version else _WRONG_HEADER
 
     @property
     def header_is_damaged(self) -> bool:
@@ -123,6 +126,7 @@ class RecordReader:
                 raise FormatError(fault)
             damage.faults.append(fault)
 
+        self._correct_version()
         if self._header_fault:
             report(self._header_fault)
         position, resume, expected = HEADER_BYTES, HEADER_BYTES, 0
@@ -227,6 +231,7 @@ class RecordReader:
             table, body_start = stored[:table_bytes], body_start + count
             crc = crc32(table, crc)
             if stored[table_bytes:] != crc.to_bytes(CHECK_BYTES, "little"):
+                self._wasted_bytes += table_bytes
                 raise FormatError(_MISMATCH)
         flags = tag & (framing.CHUNKED | framing.LAST | framing.SKIPPABLE)
         chunks = len(chunk_ends(body_bytes, bool(flags & framing.CHUNKED)))
@@ -244,6 +249,17 @@ class RecordReader:
     def _only_zeros_from(self, start: int) -> bool:
         blocks = (self._read(at, _SEARCH_BYTES) for at in range(start, self.size, _SEARCH_BYTES))
         return not any(bytes(block).strip(b"\0") for block in blocks)
+
+    def _correct_version(self) -> None:
+        """A damaged version may be another valid one, under which no checksum holds."""
+        trial = copy(self)
+        for version in (self.header.version, *VERSIONS) if self.header.has_markers else ():
+            trial.header = self.header._replace(version=version)
+            with suppress(FormatError):
+                trial.record_at(HEADER_BYTES)
+                if trial.header != self.header:
+                    self.header, self._header_fault = trial.header, _WRONG_HEADER
+                return
 
     def _find_header(self, first_bytes: bytes) -> bool:
         """Every checksum covers the header, so an intact record tells what a lost header was."""
@@ -276,6 +292,8 @@ class RecordReader:
             block = bytes(self._read(block_start, _SEARCH_BYTES + len(MARKER) - 1))
             at = -1
             while (at := block.find(MARKER, at + 1)) >= 0:
+                if self._wasted_bytes > _MOST_WASTE * self.size:
+                    return
                 yield block_start + at
 
 
@@ -293,8 +311,10 @@ def _parse_header(start: bytes) -> FileHeader:
     if kind not in kinds and not ARRAY <= kind < 2 * ARRAY:
         raise FormatError("damaged: an unknown kind of file")
     header = FileHeader(kind, version)
-    if start[HEADER_BYTES:] == MARKER and not header.has_markers:
-        raise FormatError("damaged: a folder archive that claims to be none")
+    if start[HEADER_BYTES:-1] == MARKER:
+        starts_as_folder = framing.type_in(start[-1]) == RecordType.CONTENTS
+        if not header.has_markers or (starts_as_folder and kind != FOLDER):
+            raise FormatError("damaged: a folder archive that claims to be none")
     return header
 
 

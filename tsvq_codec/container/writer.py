@@ -32,11 +32,12 @@ class RecordWriter:
         file.write(self.header.data)
 
     def write(
-        self, record_type: RecordType, body: Bytes, table: Bytes = b"", chunked: bool = False
+        self, record_type: RecordType, body: Bytes, table: Bytes = b"", flags: int = 0
     ) -> range:
-        """Add a record, and return the bytes of the file that it takes."""
+        """Add a record, which may be CHUNKED or SKIPPABLE, and return the bytes that it takes."""
         self._flush(0)
-        self._held = (record_type, body, table, CHUNKED if chunked else 0)
+        self._held = (record_type, body, table, flags)
+        chunked = bool(flags & CHUNKED)
         start = self.position
         self.position += len(table) + len(body)
         self.position += framing_bytes(self.header, self._count, len(table), len(body), chunked)

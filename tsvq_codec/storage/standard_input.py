@@ -7,11 +7,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from tsvq_codec.errors import InputError
-from tsvq_codec.storage.listing import source_at
-from tsvq_codec.storage.source import Source, StrPath
+from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.temporary import temporary
 
 
@@ -30,13 +28,3 @@ def standard_input() -> Iterator[Source]:
         if stat.S_ISREG(status.st_mode):
             source = replace(source, mtime_ns=status.st_mtime_ns)
         yield source
-
-
-@contextmanager
-def as_source(path: StrPath, follow_links: bool = False) -> Iterator[Source]:
-    """Yields the file or folder at `path`, or standard input for "-"."""
-    if os.fspath(path) == "-":
-        with standard_input() as source:
-            yield source
-    else:
-        yield source_at(Path(path))

@@ -18,7 +18,12 @@ from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
 from tsvq_codec.archive.unpack.catalogue import ArchivedFile, Catalogue, PiecePlace
 from tsvq_codec.archive.unpack.opening import archive_in, own_name
 from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.records import DecodedRecord, decode_record, open_record
+from tsvq_codec.archive.unpack.records import (
+    DecodedRecord,
+    checked_as_a_whole,
+    decode_record,
+    open_record,
+)
 from tsvq_codec.container.index import FOLDER_MODE, Entry
 from tsvq_codec.errors import FormatError, InputError, NotInArchiveError, UsageError
 from tsvq_codec.formats.dicom.header import is_dicom
@@ -106,6 +111,8 @@ class OpenArchive:
     def series(self) -> dict[str, list[str]]:
         """For each SeriesInstanceUID, its files in order of position along the slices' normal."""
         if self._series is None:
+            if self._archive.hides_files:
+                raise FormatError(f"{self._archive.faults[0]}, so a series may lack slices")
             found: dict[str, list[str]] = defaultdict(list)
             for entry in sorted(self._archive.entries.values(), key=_position):
                 if entry.identifiers.series:
@@ -116,7 +123,7 @@ class OpenArchive:
     def read(self, name: str) -> bytes:
         """The bytes of the restored file."""
         file = self._find(name)
-        parts = self._content(file)
+        parts = checked_as_a_whole(self._content(file), file.first_piece)
         return b"".join(gzipped(parts) if file.first_piece.layout.gzip else parts)
 
     def dataset(self, name: str) -> "pydicom.Dataset":

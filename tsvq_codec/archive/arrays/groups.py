@@ -8,7 +8,14 @@ from tsvq_codec.archive.arrays.axes import Axes
 from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.codecs.group_encoder import CodedGroup
 from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.container.framing import HEADER_BYTES, LAST, FileHeader, RecordType, framing_bytes
+from tsvq_codec.container.framing import (
+    CHUNKED,
+    HEADER_BYTES,
+    LAST,
+    FileHeader,
+    RecordType,
+    framing_bytes,
+)
 from tsvq_codec.container.reader import Damage, RecordReader
 from tsvq_codec.container.writer import LOCATOR_BYTES, RecordWriter
 from tsvq_codec.errors import FormatError
@@ -31,7 +38,7 @@ class ArrayWriter:
         self._groups = 0
 
     def write(self, group: CodedGroup, chunked: bool = False) -> None:
-        span = self._writer.write(RecordType.DATA, group.data, chunked=chunked)
+        span = self._writer.write(RecordType.DATA, group.data, flags=CHUNKED if chunked else 0)
         self._index.unsigned(group.header.shape[0], len(span))
         self._groups += 1
 

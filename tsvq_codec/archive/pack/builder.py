@@ -1,9 +1,10 @@
 """Puts the records of a file or folder archive in order, and keeps what its index needs."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
-from tsvq_codec.container.framing import FOLDER, RecordType
+from tsvq_codec.container.framing import CHUNKED, FOLDER, RecordType
 from tsvq_codec.container.index import FOLDER_MODE, Entry, SharedPlace, write_index
 from tsvq_codec.container.names import Contents, Name
 from tsvq_codec.container.packed import Dictionary, pack
@@ -12,9 +13,6 @@ from tsvq_codec.container.writer import RecordWriter
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Bytes
-
-# An archive this many times the size of a model holds a second copy of it, against damage.
-_SPARE_MODEL = 20
 
 
 class NewRecord(NamedTuple):
@@ -33,7 +31,7 @@ def entry_for(piece: Piece, name: Name, mode: str, identifiers: Identifiers) -> 
     return Entry(
         *name,
         mode,
-        size=piece.source_bytes if piece.restored_bytes is None else piece.restored_bytes,
+        size=piece.file_bytes,
         sha256=piece.file_hash or (piece.hash if is_whole_hash else b""),
         source_hash=piece.source_hash,
         identifiers=identifiers,
@@ -41,7 +39,7 @@ def entry_for(piece: Piece, name: Name, mode: str, identifiers: Identifiers) -> 
 
 
 class ArchiveBuilder:
-    """Takes data records and entries. `close` adds the spare copies and the index.
+    """Takes data records and entries. `close` adds the second copies and the index.
 
     Attributes
     ----------
@@ -57,6 +55,7 @@ class ArchiveBuilder:
         self._entries = [Entry(*name, FOLDER_MODE) for name in contents.folders]
         self._spans: dict[str, range] = {}
         self._shared: dict[tuple[RecordType, bytes], bytes] = {}
+        self._users: Counter[tuple[RecordType, bytes]] = Counter()
         self._shared_places: list[SharedPlace] = []
         if kind == FOLDER:
             self._writer.write(RecordType.CONTENTS, b"", contents.write())
@@ -69,7 +68,9 @@ class ArchiveBuilder:
         if record.dictionary:
             self._share(RecordType.DICTIONARY, record.dictionary.id, record.dictionary.content)
         table = write_table(record.pieces, named=self.header.kind == FOLDER)
-        span = self._writer.write(RecordType.DATA, record.body, table, record.chunked)
+        span = self._writer.write(
+            RecordType.DATA, record.body, table, CHUNKED if record.chunked else 0
+        )
         for piece in record.pieces:
             for name in piece.names:
                 self._spans[name.path] = range(self._spans.get(name.path, span).start, span.stop)
@@ -80,16 +81,17 @@ class ArchiveBuilder:
         self._entries.append(entry._replace(start=span.start, end=span.stop))
 
     def close(self) -> None:
-        if self.header.kind != FOLDER:
-            self._writer.close()
-            return
-        for (record_type, shared_id), body in self._shared.items():
-            is_dear = _SPARE_MODEL * len(body) > self._writer.position
-            if record_type == RecordType.DICTIONARY or not is_dear:
+        # Damage must cost no more than one group, so what several records need is written twice.
+        for (record_type, shared_id), users in self._users.items():
+            if users > 1:
                 self._write_shared(record_type, shared_id)
-        write_index(self._writer, self._entries, self._shared_places)
+        if self.header.kind == FOLDER:
+            write_index(self._writer, self._entries, self._shared_places)
+        else:
+            self._writer.close()
 
     def _share(self, record_type: RecordType, shared_id: bytes, content: bytes) -> None:
+        self._users[record_type, shared_id] += 1
         if (record_type, shared_id) not in self._shared:
             self._shared[record_type, shared_id] = pack(content)
             self._write_shared(record_type, shared_id)

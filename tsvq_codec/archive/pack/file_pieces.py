@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tsvq_codec.archive.deflating import gzipped
 from tsvq_codec.archive.pack.group_coding import CodedFrameStats, CodedSegment
-from tsvq_codec.archive.pack.sharing import InputFile, blocks_of
+from tsvq_codec.archive.pack.sharing import InputFile, source_hash
 from tsvq_codec.container.index import MODES
 from tsvq_codec.container.pieces import SHORT_HASH_BYTES, Envelope, Piece, hash_of, size_and_hash
 from tsvq_codec.formats.identify import label_lossy
@@ -76,7 +76,7 @@ def ends_of_file(
     head, tail = ends
     first = _part_of(file, image, 0, head)
     if frames is None:
-        first = first._replace(file_hash=hash_of(blocks_of(file.source)))
+        first = first._replace(file_hash=source_hash(file.source))
     else:
         size, file_hash = restored_size_and_hash(image, ends, frames)
         first = _altered(
@@ -114,5 +114,5 @@ def _with_slices(piece: Piece, coded: CodedSegment) -> Piece:
 
 def _altered(piece: Piece, file: InputFile, restored_bytes: int) -> Piece:
     """The original's hash lets a later run see that this file is already archived."""
-    source_hash = hash_of(blocks_of(file.source))[:SHORT_HASH_BYTES]
-    return piece._replace(restored_bytes=restored_bytes, source_hash=source_hash)
+    start_of_hash = source_hash(file.source)[:SHORT_HASH_BYTES]
+    return piece._replace(restored_bytes=restored_bytes, source_hash=start_of_hash)

@@ -45,6 +45,10 @@ def blocks_of(source: Source, block_bytes: int = _BLOCK_BYTES) -> Iterator[bytes
     return (source.read(start, block_bytes) for start in range(0, source.size, block_bytes))
 
 
+def source_hash(source: Source) -> bytes:
+    return hash_of(blocks_of(source))
+
+
 def distinct_files(files: Sequence[FileInfo]) -> list[InputFile]:
     """Identical files become one. Only files of the same size and instance are read for this."""
     alike: dict[tuple[int, str], list[FileInfo]] = defaultdict(list)
@@ -54,7 +58,7 @@ def distinct_files(files: Sequence[FileInfo]) -> list[InputFile]:
     for candidates in alike.values():
         same: dict[bytes, list[FileInfo]] = defaultdict(list)
         for file in candidates:
-            same[hash_of(blocks_of(file.source)) if len(candidates) > 1 else b""].append(file)
+            same[source_hash(file.source) if len(candidates) > 1 else b""].append(file)
         for copies in same.values():
             for first in range(0, len(copies), MAX_NAMES):
                 names = tuple(name_of(copy.source) for copy in copies[first : first + MAX_NAMES])

@@ -5,7 +5,7 @@ from functools import partial
 
 from tsvq_codec.archive.pack.builder import NewRecord
 from tsvq_codec.archive.pack.job_result import JobResult
-from tsvq_codec.archive.pack.sharing import InputFile, blocks_of, kind_of
+from tsvq_codec.archive.pack.sharing import InputFile, kind_of, source_hash
 from tsvq_codec.container.packed import dictionary_of, pack_files
 from tsvq_codec.container.pieces import Body, Envelope, Piece, hash_of, join_envelopes
 from tsvq_codec.errors import LimitError
@@ -48,7 +48,7 @@ def _store(files: Sequence[InputFile], effort: str, number: int = 0, out_of: int
         piece = Piece(file.names, file.source.size, hash_of([content]), number, out_of)
         if number == 0:
             if out_of > 1:
-                piece = piece._replace(file_hash=hash_of(blocks_of(file.source)))
+                piece = piece._replace(file_hash=source_hash(file.source))
             result.complete(file, piece, "stored")
         pieces.append(piece)
         envelopes.append(Envelope(content))

@@ -74,7 +74,7 @@ class Catalogue:
         self.shared: dict[tuple[int, bytes], list[SharedPlace]] = {}
         self.contents: Contents | None = None
         self.damage = Damage()
-        self._header = reader.header
+        self._reader = reader
         self._contents_tables: list[bytes] = []
 
     @classmethod
@@ -109,7 +109,9 @@ class Catalogue:
 
     def add(self, reader: RecordReader, record: Record) -> None:
         if record.type == RecordType.DATA:
-            self._add_data(DataRecord(reader, record, *read_table(record.table, self._header)))
+            self._add_data(
+                DataRecord(reader, record, *read_table(record.table, self._reader.header))
+            )
             return
         self.others.append(record)
         if record.type in (RecordType.MODEL, RecordType.DICTIONARY):
@@ -119,7 +121,11 @@ class Catalogue:
                 raise FormatError("damaged: more than two copies of a model or a dictionary")
         elif record.type == RecordType.CONTENTS:
             self._contents_tables.append(record.table)
-            if self._header.kind != FOLDER or record.body_bytes or len(self._contents_tables) > 2:
+            if (
+                self._reader.header.kind != FOLDER
+                or record.body_bytes
+                or len(self._contents_tables) > 2
+            ):
                 raise FormatError("damaged: a list of contents is out of place")
             self.contents = self.contents or Contents.read(record.table)
 
@@ -136,7 +142,9 @@ class Catalogue:
             if any(self.files.setdefault(name.path, file) is not file for name in file.names):
                 raise FormatError("damaged: two files have one name")
             copies = file.places.get(piece.number, [])
-            is_copy = self._header.version > 1 and len(copies) < _MOST_COPIES and piece.out_of > 1
+            is_copy = (
+                self._reader.header.version > 1 and len(copies) < _MOST_COPIES and piece.out_of > 1
+            )
             same_file = file.out_of == piece.out_of and file.names == piece.names
             if not same_file or (copies and not (is_copy and copies[0].piece == piece)):
                 raise FormatError("damaged: the pieces of a file do not fit together")
@@ -146,10 +154,10 @@ class Catalogue:
             raise LimitError(f"an archive may hold at most {MAX_FILES} files")
 
     def _inconsistency(self) -> str | None:
-        if self._header.kind != FOLDER:
+        if self._reader.header.kind != FOLDER:
             return None if self.files else "damaged: it holds no file"
         # Version 1 has no index, and ends with a second copy of its contents.
-        copies = 2 if self._header.version == 1 else 1
+        copies = 2 if self._reader.header.version == 1 else 1
         if len(self._contents_tables) != copies or len(set(self._contents_tables)) != 1:
             return "damaged: the two lists of contents differ"
         if self.contents and self.files.keys() - set(self.contents.files):

@@ -60,7 +60,6 @@ class Archive:
         self._model_store = models or ModelStore(None)
         self._models: dict[str, Model] = {}
         self._dictionaries: dict[bytes, Dictionary] = {}
-        self._faults: list[str] = []
         self.has_scanned = False
 
     @_computed_once
@@ -86,15 +85,26 @@ class Archive:
         """The files by name. Those that were found by a scan may lack their `sha256`."""
         if self.indexed is not None:
             return {entry.name: entry for entry in self.indexed if entry.mode != FOLDER_MODE}
+        return self._scanned[0]
+
+    @_computed_once
+    def _scanned(self) -> tuple[dict[str, Entry], list[str]]:
         from tsvq_codec.archive.unpack.scanning import scan_entries
 
-        entries, self._faults = scan_entries(self)
-        return entries
+        return scan_entries(self)
 
     @property
     def faults(self) -> list[str]:
         """Why `entries` may be incomplete; empty if it surely lists every file."""
-        return self._faults if self.entries is not None else []
+        return [] if self.indexed is not None else self._scanned[1]
+
+    @property
+    def hides_files(self) -> bool:
+        """Whether damage has left files that no question about headers can find."""
+        if not self.faults:
+            return False
+        has_names = self.catalogue.contents is not None or not self.is_folder
+        return not (has_names and self.entries and self.entries.keys() >= set(self.names))
 
     @property
     def names(self) -> list[str]:

@@ -1,5 +1,7 @@
 """Turns one data record back into pixels, and its pieces back into bytes."""
 
+import hashlib
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from tsvq_codec.wire import Bytes
 if TYPE_CHECKING:
     from tsvq_codec.archive.unpack.reader import Archive
 
+_WRONG_HASH = "damaged: the restored bytes do not match their hash"
 _decoding_budget = MemoryBudget()  # shared by all the archives that are being read
 
 
@@ -69,7 +72,7 @@ class DecodedRecord(NamedTuple):
             frames = b"".join(rebuild(recipe, frame, threads) for recipe, frame in each)
         content = (envelope.head, frames, envelope.tail)
         if not hash_of(content).startswith(piece.hash):
-            raise FormatError("damaged: the restored bytes do not match their hash")
+            raise FormatError(_WRONG_HASH)
         return content
 
 
@@ -93,6 +96,19 @@ def decode_record(archive: "Archive", opened: OpenedRecord, threads: int) -> Dec
         values = decode_group(body.group, archive.find_model, threads) if body.group else None
         spare = decode_group(body.spare, archive.find_model, threads) if body.spare else None
     return DecodedRecord(opened.data.pieces, envelopes, values, spare)
+
+
+def checked_as_a_whole(parts: Iterable[Bytes], first: Piece) -> Iterator[Bytes]:
+    """A file's content. It ends in an error unless it has the hash that its piece 0 gives."""
+    if not first.file_hash or first.deflated:
+        yield from parts
+        return
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+        yield part
+    if digest.digest() != first.file_hash:
+        raise FormatError(_WRONG_HASH)
 
 
 def group_of_frame(archive: "Archive", name: str, frame: int) -> tuple[Bytes, int] | None:

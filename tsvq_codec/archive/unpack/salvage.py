@@ -43,6 +43,8 @@ def salvage(
     archive: Archive, file: ArchivedFile, threads: int
 ) -> tuple[Iterator[Bytes], list[int]] | None:
     """The file with its lost frames blank, and their numbers from 0. None if no frame is left."""
+    if file.out_of == 1:
+        return None
     head, tail, layout, frames = None, None, SampleLayout(), _IntactFrames()
     places = (place for number in sorted(file.places) for place in file.places[number])
     for data in dict.fromkeys(place.record for place in places):

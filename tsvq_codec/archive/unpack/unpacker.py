@@ -1,6 +1,5 @@
 """Turns records back into files, a record at a time, and checks each file against its hashes."""
 
-import hashlib
 import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,12 @@ from typing import TYPE_CHECKING
 from tsvq_codec.archive.deflating import gzipped
 from tsvq_codec.archive.report import Tally
 from tsvq_codec.archive.unpack.catalogue import ArchivedFile, Catalogue, DataRecord, PiecePlace
-from tsvq_codec.archive.unpack.records import OpenedRecord, decode_record, open_record
+from tsvq_codec.archive.unpack.records import (
+    OpenedRecord,
+    checked_as_a_whole,
+    decode_record,
+    open_record,
+)
 from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
 from tsvq_codec.container.names import Name
@@ -158,7 +162,7 @@ class Unpacker:
         self, file: ArchivedFile, chain: list[list[PiecePlace]], records: int, progress: Progress
     ) -> Iterator[Bytes]:
         first, size = file.first_piece, 0
-        parts = self._content(file, chain, records, progress)
+        parts = checked_as_a_whole(self._content(file, chain, records, progress), first)
         try:
             for part in gzipped(parts) if first.layout.gzip and self._deflate else parts:
                 size += len(part)
@@ -167,14 +171,12 @@ class Unpacker:
             self.lost.update((name.path, error) for name in self._wanted[file])
             raise
         if first.deflated and not self._deflate:
-            size = first.restored_bytes or first.source_bytes
+            size = first.file_bytes
         self.tally.restored_bytes += size * len(self._wanted[file])
 
     def _content(
         self, file: ArchivedFile, chain: list[list[PiecePlace]], records: int, progress: Progress
     ) -> Iterator[Bytes]:
-        first = file.first_piece
-        digest = hashlib.sha256() if first.file_hash and not first.deflated else None
         for copies in chain:
             while any(place.record not in self._errors for place in copies):
                 if self._waiting_bytes > MAX_WAITING_BYTES:
@@ -185,12 +187,7 @@ class Unpacker:
             if parts is None:
                 raise self._errors[copies[0].record] or FormatError("damaged: a record is missing")
             self._waiting_bytes -= sum(map(len, parts))
-            for part in parts:
-                if digest:
-                    digest.update(part)
-                yield part
-        if digest and digest.digest() != first.file_hash:
-            raise FormatError("damaged: the restored bytes do not match their hash")
+            yield from parts
 
 
 def decoding_bytes(data: DataRecord) -> int:

@@ -12,8 +12,9 @@ from tsvq_codec.batch.decode.options import DecodeOptions
 from tsvq_codec.batch.decode.restoring import Restorer, select
 from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.batch.running import Done
+from tsvq_codec.container.reader import Damage
 from tsvq_codec.errors import InputError
-from tsvq_codec.messages import Message
+from tsvq_codec.messages import Message, Notice, NoticeKind
 from tsvq_codec.storage.location import STANDARD_STREAM, Location, is_stream
 from tsvq_codec.storage.new_file import check_not_input
 from tsvq_codec.storage.receipts import Receipt
@@ -57,6 +58,10 @@ class DecodeJob:
             in_part = options.partial or options.selection  # which must not read every table
             with nullcontext() if in_part else memory_to_decode(archive, threads):
                 report, receipts = self._write(archive, file, output, options, progress)
+            if self.removes and not all(each.is_known for each in archive.reader.records(Damage())):
+                reason = "it holds records that only a newer tsvq can read"
+                report.notices.append(Notice(NoticeKind.NOT_REMOVED, reason))
+                return Done(report)
             return Done(report, file.version, receipts)
 
     def _write(

@@ -8,7 +8,7 @@ from tsvq_codec.archive.matching import Relation, relation
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.container.index import EXACT_MODES
-from tsvq_codec.errors import InputError
+from tsvq_codec.errors import FormatError, InputError
 from tsvq_codec.formats.identify import FileInfo, identify
 from tsvq_codec.messages import Message
 from tsvq_codec.storage.location import Location, Url
@@ -35,18 +35,24 @@ def refuse_loss(archive: Archive, name: str, place: Location, any_image: bool) -
     replaced either.
     """
     entry = archive.entries.get(name)
-    if entry is None or (entry.mode == "stored" and not any_image):
+    archived = archive.catalogue.files.get(name)
+    if entry is None or archived is None or not archived.in_order():
+        return  # It is lost, and so will replace nothing.
+    if entry.mode == "stored" and not any_image:
         return
     if isinstance(place, Path) and place.is_symlink():
         return  # Only the link is replaced.
     with present_file(place) as file:
         if file is None or not (file.image or file.identifiers.instance):
             return
-        found = relation(archive, name, file)
+        try:
+            found = relation(archive, name, file)
+        except FormatError:
+            return  # It is lost too.
     is_exact = entry.mode in EXACT_MODES
     is_better = not (is_exact or (file.image and file.image.already_lossy))
     # Version 1 does not record the hash of an original, but only its size.
-    first = archive.catalogue.files[name].first_piece if not entry.source_hash else None
+    first = archived.first_piece if not entry.source_hash else None
     may_be_original = first is not None and file.source.size == first.source_bytes != entry.size
     if found != Relation.SAME and (
         found == Relation.ALTERED

@@ -87,7 +87,7 @@ class Restorer:
         self._is_one_file = not archive.is_folder or (
             names_file and picks_files and len(self._names) == 1
         )
-        self._spare_reference()
+        self._refuse_to_overwrite_reference()
 
     def _select(self) -> Selected:
         archive = self._archive
@@ -109,7 +109,7 @@ class Restorer:
         reference = Path(self._options.reference or "")
         return reference if len(self._names) == 1 and reference.is_file() else reference / name
 
-    def _spare_reference(self) -> None:
+    def _refuse_to_overwrite_reference(self) -> None:
         for name in self._names if self._options.reference is not None else ():
             place, original = self._place(name), self._original(name)
             with suppress(OSError):
@@ -168,6 +168,11 @@ class Restorer:
 
     def _raise_if_damaged(self, restored: bool) -> None:
         faults, lost = self._unpacker.faults, self._unpacker.lost
+        archive = self._archive
+        if self._selection.by_header and archive.has_scanned and archive.hides_files:
+            unknown = sorted(set(archive.names) - archive.entries.keys())
+            cause = f"{archive.faults[0]}; the files that are lost may match the selection too"
+            raise DamageError(cause, tuple(sorted({*unknown, *lost})))
         if self._selection and not lost:
             self._notices += [Notice(NoticeKind.REMARK, f"elsewhere it is {f}") for f in faults[:1]]
             return
