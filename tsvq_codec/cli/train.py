@@ -1,7 +1,6 @@
 """`tsvq train`."""
 
 import re
-from typing import Any
 
 import click
 
@@ -48,13 +47,20 @@ from tsvq_codec.training import VECTORS, train
 def command(
     paths: tuple[str, ...],
     output: str,
+    rate: float | None,
+    vectors: str,
     block: str | None,
+    classes: int | None,
+    prune: bool,
+    max_leaves: int | None,
+    distortion_power: float,
+    seed: int,
     force: bool,
     as_json: bool,
     quiet: bool,
-    **options: Any,
+    threads: int | None,
 ) -> None:
-    """Train a model on DICOM and PNG files, and folders.
+    """Train a model on image files and folders.
 
     Large folders are sampled, and their other files are skipped. A tenth of the images is held
     back, to compare the model with the built-in one.
@@ -64,7 +70,20 @@ def command(
     check_output(output, force, paths)
     notices: list[str] = []
     with console.progress_bar("train", quiet) as progress:
-        model = train(paths, block=shape, progress=progress, notify=notices.append, **options)
+        model = train(
+            paths,
+            rate=rate,
+            vectors=vectors,
+            block=shape,
+            classes=classes,
+            prune=prune,
+            max_leaves=max_leaves,
+            distortion_power=distortion_power,
+            seed=seed,
+            threads=threads,
+            progress=progress,
+            notify=notices.append,
+        )
     save_and_report(model, list(paths), output, notices, force, as_json, quiet)
 
 

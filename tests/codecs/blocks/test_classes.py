@@ -71,6 +71,15 @@ def test_refining_paths_carry_a_high_rate(paths, model):
     assert inspection.path_bits(coded.data, group_input.canvas, model) > 0.85 * 8 * len(coded.data)
 
 
+def test_a_tile_may_be_all_padding(model):
+    pixels = scan((1, 1, 1100, 6), noise=9)
+    pixels[..., :600, :] = -2000
+    group_input = GroupInput.of(pixels, (-2000, -2000))
+    for paths in ("entropy", "raw"):
+        coded = encode(group_input, model, paths, max_bytes=900)
+        agrees_with_both_decoders(coded, group_input, model)
+
+
 def test_threads_do_not_change_the_bytes(model):
     group_input = GroupInput.of(scan((2, 1, 2100, 40)), None)
     one, three = (encode(group_input, model, threads=n, max_bytes=20_000) for n in (1, 3))
@@ -108,7 +117,7 @@ def test_the_rate_of_training_is_that_of_the_files_and_pruning_lowers_it():
     assert len(lower.data) < 0.8 * len(model.data) and tsvq_codec.prune(lower, 0.5) is lower
     for each, rate in ((model, 1), (lower, 0.4)):
         data = tsvq_codec.encode(ct()[4:], model=each, padding=-2000)
-        assert 8 * len(data) / ct()[4:].size == pytest.approx(rate, rel=0.05)
+        assert 8 * len(data) / ct()[4:].size == pytest.approx(rate, rel=0.03)
     group_input = GroupInput.of(ct()[4:, None], (-2000, -2000))
     whole, pruned = (encode(group_input, each, max_bytes=12_000) for each in (model, lower))
     assert error_of(pruned) < 1.1 * error_of(whole)

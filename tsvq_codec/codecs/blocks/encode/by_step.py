@@ -1,27 +1,24 @@
 """Encodes a group with a codebook of classes, at the step that meets its goal."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsvq_codec.codecs.blocks.closed_loop import CODES_AN_OCTAVE, STEPS
 from tsvq_codec.codecs.blocks.codebook import ClassCodebook
+from tsvq_codec.codecs.blocks.encode import paths
 from tsvq_codec.codecs.blocks.encode.forecast import Forecast, step_for_bits
 from tsvq_codec.codecs.blocks.encode.original import Original, mix_colours
 from tsvq_codec.codecs.blocks.encode.quantize import Pacer, Quantized, quantize
 from tsvq_codec.codecs.blocks.encode.search import SLOPE, Search
 from tsvq_codec.codecs.blocks.encode.steering import Steering
-from tsvq_codec.codecs.blocks.forest import Forest
 from tsvq_codec.codecs.blocks.stream import ClassHeader, TileStream
 from tsvq_codec.codecs.blocks.tiles import regions
 from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.rate_search import search_rate
-from tsvq_codec.entropy import rans_kernel
 from tsvq_codec.threads import thread_map
-from tsvq_codec.tree.tree import Nodes, Reals
+from tsvq_codec.tree.tree import Reals
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Writer
 
@@ -29,11 +26,15 @@ _LOG_STEPS = np.log2(STEPS, dtype=np.float64)
 _ENOUGH_ERROR = 0.965  # of a limit: within 0.15 dB
 _ERROR_AT_UNIT_STEP = 0.06  # a usual mean squared error
 _ERROR_POWER = 1.5  # the error goes about as the step to this power
-_WIDEST_SPREAD = CODES_AN_OCTAVE // 2  # of slices' steps, so that plain ones get no far coarser one
+_BYTES_POWER = -0.8  # likewise the bytes
+# Between the steps of a group's slices, so that a smooth slice does not get a far coarser one.
+_WIDEST_SPREAD = CODES_AN_OCTAVE // 2
 _STEERED_PASSES = 2
 _SEGMENTS = 24  # of a tile, in all its planes together
-_BYTES_A_SEGMENT = 150  # at least, since each segment's step takes about five bits
+_SEGMENT_BITS = 5  # what a segment's step takes, about
+_BYTES_A_SEGMENT = 150  # of paths, at least
 _TILE_BYTES = 28  # what a tile takes besides its paths and steps
+_HEADER_BYTES, _HEADER_BYTES_A_SLICE = 16, 8  # of a group, about
 _CURVE_RATES = np.geomspace(1 / 128, 8, 21)  # bits a sample
 
 
@@ -60,7 +61,7 @@ class StepEncoder:
         planes, tiles = self._planes, len(self._originals)
         segments = max(1, min(_SEGMENTS, budget // (tiles * _BYTES_A_SEGMENT)) // planes)
         aim = budget * (1 + enough) / 2
-        bits = max(8 * (aim - tiles * _TILE_BYTES) - 5 * tiles * planes * segments, 1)
+        bits = max(8 * (aim - tiles * _TILE_BYTES) - _SEGMENT_BITS * tiles * planes * segments, 1)
 
         forecasts = [Forecast.of(original, segments) for original in self._originals]
         best = None
@@ -87,7 +88,7 @@ class StepEncoder:
             coded = self.at_step(code)
             return len(coded.data) / budget, coded
 
-        found = search_rate(trial, _LOG_STEPS, code, -0.8, enough)
+        found = search_rate(trial, _LOG_STEPS, code, _BYTES_POWER, enough)
         if found and (best is None or len(found.result.data) > len(best.data)):
             return found.result
         return best
@@ -106,15 +107,22 @@ class StepEncoder:
         if slices > 1 and (first := trial(code)[1].errors):
             # Each slice gets the step that brings its error level with the others'.
             means = np.maximum(first.squared / np.maximum(first.samples, 1), 1e-3 * limit)
-            wanted = np.array([_moved(code, 0.98 * limit / mean) for mean in means])
+            wanted = np.array(
+                [_moved(code, math.sqrt(_ENOUGH_ERROR) * limit / mean) for mean in means]
+            )
             code = int(wanted.min())
             offsets[:] = np.minimum(wanted - code, _WIDEST_SPREAD)
         found = search_rate(trial, _LOG_STEPS, code, _ERROR_POWER, _ENOUGH_ERROR)
         return found.result if found else None
 
     def at_rate(self, rate: float) -> Coded:
-        """Within so many bits a pixel or, for a tiny image that cannot be, near them."""
-        budget = max(int(rate * self._group.pixels[:, 0].size / 8), 1)
+        """So many bits a pixel, with what precedes these bytes, unless the image is too tiny."""
+        canvas = Writer()
+        self._group.canvas.write(canvas)
+        before = len(canvas.data) + _HEADER_BYTES + _HEADER_BYTES_A_SLICE * len(self._group.pixels)
+        allowed = int(rate * self._group.pixels[:, 0].size / 8)
+        # A mask never takes more than half of the bytes away from the picture.
+        budget = max(allowed - before, allowed // 2, 1)
         return self.within_bytes(budget) or self.at_step(self._code_for(rate))
 
     def at_step(self, step_code: int) -> Coded:
@@ -145,7 +153,7 @@ class StepEncoder:
 
     def _code(self, steps: Sequence[Sequence[int] | Pacer]) -> Coded:
         pixels, forest = np.empty_like(self._group.pixels), self._book.forest
-        write_paths: Callable[[Forest, Nodes], bytes] = _raw if self._header.raw else _entropy_coded
+        write_paths = paths.raw if self._header.raw else paths.entropy_coded
 
         def code_tile(number: int) -> TileStream:
             original, out = self._originals[number], pixels[self._regions[number]]
@@ -183,35 +191,3 @@ def mixing_helps(pixels: Pixels) -> bool:
     changes = np.diff(lines.astype(np.float32), axis=2)
     mixed = np.array([mix_colours(changes, channel) for channel in range(3)])
     return bool(np.log1p(np.square(mixed)).sum() < np.log1p(np.square(changes)).sum())
-
-
-@lru_cache(4)
-def _intervals(forest: Forest) -> NDArray[np.uint32]:
-    """Each leaf's interval, as the rANS encoder takes it."""
-    starts, leaves = forest.symbols.starts, forest.symbols.leaves
-    intervals = np.zeros(len(forest.children), np.uint32)
-    intervals[leaves] = (starts[:-1] << 16) | (np.diff(starts) - 1)
-    return intervals
-
-
-def _entropy_coded(forest: Forest, leaves: Nodes) -> bytes:
-    return bytes(rans_kernel.encode(_intervals(forest).take(leaves)))
-
-
-def _raw(forest: Forest, leaves: Nodes) -> bytes:
-    """Each path's branches, from the root down. They are found from the leaves up."""
-    parents = np.full(len(forest.children), -1, np.int32)
-    branches = np.flatnonzero(forest.children)
-    parents[forest.children[branches]] = parents[forest.children[branches] + 1] = branches
-    depths = np.zeros(len(parents), np.int64)
-    while not np.array_equal(deeper := np.where(parents < 0, 0, depths[parents] + 1), depths):
-        depths = deeper
-    ends = np.cumsum(depths[leaves])
-    bits = np.zeros(ends[-1] if len(ends) else 0, np.uint8)
-    while len(leaves):
-        ends -= 1
-        bits[ends] = 1 - (leaves & 1)
-        leaves = parents[leaves]
-        below_root = parents[leaves] >= 0
-        leaves, ends = leaves[below_root], ends[below_root]
-    return np.packbits(bits).tobytes()
