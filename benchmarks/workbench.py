@@ -68,9 +68,11 @@ def ct_slices() -> tuple[pydicom.Dataset, np.ndarray]:
 
 
 def moving_slices(stack: np.ndarray, count: int) -> Iterator[np.ndarray]:
-    """Shifted by a pixel every few slices, so that no slice of a group repeats another."""
+    """Shifted now and then, and given a little noise, so that no slice repeats another."""
+    random, lowest = np.random.default_rng(0), stack.min()
     for index in range(count):
-        yield np.roll(stack[index % len(stack)], index // 4 % 8, axis=1)
+        pixels = np.roll(stack[index % len(stack)], index // 4 % 8, axis=1)
+        yield pixels + random.integers(4, size=pixels.shape, dtype=pixels.dtype) * (pixels > lowest)
 
 
 def write_image(path: Path, header: pydicom.Dataset, pixels: np.ndarray, index: int = 0) -> None:

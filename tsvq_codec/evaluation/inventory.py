@@ -14,7 +14,7 @@ from tsvq_codec.storage.source import Source
 
 
 @dataclass
-class Input:
+class NamedInput:
     """What `encode` would put into one archive. A single file has no folders."""
 
     files: list[FileInfo]
@@ -24,7 +24,7 @@ class Input:
 
 @dataclass
 class Inventory:
-    inputs: list[Input] = field(default_factory=list)
+    inputs: list[NamedInput] = field(default_factory=list)
     left_out: int = 0  # special files, and links that lead to no file
     unreadable: list[str] = field(default_factory=list)  # the errors
 
@@ -66,4 +66,4 @@ class Inventory:
             except (OSError, InputError) as error:
                 self.unreadable.append(describe_error(error))
         share = bundle.size / max(sum(file.size for file in listing.files), 1) if bundle else 1
-        self.inputs.append(Input(files, listing.folders, share))
+        self.inputs.append(NamedInput(files, listing.folders, share))

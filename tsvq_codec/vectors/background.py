@@ -12,7 +12,7 @@ Pixels = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Padding = tuple[int, int] | None  # the lowest and the highest padding value
 
-# An undeclared background lies more than this below all else, over more than this share.
+# An undeclared background lies over _GAP below all other values, in over _SHARE of the pixels.
 _GAP = 100
 _SHARE = 0.05
 _GAP_IN_LEVELS = 8  # times the next gap up, so that widely spaced grey levels are no background

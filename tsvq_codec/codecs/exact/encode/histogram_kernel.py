@@ -61,7 +61,7 @@ def weigh_gaps(counts: cython.const[int64_t][::1], max_error: Index) -> tuple[fl
         above: int64_t = used[min(index + 1, last)] - used[min(index + 1, last) - 1]
         pixels += counts[used[index]]
         if below + above > 2:
-            # A rare value's gap says nothing of its neighbours, so the wider counts only so far.
+            # Rare values have wide gaps, so the spacing is capped at 1.5 times the narrower gap.
             pitch: cython.double = min(below + above, 3 * min(below, above)) / 2.0
             width: cython.double = pitch * (floor(2 * max_error / pitch) + 1) / (2 * max_error + 1)
             saved += counts[used[index]] * log2(width)

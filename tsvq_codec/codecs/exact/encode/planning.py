@@ -19,7 +19,7 @@ _COUNTED_AT_ONCE = 1 << 20
 _PILE = 1.5  # so many times as many pixels at the lowest value as at the next show clipping
 _TILE_COLUMNS = 1024
 _THIN_TILE_AREA = 1 << 18
-# So many samples are cut in two for threads. A cut costs a few bytes in a thousand.
+# A group of this many samples is cut in two, for threads. A cut costs a few bytes in a thousand.
 _THREAD_WORTHY = {"fast": 3 << 17, "default": 3 << 17, "best": 1 << 21}
 
 
@@ -31,7 +31,8 @@ def plan(
     top = canvas.high - canvas.low
     max_error = min(max_error, top)
     counts = _histogram(group_input, max(1, group_input.pixels.size // _SAMPLE), 1)
-    # A sample can only look sparser than the whole. Padding must never be a decoded value.
+    # Sampling misses values, so levels are confirmed with the full histogram. They are always
+    # needed where padding lies within the range, since it must never be a decoded value.
     must = bool(max_error and canvas.padding)
     if must or levels_pay(counts, max_error, group_input.pixels.size):
         counts = _histogram(group_input, 1, threads)

@@ -105,7 +105,7 @@ class Sampler:
     ) -> cython.void:
         own: Floats = cython.address(self._coefficients[plane, u * self._size + v, 16 * run])
         pitch: Index = self._coefficients.shape[2]
-        # At the lowest frequencies the window turns, so as to keep clear of the means.
+        # Use the opposite neighbour where the usual one would be the block's mean.
         rise: Index = (-pitch if u > 1 or (u > 0 and v > 1) else pitch) * self._size
         above: Floats = own + rise
         left: Floats = own - pitch if v > 1 or (v > 0 and u > 0) else own + pitch

@@ -7,7 +7,7 @@ from cython.cimports.libc.math import log2, lround, pow
 
 # The step stays as it is while the expected total is within this share of the target.
 TOLERANCE = cython.declare(cython.double, 0.008)
-# Trust in the estimate counts as much as having seen this share of the stripe come out as foreseen.
+# The weight of the first estimate against the bits counted so far, as a share of the stripe.
 PRIOR_SHARE = cython.declare(cython.double, 0.4)
 
 

@@ -93,7 +93,7 @@ class Writer(Coder):
             length: cython.float = cython.cast(int32_t, intervals[index] & 0xFFFF) + 1
             bits: int32_t = 0
             memcpy(cython.address(bits), cython.address(length), 4)
-            # A float's bits are its logarithm but for a bulge, which a cubic fits to 0.001.
+            # Approximate log2 from the float's bits, with a cubic correction, to within 0.001.
             x: int32_t = bits >> 11 & 4095
             total += bits - (127 << 23) + ((x * (4096 - x) >> 12) * (866 - (x * 321 >> 12)))
         self._spent += 16 * (self._count - self._counted) - total / 8388608.0
