@@ -19,6 +19,12 @@ def test_series_follow_positions_and_not_names():
     assert first != sorted(first) and stacks("cd") == sorted([first, second])
 
 
+def test_slices_whose_series_uid_was_emptied_still_form_a_stack():
+    first = write_series("cd", 4, SeriesInstanceUID="")
+    second = write_series("cd", 3, seed=1, SeriesInstanceUID="", PatientID="other")
+    assert stacks("cd") == sorted([first, second])
+
+
 def test_a_localizer_within_a_series_stands_apart():
     axial = write_series("cd", 4, SeriesInstanceUID="1.2.3")
     across = {"SeriesInstanceUID": "1.2.3", "ImageOrientationPatient": [1, 0, 0, 0, 0, -1]}

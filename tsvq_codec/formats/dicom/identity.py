@@ -55,7 +55,12 @@ def identifiers_of(header: Header) -> Identifiers:
 
 
 def place_of(header: Header) -> Place | None:
-    if not (uid := header.value(tags.SERIES_UID)):
+    uid = header.value(tags.SERIES_UID)
+    if not uid and header.value(tags.POSITION):
+        # Some anonymisers empty the UID. Slices of one volume still share their place in the plane.
+        in_plane = header.value(tags.POSITION).rpartition(b"\\")[0]
+        uid = b"\\".join([in_plane, header.value(tags.STUDY_UID), header.value(tags.PATIENT_ID)])
+    if not uid:
         return None
     values = (uid, *map(header.value, (tags.PHOTOMETRIC, tags.ORIENTATION, tags.PIXEL_SPACING)))
     position = _position_mm(header)
