@@ -58,6 +58,7 @@ bench: build
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/shell.py
 	$(BIN)/python benchmarks/threads.py
+	$(BIN)/python benchmarks/access.py
 
 dist: $(VENV)/.installed
 	rm -rf dist

@@ -88,4 +88,4 @@ def test_built_in_models_are_small_and_named_by_their_hash():
     for path in FOLDER.glob("*.model"):
         loaded = tsvq_codec.Model.load(path)
         assert len(loaded.data) < 1_000_000
-        assert path.stem.split("-")[::2] == [loaded.kind, loaded.id]
+        assert path.stem.startswith(loaded.kind) and path.stem.endswith(f"-{loaded.id}")

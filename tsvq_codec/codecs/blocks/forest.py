@@ -136,7 +136,7 @@ class Forest:
         sizes = np.array([len(splits) + 1 for splits in self.splits])
         span_bits = np.clip(np.frexp(sizes)[1] + 1, _LEAST_SPAN_BITS, SLOT_BITS).astype(np.int64)
         firsts = np.cumsum(1 << span_bits) - (1 << span_bits)
-        # A symbol is the guess for each span that starts within its slots.
+        # Each span stores the symbol at its first slot. This counts the spans of each symbol.
         shifts = np.repeat(SLOT_BITS - span_bits, sizes)
         spans = (-(ends - lengths) >> shifts) - (-ends >> shifts)
         return SymbolIndex(

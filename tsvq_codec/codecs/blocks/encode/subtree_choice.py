@@ -42,7 +42,7 @@ class Chooser:
         depths, self._errors = subtrees.expected(np.arange(self._last + 1, dtype=np.int32))
         bits = depths if raw else np.append(0, np.cumsum(tree.split_rates("entropy")))
         usual = (np.maximum(bits, 0) + 0.1) * blocks / 8 if limit.on_bytes else self._errors[::-1]
-        # The tiny slope keeps apart the subtrees that training could not.
+        # A small increment breaks ties between subtrees.
         self._scale = np.maximum.accumulate(np.log2(usual + 1e-3)) + 1e-9 * np.arange(len(usual))
         start = np.searchsorted(self._scale, math.log2(max(limit.most, 1e-9)))
         self._start, self._slope = min(int(start), self._last), 1.0

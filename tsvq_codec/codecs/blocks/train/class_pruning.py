@@ -45,6 +45,6 @@ def prune(model: Model, book: ClassCodebook, rate: float) -> Model:
 def _half(mirrored: MirroredTree, whole: Tree) -> Tree:
     nodes = mirrored.twins[:, 0]
     planes = whole.planes[whole.children[nodes[mirrored.half_splits]] // 2]
-    # These are the counts of one sign, so the zero codeword has half of its own beside them.
+    # The counts cover one sign, so the zero codeword's count is halved.
     parts = whole.codewords[nodes], whole.counts[nodes], whole.distortions[nodes]
     return Tree(mirrored.half_splits, planes, *parts)

@@ -20,7 +20,7 @@ from tsvq_codec.tree.tree import Nodes, Vectors
 _DEFAULT_CLASSES = 40
 _LEAST_VECTORS_A_CLASS = 4000  # unless the number of classes is given
 _CLUSTERED_CELLS = 20_000  # drawn from the class table, by their use
-_USE_POWER = 0.75  # below 1, rare cells, whose blocks take many bits, get more classes
+_USE_POWER = 0.75  # below 1, so that rare cells, whose blocks take many bits, get more classes
 _QUIET_RESOLUTION = 0.25  # classes tell variances apart down to this share of the floor
 
 _MODEL_BYTES = 290_000  # so that the file, with its facts, stays below 300 kB

@@ -22,8 +22,8 @@ _SINGLE_SHARE = 0.25  # of the slices of a series, which are taken as single ima
 _STILL_SHARE = 0.05  # of the series, which are made into series in time
 _MIRRORED_AXES = 1, 0, 1, 1  # a window may be reversed along all but the channels
 _MOST_REUSE = 6  # times that a small set is sampled, each time at other rates and mirrored
-# Steps are drawn for rates so many octaves from the model's, at these quantiles. The lowest few
-# teach it what next to nothing costs, as in the colours of a grey picture.
+# The training rates, in octaves from the model's rate, at these quantiles. The lowest cover nearly
+# empty channels, such as the colours of a grey picture.
 _RATE_QUANTILES = 0, 0.08, 0.96, 1
 _RATE_OCTAVES = -7, -1.5, 1.6, 2.3
 
