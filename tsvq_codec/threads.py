@@ -10,12 +10,11 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
 from pathlib import Path
 from threading import Condition
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tsvq_codec.errors import UsageError
 
@@ -82,8 +81,7 @@ def threads_within(index: int, jobs: int, threads: int) -> int:
     return threads // last if index >= jobs - last and last else 1
 
 
-@dataclass(frozen=True)
-class Workers:
+class Workers(NamedTuple):
     """Something that runs jobs. With no `submit`, they run in the calling thread."""
 
     submit: Callable[..., Any] | None = None  # takes a function and an item; gives a future

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.archive.unpack.opening import SUFFIX as SUFFIX
@@ -24,8 +25,7 @@ SMALL_ARCHIVE_BYTES = 1 << 18  # about one slice
 _OWN_FILE = re.compile(r".*\.tsvq|tsvq-[0-9a-f]{16}\.model", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(NamedTuple):
     """A folder for output, and what must be made before a file can be written there."""
 
     folder: Location

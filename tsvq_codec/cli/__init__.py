@@ -1,5 +1,6 @@
 """The `tsvq` command. Each sub-command is the `command` of the module that bears its name."""
 
+import atexit
 import gc
 import os
 import signal
@@ -98,6 +99,15 @@ def _import_quickly(commands: list[str]) -> None:
     gc.enable()
 
 
+def _exit_quickly(statuses: list[int]) -> None:
+    """Skip freeing every object one by one, which takes longer than coding a slice does."""
+    with suppress(OSError):  # Python's own exit reports a stream that cannot be flushed
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        for status in statuses:
+            os._exit(status)
+
+
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -108,8 +118,11 @@ def main() -> None:
     sys.stderr = sys.stderr or os.fdopen(descriptor, "w")
     # The commands run their own threads, and idle BLAS threads spin for a while after import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    statuses: list[int] = []
+    atexit.register(_exit_quickly, statuses)  # the first to be registered is the last to run
     _import_quickly(sys.argv[1:2])
     try:
         tsvq(sys.argv[1:], prog_name="tsvq")
-    finally:
-        gc.freeze()  # or Python would search all objects for garbage, several times, as it exits
+    except SystemExit as end:
+        statuses.append(int(end.code or 0))
+        raise

@@ -1,7 +1,7 @@
 """What an encoder is given and gives back. Here it is chosen which pixels the canvas hides."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -61,8 +61,7 @@ class GroupInput:
         return SliceErrors.of(self.pixels, decoded, self.background, threads)
 
 
-@dataclass(frozen=True)
-class _SliceAreas:
+class _SliceAreas(NamedTuple):
     """The areas of one slice that are kept exact, and the ranges inside and outside them."""
 
     background: Mask | None

@@ -5,7 +5,7 @@ If they set the peak, the whole series would be coded with ten times the error.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +26,7 @@ _KEPT_TILES = 1024  # at either end of a group, which bounds the memory for a lo
 Values = NDArray[np.int32]
 
 
-@dataclass(frozen=True)
-class Extremes:
+class Extremes(NamedTuple):
     """The most extreme values of a group's tiles, outside the background."""
 
     lowest: Values

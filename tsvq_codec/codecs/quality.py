@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +44,7 @@ class Quality:
         return 20 * math.log10(max(self.peak, 1) / self.rmse) if self.squared_error else None
 
 
-@dataclass(frozen=True)
-class SliceErrors:
+class SliceErrors(NamedTuple):
     """Each slice's error, over the samples that are not background."""
 
     squared: NDArray[np.int64]

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,8 +45,7 @@ def allowed_bytes(shape: Shape, sample_bytes: int, settings: Settings) -> int | 
     return int(min(allowed, 2 * raw_bytes + 1024))
 
 
-@dataclass(frozen=True)
-class _SizeEstimate:
+class _SizeEstimate(NamedTuple):
     """What a group would take."""
 
     value_range: Range | None

@@ -6,6 +6,7 @@ stored file's piece is all head. The record's table describes the pieces, and it
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from tsvq_codec.container.framing import FOLDER, FileHeader
@@ -31,6 +32,7 @@ _PNG, _PLANAR, _BIG_ENDIAN, _ALPHA = 1, 2, 4, 8
 _SHORT_HASH, _REBUILT, _BY_FRAMES, _GZIP = 16, 32, 64, 128
 _WIDE, _RESIZED, _SOURCE_HASH, _FILE_HASH, _COPIES = 256, 512, 1024, 2048, 4096
 _ALL_FLAGS = {1: 2 * _ALPHA - 1, 2: 2 * _COPIES - 1}
+_NO_NAME = Name()
 _MOST_OFFSET = (1 << 62) - 1
 
 
@@ -221,7 +223,26 @@ def _read_piece(reader: Reader, version: int, most_names: int) -> Piece:
     source_hash = bytes(reader.raw(SHORT_HASH_BYTES)) if flags & _SOURCE_HASH else b""
     file_hash = bytes(reader.raw(HASH_BYTES)) if flags & _FILE_HASH else b""
     names = reader.unsigned(most_names, least=2) if flags & _COPIES else 1
-    layout = SampleLayout(
+    return Piece(
+        (_NO_NAME,) * names,
+        source_bytes,
+        piece_hash,
+        number,
+        out_of,
+        first_slice,
+        slices,
+        _layout(flags, bits, shift, wide, offset),
+        bool(flags & _REBUILT),
+        bool(flags & _BY_FRAMES),
+        restored_bytes,
+        source_hash,
+        file_hash,
+    )
+
+
+@lru_cache
+def _layout(flags: int, bits: int, shift: int, wide: str, offset: int) -> SampleLayout:
+    return SampleLayout(
         png=bool(flags & _PNG),
         planar=bool(flags & _PLANAR),
         big_endian=bool(flags & _BIG_ENDIAN),
@@ -231,19 +252,4 @@ def _read_piece(reader: Reader, version: int, most_names: int) -> Piece:
         wide=wide,
         offset=offset,
         gzip=bool(flags & _GZIP),
-    )
-    return Piece(
-        (Name(),) * names,
-        source_bytes,
-        piece_hash,
-        number,
-        out_of,
-        first_slice,
-        slices,
-        layout,
-        bool(flags & _REBUILT),
-        bool(flags & _BY_FRAMES),
-        restored_bytes,
-        source_hash,
-        file_hash,
     )

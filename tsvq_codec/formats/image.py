@@ -96,8 +96,7 @@ class Approximation(NamedTuple):
     pixels_digest: bytes
 
 
-@dataclass(frozen=True)
-class Display:
+class Display(NamedTuple):
     """How stored values are meant to be shown. Nothing in it identifies a patient."""
 
     modality: str = ""  # empty unless the file is DICOM

@@ -5,11 +5,12 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from tsvq_codec.storage.permissions import Attributes, umask_lock
-from tsvq_codec.threads import local_workers
+from tsvq_codec.threads import even_ranges, thread_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -45,8 +46,10 @@ def sync_folder(path: Path, attributes: Attributes | None = None) -> None:
 
 def side_by_side(syncing: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Run many syncs at once, which is much quicker than one after another."""
-    with local_workers(_SYNCS_AT_ONCE, len(items)) as workers:
-        return workers.all(syncing, items)
+    shares = [items[part.start : part.stop] for part in even_ranges(len(items), _SYNCS_AT_ONCE)]
+    shares = [share for share in shares if share]
+    results = thread_map(lambda share: list(map(syncing, share)), shares, _SYNCS_AT_ONCE)
+    return list(chain.from_iterable(results))
 
 
 def make_folders(path: Path, mode: int = 0o777) -> None:

@@ -1,7 +1,7 @@
 """Codes the segments of one group, and says what became of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,7 @@ from tsvq_codec.wire import Bytes
 _BEYOND_BITS = Notice(NoticeKind.KEPT_EXACT, "some values lie beyond BitsStored")
 
 
-@dataclass(frozen=True)
-class CodedFrameStats:
+class CodedFrameStats(NamedTuple):
     """What the label of a lossy file needs to know of some of its frames."""
 
     coded_bytes: float

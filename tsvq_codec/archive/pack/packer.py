@@ -6,10 +6,9 @@ threads run the jobs, and their records are written in an order that threads do 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Set
-from dataclasses import dataclass
 from functools import partial
 from operator import call
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.pack.builder import ArchiveBuilder
@@ -42,8 +41,7 @@ if TYPE_CHECKING:
 Job = Callable[[], JobResult | PackedFrames]
 
 
-@dataclass(frozen=True)
-class PackResult:
+class PackResult(NamedTuple):
     notices: list[Notice]
     needs_model: bool  # whether the custom model was used
 

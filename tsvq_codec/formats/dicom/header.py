@@ -31,10 +31,9 @@ _FIRST_READ_BYTES = 1 << 15
 _START = {order: struct.Struct(f"{order}HH2sH").unpack_from for order in "<>"}
 _LENGTH = {order: struct.Struct(f"{order}I").unpack_from for order in "<>"}
 # The first element of a bare data set, or a standard class UID under its tag.
-_BARE = re.compile(
-    rb"\A(\x02\0[\0\x01]\0|\x08\0[\0\x05\x08]\0|\0\x08\0[\0\x05\x08])(UL|OB|CS|[\0-\x7f]\0\0\0)"
-    rb"|(\x08\0\x16\0|\0\x08\0\x16|\x02\0\x02\0)....1\.2\.840\.10008\.",
-    re.DOTALL,
+_BARE = (
+    rb"(?s)\A(\x02\0[\0\x01]\0|\x08\0[\0\x05\x08]\0|\0\x08\0[\0\x05\x08])(UL|OB|CS|[\0-\x7f]\0\0\0)"
+    rb"|(\x08\0\x16\0|\0\x08\0\x16|\x02\0\x02\0)....1\.2\.840\.10008\."
 )
 
 Span = tuple[int, int, int]  # where an element starts, where its value starts, and its end
@@ -42,7 +41,7 @@ Span = tuple[int, int, int]  # where an element starts, where its value starts, 
 
 def is_dicom(start: bytes) -> bool:
     """Whether a file's first 512 bytes look like DICOM, with or without preamble and file meta."""
-    return start[128:132] == b"DICM" or start[:4] == b"DICM" or bool(_BARE.search(start[:512]))
+    return start[128:132] == b"DICM" or start[:4] == b"DICM" or bool(re.search(_BARE, start[:512]))
 
 
 class Inflation(Enum):

@@ -1,7 +1,7 @@
 """Encodes a group exactly, or within a bound on every pixel's error."""
 
-from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,7 @@ from tsvq_codec.wire import Bytes, Writer
 __all__ = ["TileSource", "encode", "estimate_bytes"]
 
 
-@dataclass(frozen=True)
-class TileSource:
+class TileSource(NamedTuple):
     """A tile's indices, masks and fitted weights."""
 
     planes: Indices

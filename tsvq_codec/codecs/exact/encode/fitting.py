@@ -1,7 +1,7 @@
 """Fits a tile's Wiener weights to a sample of its pixels."""
 
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,7 @@ _NEAREST_TWO = np.array([WEIGHT_UNIT // 2] * 2)  # for too few pixels to pay for
 _FEWEST_PIXELS = 1500
 
 
-@dataclass(frozen=True)
-class _SampleSize:
+class _SampleSize(NamedTuple):
     """In runs of 8 pixels."""
 
     pixels_a_run: int

@@ -1,7 +1,7 @@
 """A quick look at a group, which spares ordinary scans the trials of the other methods."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,7 @@ _JUMP_MARGIN = 1.5  # likewise; a lossy size is usually far out of reach
 _SCRAMBLED_BITS = 5  # a sample of 8 bits costs this many only if it is an index into a palette
 
 
-@dataclass(frozen=True)
-class Patterns:
+class Patterns(NamedTuple):
     """Signs of what may code a group in fewer bytes than the exact codec alone."""
 
     repeats: bool  # text, graphics, few colours or palette indices
