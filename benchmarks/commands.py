@@ -82,7 +82,7 @@ def time_commands(inputs: list[str]) -> None:
     for name in inputs:
         for target in ("", "--max-error 2", "--ratio 10"):
             command(f"encode -qf {name} {target}")
-            command(f"decode -qf {name}.tsvq -o {name}.out")
+            command(f"decode -qf {name}.tsvq -o {name}.out --discard-originals")
     for name in ("512x512", "series", "small"):
         command(f"verify -q {name}.tsvq")
         command(f"info {name}.tsvq")
@@ -96,7 +96,7 @@ def time_commands(inputs: list[str]) -> None:
     for kind in VECTORS:
         command(f"train -q series -o {kind}.model --vectors {kind} --rate 1.5")
         command(f"encode -qf series -m {kind}.model")
-        command("decode -qf series.tsvq -o series.out")
+        command("decode -qf series.tsvq -o series.out --discard-originals")
     command("prune -q pixels.model --rate 1 -o pruned.model")
     command("compare series series.tsvq")
     command("evaluate series")
