@@ -21,7 +21,9 @@ def one_slice() -> None:
     imports = (sys.executable, "-c", "import click, numpy, pydicom")
     for name, target in (("lossless", ()), ("ratio 10", ("--ratio", 10))):
         encode = (*TSVQ, "encode", "-qf", "ct/00000.dcm", "-o", "one.tsvq", *target)
-        *ours, peer = best_of(7, encode, (*TSVQ, "decode", "-qf", "one.tsvq", "--discard-originals"), imports)
+        *ours, peer = best_of(
+            7, encode, (*TSVQ, "decode", "-qf", "one.tsvq", "--discard-originals"), imports
+        )
         for verb, cost in zip(("encode", "decode"), ours, strict=True):
             compare(f"{verb} a slice, {name}", cost, "import click, numpy, pydicom", peer)
 
