@@ -22,6 +22,7 @@ def peak_bytes(job):
 @pytest.mark.parametrize(
     "target", [{}, {"effort": "best"}, {"max_error": 2}, {"psnr": 45}, {"rate": 2}]
 )
+@pytest.mark.unchecked
 def test_the_estimate_covers_what_many_threads_allocate(shape, target):
     pixels, settings = scan(shape, noise=30), Settings(**target)
     pixels[..., outside_circle(*shape[2:])] = -2000

@@ -38,6 +38,7 @@ def test_the_builds_with_narrower_instructions_agree(variant):
 
 
 @pytest.mark.parametrize("name", VALID)
+@pytest.mark.unchecked
 def test_the_reference_decoder_agrees(name):
     models = {model.id: model.data for model in map(tsvq_codec.Model.load, MODELS.iterdir())}
     assert digest(container.decode((FOLDER / "valid" / name).read_bytes(), models)) == VALID[name]

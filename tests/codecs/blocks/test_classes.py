@@ -111,6 +111,7 @@ def test_an_error_limit_is_met_closely_in_every_slice(factor, model):
     assert -0.2 <= 10 * np.log10(errors.worst_mean_squared / limit) <= 0
 
 
+@pytest.mark.unchecked
 def test_the_rate_of_training_is_that_of_the_files_and_pruning_lowers_it():
     model = tsvq_codec.train([ct()[:3]], padding=-2000)
     lower = tsvq_codec.prune(model, 0.4)
@@ -171,6 +172,7 @@ def test_the_sizes_of_the_samples_are_pinned(name, step_code, size, error, model
     assert at_step(name, step_code, model) == pytest.approx((size, error), rel=0.01)
 
 
+@pytest.mark.unchecked
 def test_a_new_model_is_as_good_as_the_pinned_one(model):
     """Training rounds differently on other machines, which moves sizes by more than coding does."""
     new = tsvq_codec.train([ct()[:6]], padding=-2000, classes=12, max_leaves=500)

@@ -18,6 +18,7 @@ def groups(*stacks):
 
 
 @pytest.mark.parametrize("effort", ["fast", "default", "best"])
+@pytest.mark.unchecked
 def test_a_trained_model_is_repeatable_and_rivals_the_built_in_one(effort, monkeypatch):
     monkeypatch.setitem(RECIPES, effort, replace(RECIPES[effort], steps=400, tables=40))
     examples = groups(*(scan((3, 1, 100, 100), noise) for noise in (1, 3, 9, 27)))
