@@ -68,7 +68,7 @@ CODED = {
     "NIfTI, 4-D, with an extension": lambda: nifti(VOLUME.reshape(2, 3, 40, 36), note=b"a note"),
     "NIfTI of floats": lambda: nifti(VOLUME.astype(">f4") - 1000),
     "NIfTI in colour": lambda: nifti(COLOUR.view([(c, "u1") for c in "RGB"])[None, ..., 0]),
-    "NIfTI, gzipped": lambda: gzip.compress(nifti(VOLUME.astype("i4") + 10**6) + b"tail"),
+    "NIfTI, gzipped": lambda: gzip.compress(nifti(VOLUME.astype("i4") + 10**6) + b"tail", mtime=0),
     "npy": lambda: npy(VOLUME),
     "npy of one axis": lambda: npy(VOLUME.ravel()),
     "npy of five axes": lambda: npy(VOLUME.reshape(2, 1, 3, 40, 36).astype(">i2")),
@@ -83,12 +83,12 @@ EXACT = {
     "a mask": lambda: npy(VOLUME > 1000),
     "a label map, never": lambda: nifti(VOLUME, intent="label"),
     "a parametric map": lambda: nifti(VOLUME, intent="z score"),
-    "by its values": lambda: gzip.compress(nifti(ATLAS.astype("f4"))),
+    "by its values": lambda: gzip.compress(nifti(ATLAS.astype("f4")), mtime=0),
     "a mask or a label map": lambda: npy((VOLUME % 5).astype("u1")),
     "floats too large": lambda: npy(VOLUME.astype("f4") * 4 + 2**25),
 }
 STORED = {
-    "fractions": (lambda: gzip.compress(nifti(with_value(0.5))), "not all whole"),
+    "fractions": (lambda: gzip.compress(nifti(with_value(0.5)), mtime=0), "not all whole"),
     "minus zero": (lambda: npy(with_value(-0.0)), "not all whole"),
     "NaN": (lambda: npy(with_value(np.nan)), "not all whole"),
     "infinity": (lambda: npy(with_value(np.inf)), "not all whole"),
