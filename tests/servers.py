@@ -155,6 +155,7 @@ def orthanc_server(store):
         "DicomServerEnabled": False,
         "OverwriteInstances": True,
         "SyncStorageArea": False,
+        "MaximumStorageCacheSize": 0,
         "StorageDirectory": str(store),
         "IndexDirectory": f"{store}-index",
     }

@@ -5,10 +5,7 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
-import time
-from urllib.error import URLError
 from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
@@ -20,6 +17,7 @@ from tests.command import SHARED, run, run_json
 from tests.dicom_files import save
 from tests.formats.test_odd_files import ODD
 from tests.restored import quiet_pydicom
+from tests.servers import orthanc_server
 
 pytestmark = quiet_pydicom
 # An original's invalid UID is the same error where the restored file quotes it as its source.
@@ -86,41 +84,16 @@ def test_it_is_read_by(name, package, pairs):
 
 @pytest.fixture
 def orthanc(tmp_path):
-    program = tool("Orthanc", "orthanc")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    settings = {
-        "HttpPort": port,
-        "HttpBindAddresses": ["127.0.0.1"],
-        "RemoteAccessAllowed": False,
-        "DicomServerEnabled": False,
-        "OverwriteInstances": True,
-        "SyncStorageArea": False,
-        "MaximumStorageCacheSize": 0,
-        "StorageDirectory": str(tmp_path / "store"),
-    }
-    (tmp_path / "orthanc.json").write_text(json.dumps(settings))
     direct = build_opener(ProxyHandler({}))
+    with orthanc_server(tmp_path / "store") as address:
 
-    def call(path, data=None):
-        request = Request(f"http://127.0.0.1:{port}{path}", data)
-        request.add_header("Content-Type", "application/dicom")
-        with direct.open(request, timeout=60) as reply:
-            return reply.read()
+        def call(path, data=None):
+            request = Request(f"{address}{path}", data)
+            request.add_header("Content-Type", "application/dicom")
+            with direct.open(request, timeout=60) as reply:
+                return reply.read()
 
-    command = [program, tmp_path / "orthanc.json"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path) as server:
-        try:
-            for _ in range(600):
-                try:
-                    call("/system")
-                    break
-                except URLError:
-                    assert server.poll() is None
-                    time.sleep(0.1)
-            yield call
-        finally:
-            server.kill()
+        yield call
 
 
 def test_orthanc_takes_it_and_returns_the_same_pixels(orthanc, pairs):
