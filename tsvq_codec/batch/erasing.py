@@ -12,7 +12,7 @@ from tsvq_codec.archive.report import Failure
 from tsvq_codec.archive.selection import Selected, Selection, Texts
 from tsvq_codec.archive.unpack.opening import archive_in, own_name
 from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.batch.finding import ListedFile, search, selected_entries
+from tsvq_codec.batch.finding import ListedFile, entries_named, search, selected_entries
 from tsvq_codec.batch.inputs import Input
 from tsvq_codec.batch.running import failure
 from tsvq_codec.container.index import Entry
@@ -98,8 +98,12 @@ def plan_erasures(archives: StrPaths, selection: Selection) -> Iterator[Erasure 
         if found.location == STANDARD_STREAM or is_stream(found.location):
             raise InputError("a stream cannot be changed")
         name = own_name(found.location)
-        entries = selected_entries(archive, selection, name)
-        picked = selection.pick(archive, name) if archive.is_folder else Selected([], [], [])
+        if archive.is_folder:
+            picked = selection.pick(archive, name)
+            entries = entries_named(archive, picked.files)
+        else:
+            picked = Selected([], [], [])
+            entries = selected_entries(archive, selection, name)
         if not (entries or picked.folders):
             return []
         remarks = [Notice(NoticeKind.REMARK, "no such file", each) for each in picked.unmatched]

@@ -144,8 +144,11 @@ def selected_entries(archive: Archive, selection: Selection, name: str) -> list[
         return [_entry_of_array(archive)] if is_named else []
     if not selection:
         return sorted(archive.entries.values(), key=lambda entry: entry.name)
-    entries = map(archive.find, sorted(selection.pick(archive, name).files))
-    return [entry for entry in entries if entry]
+    return entries_named(archive, selection.pick(archive, name).files)
+
+
+def entries_named(archive: Archive, names: Sequence[str]) -> list[Entry]:
+    return [entry for entry in map(archive.find, sorted(names)) if entry]
 
 
 def _entry_of_array(archive: Archive) -> Entry:

@@ -58,14 +58,14 @@ class DecodeOptions:
         if self.format not in ("original", "png"):
             raise UsageError("format must be 'original' or 'png'")
         # A lone value, or an iterator, becomes a list.
-        for name, values in vars(self.selection).items():
+        for name, values in vars(Selection.of(**vars(self.selection))).items():
             object.__setattr__(self, name, values)
         if self.partial and (self.selection or self.reference):
             raise UsageError(Message(PARTIAL, " does not go with a selector or a reference"))
 
     @property
     def selection(self) -> Selection:
-        return Selection.of(
+        return Selection(
             self.only, self.patient, self.accession, self.study, self.series, self.instance
         )
 
