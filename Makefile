@@ -32,7 +32,7 @@ test: build
 
 test-checked: build tsvq_codec/_compiled/.checked
 	$(SANITIZED) $(BIN)/pytest --quiet --numprocesses auto -m "not unchecked" \
-		tests/codecs tests/entropy tests/golden tests/tree tests/vectors tests/archive/test_fuzz.py \
+		tests/codecs tests/entropy tests/golden tests/trees tests/vectors tests/archive/test_fuzz.py \
 		tests/codestreams/test_fuzz.py tests/codestreams/test_recipes.py
 
 test-corpus: build

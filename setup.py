@@ -39,10 +39,10 @@ AVX512_TESTS = [f'__builtin_cpu_supports("avx512{part}")' for part in ("f", "bw"
 HAS_AVX512 = f"({'&&'.join(AVX512_TESTS)})" if X86 else "0"
 # Only these gain enough from AVX-512 to be built for it as well, along with the AVX2 variant.
 AVX512_KERNELS = [
-    "tsvq_codec/codecs/blocks/estimator_kernel.py",
-    "tsvq_codec/codecs/exact/detail_kernel.py",
-    "tsvq_codec/codecs/exact/local_fit_kernel.py",
-    "tsvq_codec/codecs/exact/network_kernel.py",
+    "tsvq_codec/codecs/tree/estimator_kernel.py",
+    "tsvq_codec/codecs/lossless/detail_kernel.py",
+    "tsvq_codec/codecs/lossless/local_fit_kernel.py",
+    "tsvq_codec/codecs/lossless/network_kernel.py",
     "tsvq_codec/codecs/transform/context_kernel.py",
     "tsvq_codec/codecs/transform/network_kernel.py",
     "tsvq_codec/codecs/transform/encode/trellis_kernel.py",

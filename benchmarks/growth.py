@@ -14,7 +14,7 @@ import pydicom
 from sklearn.cluster import BisectingKMeans
 from threadpoolctl import threadpool_limits
 
-from tsvq_codec.tree.grow import grow
+from tsvq_codec.trees.growing import grow
 
 VECTORS, LEAVES = 1_000_000, 4096
 

@@ -9,7 +9,7 @@ in that folder for ever.
 import sys
 from pathlib import Path
 
-from tsvq_codec.codecs.exact.train import trainer as exact
+from tsvq_codec.codecs.lossless.train import trainer as exact
 from tsvq_codec.codecs.method import codec_of
 from tsvq_codec.codecs.training_set import Training
 from tsvq_codec.formats.reading import find_series, training_groups

@@ -130,7 +130,7 @@ def train(
 
 def prune(model: ModelLike, rate: float) -> Model:
     """A pixels or residuals model, with its trees pruned for a lower rate in bits a pixel."""
-    from tsvq_codec.codecs.blocks.train.trainer import prune_model
+    from tsvq_codec.codecs.tree.train.trainer import prune_model
 
     loaded = as_model(model)
     if loaded is None or loaded.kind not in ("residuals", "pixels"):

@@ -36,7 +36,7 @@ def coded(pixels, **settings):
         ("reduced-enlarged", Method.REDUCED, None),
         ("reduced-rotated", Method.REDUCED, None),
         ("reduced-compressed", Method.REDUCED, None),
-        ("masked-text", Method.EXACT, None),
+        ("masked-text", Method.LOSSLESS, None),
     ],
 )
 def test_each_kind_beats_prediction_and_xz_and_both_decoders_agree(name, method, compressor):

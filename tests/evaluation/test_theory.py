@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import norm
 
 from tsvq_codec.evaluation import theory
-from tsvq_codec.tree.grow import grow
-from tsvq_codec.tree.lloyd import lloyd, nearest_distortion
+from tsvq_codec.trees.growing import grow
+from tsvq_codec.trees.lloyd import lloyd, nearest_distortion
 
 
 def draw(source, count, seed=0, k=1):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.reference import blocks, exact, transform
+from tests.reference import lossless, transform, tree
 from tests.reference.background import read_canvas
 from tests.reference.rans import Fields
 
@@ -32,7 +32,7 @@ def decode_group(data, models):
         return reduced_group(fields, shape, dtype, models)
     model = models.get(name) or next(BUILT_IN.glob(f"*-{name}.model")).read_bytes()
     canvas = read_canvas(fields, shape, dtype)
-    return [exact, transform, blocks][method - 1].decode(fields.rest(), canvas, read_arrays(model))
+    return [lossless, transform, tree][method - 1].decode(fields.rest(), canvas, read_arrays(model))
 
 
 def compressed_samples(fields, shape, dtype):

@@ -1,4 +1,4 @@
-"""The local fit of the exact codec's best effort, as docs/format/exact.md describes it."""
+"""The local fit of the exact codec's best effort, as docs/format/lossless.md describes it."""
 
 import numpy as np
 

@@ -63,7 +63,7 @@ def _decode_without_model(
         reduction, data = Reduction.read(reader, shape, dtype), reader.rest()
         inner = describe_group(data)
         if (
-            inner.method not in (Method.STORED, Method.EXACT, Method.COMPRESSED)
+            inner.method not in (Method.STORED, Method.LOSSLESS, Method.COMPRESSED)
             or inner.errors
             or inner.shape != (*shape[:2], *reduction.reduced_sides)
             or inner.dtype != f"u{dtype.itemsize}"

@@ -7,9 +7,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from tsvq_codec.codecs.exact.encode import encoder as exact
 from tsvq_codec.codecs.group_header import GroupHeader, check_shape
 from tsvq_codec.codecs.group_input import Coded, GroupInput
+from tsvq_codec.codecs.lossless.encode import encoder as predictive
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
 from tsvq_codec.codecs.method import Method, codec_of, lossy_codec
 from tsvq_codec.codecs.peak import Extremes, robust_peak
@@ -50,7 +50,7 @@ def encode_group(
     if settings.max_error:
         group_input = GroupInput.of(pixels, padding, "bounded", threads)
         group = _encode_exact(group_input, settings.max_error, goal.peak, settings.effort, threads)
-        if len(group.data) >= _LOSSLESS_MAY_BEAT_BOUNDED * exact.estimate_bytes(group_input):
+        if len(group.data) >= _LOSSLESS_MAY_BEAT_BOUNDED * predictive.estimate_bytes(group_input):
             return min(lossless(), group, key=_size)
     else:
         group_input = GroupInput.of(pixels, padding, "lossy", threads)
@@ -151,8 +151,8 @@ def _assemble(
 def _encode_exact(
     group_input: GroupInput, max_error: int, peak: int | None, effort: str, threads: int
 ) -> CodedGroup:
-    model, pixels = exact.model_for(effort), group_input.pixels
-    coded = exact.encode(group_input, model, max_error, threads)
+    model, pixels = predictive.model_for(effort), group_input.pixels
+    coded = predictive.encode(group_input, model, max_error, threads)
     group = _assemble(
         group_input, canvas_bytes(group_input), model, coded, _peak(group_input, peak)
     )
@@ -173,7 +173,10 @@ def _encode_lossy(
 ) -> CodedGroup:
     if group_input.canvas.low == group_input.canvas.high:
         return lossless()
-    worth_trying, budget = LOSSLESS_WORTH_TRYING * exact.estimate_bytes(group_input), goal.max_bytes
+    worth_trying, budget = (
+        LOSSLESS_WORTH_TRYING * predictive.estimate_bytes(group_input),
+        goal.max_bytes,
+    )
     if budget is not None and budget >= worth_trying and len(lossless().data) <= budget:
         return lossless()
 

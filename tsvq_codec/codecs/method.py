@@ -24,9 +24,9 @@ class Method(IntEnum):
     """How a group's pixels are coded. The numbers are part of the file format."""
 
     STORED = 0
-    EXACT = 1
+    LOSSLESS = 1
     TRANSFORM = 2
-    BLOCKS = 3
+    TREE = 3
     COMPRESSED = 4  # the samples, by a general-purpose compressor
     REDUCED = 5  # another group, with repeated rows and columns left out or its range rotated
 
@@ -76,14 +76,14 @@ class LossyCodec(Codec):
     previews: Callable[[str, str], bool]  # for this kind of model and this coding of paths
 
 
-def _exact_decoder() -> Decoder:
-    from tsvq_codec.codecs.exact import decoder
+def _lossless_decoder() -> Decoder:
+    from tsvq_codec.codecs.lossless import decoder
 
     return decoder
 
 
-def _exact_trainer() -> Trainer:
-    from tsvq_codec.codecs.exact.train import trainer
+def _lossless_trainer() -> Trainer:
+    from tsvq_codec.codecs.lossless.train import trainer
 
     return trainer
 
@@ -106,25 +106,25 @@ def _transform_trainer() -> Trainer:
     return trainer
 
 
-def _blocks_decoder() -> LossyDecoder:
-    from tsvq_codec.codecs.blocks import decoder
+def _tree_decoder() -> LossyDecoder:
+    from tsvq_codec.codecs.tree import decoder
 
     return decoder
 
 
-def _blocks_encoder() -> LossyEncoder:
-    from tsvq_codec.codecs.blocks.encode import encoder
+def _tree_encoder() -> LossyEncoder:
+    from tsvq_codec.codecs.tree.encode import encoder
 
     return encoder
 
 
-def _blocks_trainer() -> Trainer:
-    from tsvq_codec.codecs.blocks.train import trainer
+def _tree_trainer() -> Trainer:
+    from tsvq_codec.codecs.tree.train import trainer
 
     return trainer
 
 
-EXACT = Codec(Method.EXACT, ("exact",), _exact_decoder, _exact_trainer)
+LOSSLESS = Codec(Method.LOSSLESS, ("exact",), _lossless_decoder, _lossless_trainer)
 TRANSFORM = LossyCodec(
     Method.TRANSFORM,
     ("transform",),
@@ -133,17 +133,17 @@ TRANSFORM = LossyCodec(
     _transform_encoder,
     previews=lambda kind, paths: True,
 )
-BLOCKS = LossyCodec(
-    Method.BLOCKS,
+TREE = LossyCodec(
+    Method.TREE,
     ("pixels", "residuals"),
-    _blocks_decoder,
-    _blocks_trainer,
-    _blocks_encoder,
+    _tree_decoder,
+    _tree_trainer,
+    _tree_encoder,
     previews=lambda kind, paths: kind == "pixels" and paths == "raw",
 )
 
 # The methods that are not here need no model; `group_decoder` reads them itself.
-CODECS = {codec.method: codec for codec in (EXACT, TRANSFORM, BLOCKS)}
+CODECS = {codec.method: codec for codec in (LOSSLESS, TRANSFORM, TREE)}
 
 
 def codec_of(model_kind: str) -> Codec:

@@ -18,7 +18,7 @@ from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.reading import open_image
 from tsvq_codec.messages import Message
 from tsvq_codec.storage.source import Source
-from tsvq_codec.tree.tree import Reals
+from tsvq_codec.trees.tree import Reals
 
 Opener = Callable[[], Image]
 

@@ -6,13 +6,13 @@ from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.method import Method, codec_of
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model
-from tsvq_codec.tree.tree import Reals
+from tsvq_codec.trees.tree import Reals
 from tsvq_codec.wire import Bytes, Reader
 
 
 def has_trees(model: Model) -> bool:
     """Whether its files are paths in vector trees, to which the theory of those applies."""
-    return codec_of(model.kind).method == Method.BLOCKS
+    return codec_of(model.kind).method == Method.TREE
 
 
 def path_bits(group: Bytes, find_model: ModelFinder) -> tuple[int, int] | None:
@@ -23,12 +23,12 @@ def path_bits(group: Bytes, find_model: ModelFinder) -> tuple[int, int] | None:
     """
     reader = Reader(group)
     header = GroupHeader.read(reader)
-    if header.method != Method.BLOCKS or header.model_id is None:
+    if header.method != Method.TREE or header.model_id is None:
         return None
     model = find_model(header.model_id)
     if model is None or not has_trees(model):
         return None
-    from tsvq_codec.codecs.blocks import inspection
+    from tsvq_codec.codecs.tree import inspection
 
     canvas = Canvas.read(reader, header.shape, header.dtype)
     return inspection.path_bits(reader.rest(), canvas, model), 8 * len(group)
@@ -45,7 +45,7 @@ def group_bits(group: Bytes, find_model: ModelFinder) -> Reals | None:
     canvas = Canvas.read(reader, header.shape, header.dtype)
     data = reader.rest()
     if has_trees(model):
-        from tsvq_codec.codecs.blocks.inspection import bits_per_pixel_map
+        from tsvq_codec.codecs.tree.inspection import bits_per_pixel_map
     else:
         from tsvq_codec.codecs.transform.inspection import bits_per_pixel_map
     bits = bits_per_pixel_map(data, canvas, model)

@@ -14,7 +14,7 @@ from tsvq_codec.evaluation.trials import Bench
 from tsvq_codec.formats.series import form_series, load_group
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import Progress, thread_map
-from tsvq_codec.tree.tree import Vectors
+from tsvq_codec.trees.tree import Vectors
 
 _BOUND = 2
 _OTHER_EFFORTS = ("fast", "best")

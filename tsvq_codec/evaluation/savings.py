@@ -11,7 +11,7 @@ import numpy as np
 from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.pack.policy import CodingPolicy, choose_policy
-from tsvq_codec.codecs.method import BLOCKS
+from tsvq_codec.codecs.method import TREE
 from tsvq_codec.errors import InputError, UsageError
 from tsvq_codec.evaluation.disk_savings import disk_savings
 from tsvq_codec.evaluation.inventory import Inventory
@@ -98,7 +98,7 @@ def evaluate(
             )
         budget = samples * _PACKED_BYTES_A_SAMPLE
         disk = disk_savings(inventory, budget, seed, threads, lambda x: progress(x * _DISK_SHARE))
-        trust = trust and lossy.kind in BLOCKS.model_kinds
+        trust = trust and lossy.kind in TREE.model_kinds
         modes = Modes(lossy, ratios, peers, trust, seed)
         threads = min(threads, _MOST_THREADS)
         outcomes = modes.code_samples(

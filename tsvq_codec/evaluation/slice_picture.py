@@ -9,7 +9,7 @@ import numpy as np
 from tsvq_codec.evaluation.figures import new_figure, png
 from tsvq_codec.evaluation.windows import Window, choose_window, shown
 from tsvq_codec.formats.reading import Display
-from tsvq_codec.tree.tree import Reals
+from tsvq_codec.trees.tree import Reals
 from tsvq_codec.vectors.background import Padding, Pixels
 
 _SMALLEST, _LARGEST = 400, 2048  # a panel's longer side; between them, pixels are not resampled

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsvq_codec.limits import MAX_TREE_LEAVES
-from tsvq_codec.tree.grow import grow
-from tsvq_codec.tree.lloyd import lloyd, nearest, nearest_distortion
-from tsvq_codec.tree.prune import nest, prune
-from tsvq_codec.tree.tree import Nodes, RateKind, Reals, Tree, Vectors
+from tsvq_codec.trees.growing import grow
+from tsvq_codec.trees.lloyd import lloyd, nearest, nearest_distortion
+from tsvq_codec.trees.pruning import nest, prune
+from tsvq_codec.trees.tree import Nodes, RateKind, Reals, Tree, Vectors
 
 LEAST_VECTORS = 3000
 _CURVE_POINTS = 6

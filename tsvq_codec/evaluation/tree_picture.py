@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tsvq_codec.codecs.blocks import inspection
+from tsvq_codec.codecs.tree import inspection
 from tsvq_codec.errors import UsageError
 from tsvq_codec.evaluation.figures import COLOURS, Axes, new_figure, png, style_plot
 from tsvq_codec.evaluation.inspection import has_trees
 from tsvq_codec.models.model import Model
-from tsvq_codec.tree.prune import nest
-from tsvq_codec.tree.tree import Tree
+from tsvq_codec.trees.pruning import nest
+from tsvq_codec.trees.tree import Tree
 
 _MOST_TREES = 4
 _MOST_ENDS, _MOST_DEPTH = 24, 7  # of the part that is drawn

@@ -8,11 +8,11 @@ from time import thread_time
 
 import numpy as np
 
+from tsvq_codec.codecs.goals import allowed_bytes
 from tsvq_codec.codecs.group_decoder import decode_group
 from tsvq_codec.codecs.group_encoder import encode_group
 from tsvq_codec.codecs.peak import span_of
 from tsvq_codec.codecs.quality import Quality, SliceErrors
-from tsvq_codec.codecs.series import allowed_bytes
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.evaluation.peers import Peer, Round
 from tsvq_codec.vectors.background import Padding, Pixels, extent, find_background

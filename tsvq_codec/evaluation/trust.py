@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tsvq_codec.codecs.blocks import inspection
+from tsvq_codec.codecs.tree import inspection
 from tsvq_codec.evaluation import theory
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
-from tsvq_codec.tree.tree import Tree, Vectors
+from tsvq_codec.trees.tree import Tree, Vectors
 from tsvq_codec.vectors.background import Padding, Pixels
 
 _MOST_TREES = 3

@@ -8,7 +8,7 @@ import numpy as np
 
 from tsvq_codec.errors import UsageError
 from tsvq_codec.formats.reading import Display
-from tsvq_codec.tree.tree import Reals
+from tsvq_codec.trees.tree import Reals
 from tsvq_codec.vectors.background import Padding, Pixels, find_background
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsvq_codec.codecs.canvas import Shape
-from tsvq_codec.codecs.series import group_lengths
+from tsvq_codec.codecs.goals import group_lengths
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats.frame_order import OrderTrial, Stacks
 from tsvq_codec.formats.identify import FORMATS, read_frames

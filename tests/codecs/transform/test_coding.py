@@ -13,7 +13,7 @@ from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.method import Method
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.codecs.transform import decoder
-from tsvq_codec.codecs.transform.encode import encoder, planning
+from tsvq_codec.codecs.transform.encode import encoder, transform_choice
 from tsvq_codec.codecs.transform.layout import STEP_CODES, code_of, step_of
 from tsvq_codec.errors import TsvqError
 from tsvq_codec.models.builtin import default_model
@@ -75,7 +75,7 @@ def test_any_group_decodes_to_what_the_encoder_measured(seed):
     ],
 )
 def test_the_reference_decoder_agrees(shape, size, rate, stripes, monkeypatch):
-    monkeypatch.setattr(planning, "stripe_count", lambda grid: stripes)
+    monkeypatch.setattr(transform_choice, "stripe_count", lambda grid: stripes)
     model = with_size(size)
     group = at_rate(scan(shape, noise=20), rate, model=model)
     assert group.header.method == Method.TRANSFORM

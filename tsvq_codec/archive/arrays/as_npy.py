@@ -13,7 +13,7 @@ from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.pack.packer import pack
 from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.archive.unpack.unpacker import Unpacker
-from tsvq_codec.codecs.series import group_lengths
+from tsvq_codec.codecs.goals import group_lengths
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.errors import FormatError, InputError
 from tsvq_codec.formats.identify import array_in

@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike, NDArray
 from tsvq_codec.archive.arrays.axes import Axes, is_stack
 from tsvq_codec.archive.arrays.groups import ArrayWriter, array_groups, overhead_bytes
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
+from tsvq_codec.codecs.goals import allowed_bytes, group_lengths, plan_series
 from tsvq_codec.codecs.group_decoder import ModelFinder, decode_group, preview_group
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
 from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
 from tsvq_codec.codecs.method import has_preview
-from tsvq_codec.codecs.series import allowed_bytes, group_lengths, plan_series
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.container.framing import ARRAY
 from tsvq_codec.container.reader import Damage, RecordReader

@@ -11,8 +11,8 @@ from tsvq_codec.archive.arrays.axes import Axes
 from tsvq_codec.archive.arrays.coding import PaddingLike, code_stack
 from tsvq_codec.archive.arrays.groups import ArrayWriter, array_groups
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
+from tsvq_codec.codecs.goals import group_lengths
 from tsvq_codec.codecs.group_decoder import decode_group
-from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.container.framing import ARRAY
 from tsvq_codec.container.reader import RecordReader

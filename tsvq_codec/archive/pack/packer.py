@@ -18,8 +18,8 @@ from tsvq_codec.archive.pack.policy import CodingPolicy, choose_policy, policy_a
 from tsvq_codec.archive.pack.series import PackingContext, SeriesPacker
 from tsvq_codec.archive.pack.sharing import InputFile, assign_dictionaries, distinct_files, name_of
 from tsvq_codec.archive.pack.stored import STORED_RECORD_BYTES, WORKING_BYTES_A_BYTE, stored_jobs
+from tsvq_codec.codecs.goals import group_lengths
 from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
-from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.container.framing import FILE, FOLDER, LONG_FILE
 from tsvq_codec.container.names import Contents
 from tsvq_codec.formats.identify import FileInfo

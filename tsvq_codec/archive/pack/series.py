@@ -18,8 +18,8 @@ from tsvq_codec.archive.pack.group_coding import (
 from tsvq_codec.archive.pack.job_result import JobResult
 from tsvq_codec.archive.pack.policy import CodingPolicy
 from tsvq_codec.archive.pack.sharing import InputFile, blocks_of
+from tsvq_codec.codecs.goals import allowed_bytes, plan_series
 from tsvq_codec.codecs.method import has_preview
-from tsvq_codec.codecs.series import allowed_bytes, plan_series
 from tsvq_codec.container.framing import FILE, HEADER_BYTES, FileHeader
 from tsvq_codec.container.packed import Dictionary, dictionary_of, pack, pack_files, quick_size
 from tsvq_codec.container.pieces import Body, join_envelopes

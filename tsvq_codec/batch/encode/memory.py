@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from tsvq_codec.codecs.goals import group_lengths
 from tsvq_codec.codecs.memory import BUDGET_BYTES, MemoryBudget, working_bytes
-from tsvq_codec.codecs.series import group_lengths
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.formats.identify import FileInfo
 

@@ -10,14 +10,14 @@ from tsvq_codec.codecs.rate_search import search_rate
 from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
 from tsvq_codec.codecs.transform.encode.estimate import Curve
-from tsvq_codec.codecs.transform.encode.planning import (
+from tsvq_codec.codecs.transform.encode.quantization import STREAM_BYTES, quantize
+from tsvq_codec.codecs.transform.encode.transform_choice import (
     Aim,
     Plan,
     plan,
     stripe_count,
     transform_again,
 )
-from tsvq_codec.codecs.transform.encode.quantization import STREAM_BYTES, quantize
 from tsvq_codec.codecs.transform.layout import STEP_CODES, BandGrid, CoefficientLayout
 from tsvq_codec.codecs.transform.planes import mix, synthesize
 from tsvq_codec.models.model import Model

@@ -22,9 +22,9 @@ from tsvq_codec.codecs.transform.train.vector_classes import VectorClass
 from tsvq_codec.entropy.frequencies import quantize_counts
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
-from tsvq_codec.tree.grow import grow
-from tsvq_codec.tree.prune import prune
-from tsvq_codec.tree.tree import Tree
+from tsvq_codec.trees.growing import grow
+from tsvq_codec.trees.pruning import prune
+from tsvq_codec.trees.tree import Tree
 
 Levels = NDArray[np.uint8]
 

@@ -11,8 +11,8 @@ from tsvq_codec.codecs.transform.codebook import Codebook
 from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
 from tsvq_codec.codecs.transform.encode.encoder import aim_at_bits
 from tsvq_codec.codecs.transform.encode.estimate import Reals, histograms
-from tsvq_codec.codecs.transform.encode.planning import Plan, plan
 from tsvq_codec.codecs.transform.encode.quantization import STREAM_BYTES, quantize
+from tsvq_codec.codecs.transform.encode.transform_choice import Plan, plan
 from tsvq_codec.codecs.transform.stripes import UNUSED, Trace
 from tsvq_codec.codecs.transform.train.crops import Crop
 from tsvq_codec.models.model import Model

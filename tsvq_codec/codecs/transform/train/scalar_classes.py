@@ -10,7 +10,7 @@ from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import TABLE_BITS, WIDEST_ESCAPE
 from tsvq_codec.codecs.transform.encode.search_tables import SEARCHED_RANKS
 from tsvq_codec.entropy.frequencies import quantize_counts
-from tsvq_codec.tree.tree import Reals, Tree
+from tsvq_codec.trees.tree import Reals, Tree
 
 TREE_SLOPE = 0.06  # low, since the trellis needs leaves about one step apart, and no dead zone
 MOST_LEAVES = 4

@@ -13,7 +13,7 @@ from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.codecs.transform.basis import SIZES, Floats
 from tsvq_codec.codecs.transform.context_kernel import FLAG_CONTEXTS
 from tsvq_codec.codecs.transform.encode.encoder import encode
-from tsvq_codec.codecs.transform.encode.planning import LARGE_PLANE
+from tsvq_codec.codecs.transform.encode.transform_choice import LARGE_PLANE
 from tsvq_codec.codecs.transform.network_kernel import UNIT_LAYER
 from tsvq_codec.codecs.transform.train.codebooks import fit_codebooks
 from tsvq_codec.codecs.transform.train.crops import Crop, cut_crops

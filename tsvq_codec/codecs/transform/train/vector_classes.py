@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.transform.basis import Floats
 from tsvq_codec.codecs.transform.codebook import TABLE_BITS
 from tsvq_codec.entropy.frequencies import quantize_counts
-from tsvq_codec.tree.tree import Reals, Tree
+from tsvq_codec.trees.tree import Reals, Tree
 
 MOST_LEAVES = 48
 

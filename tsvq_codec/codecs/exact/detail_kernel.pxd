@@ -1,6 +1,0 @@
-from tsvq_codec.codecs.exact.layout cimport Lanes
-
-
-cdef void describe_details(
-    Lanes *lanes, float **pixels, float **residuals, float step, bint has_reference
-) noexcept nogil

@@ -1,0 +1,90 @@
+"""The encoder's choice of a scheme: which levels to use, and where to cut."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from tsvq_codec.codecs.canvas import Canvas, Shape
+from tsvq_codec.codecs.group_input import GroupInput
+from tsvq_codec.codecs.lossless.encode.histogram_kernel import count_values
+from tsvq_codec.codecs.lossless.encode.levels import Indices, Integers, cover, levels_pay
+from tsvq_codec.codecs.lossless.scheme import MAX_TILE_COLUMNS, Scheme
+from tsvq_codec.codecs.lossless.tile_kernel import MAX_TILE_ROWS
+from tsvq_codec.threads import thread_map
+from tsvq_codec.vectors.background import Pixels
+
+_SAMPLE = 1 << 16  # pixels whose histogram shows whether all need to be counted
+_COUNTED_AT_ONCE = 1 << 20
+_PILE = 1.5  # so many times as many pixels at the lowest value as at the next show clipping
+_TILE_COLUMNS = 1024
+_THIN_TILE_AREA = 1 << 18
+# A group of this many samples is cut in two, for threads. A cut costs a few bytes in a thousand.
+_THREAD_WORTHY = {"fast": 3 << 17, "default": 3 << 17, "best": 1 << 21}
+
+
+def plan(
+    group_input: GroupInput, max_error: int, threads: int, effort: str
+) -> tuple[Scheme, Indices | None]:
+    """A scheme and, if it has levels, the index of each value less the lowest."""
+    canvas, cut = group_input.canvas, _cut(group_input.canvas.shape, effort)
+    top = canvas.high - canvas.low
+    max_error = min(max_error, top)
+    counts = _histogram(group_input, max(1, group_input.pixels.size // _SAMPLE), 1)
+    # Sampling misses values, so levels are confirmed with the full histogram. They are always
+    # needed where padding lies within the range, since it must never be a decoded value.
+    must = bool(max_error and canvas.padding)
+    if must or levels_pay(counts, max_error, group_input.pixels.size):
+        counts = _histogram(group_input, 1, threads)
+        if must or levels_pay(counts, max_error, int(counts.sum())):
+            levels, indices = cover(np.flatnonzero(counts), max_error, canvas)
+            counts = np.bincount(indices, counts).astype(np.int64)
+            fill = int(indices[_fill(canvas)])
+            return Scheme(levels, len(levels) - 1, 0, fill, _clipped(counts), cut), indices
+    return Scheme(None, top, max_error, _fill(canvas), _clipped(counts), cut), None
+
+
+def less_lowest(pixels: Pixels, canvas: Canvas) -> Indices:
+    """A new array. Hidden pixels outside the range wrap around to beyond its top."""
+    words = pixels.view(np.uint16) if pixels.itemsize == 2 else pixels.astype(np.uint16)
+    return np.subtract(words, np.uint16(canvas.low % 65536), order="C")
+
+
+def _histogram(group_input: GroupInput, stride: int, threads: int) -> Integers:
+    """Of the values less the lowest, over the shown pixels of every so many rows."""
+    canvas = group_input.canvas
+    size, columns = canvas.high - canvas.low + 1, canvas.shape[3]
+    chosen = slice(stride // 2 % canvas.shape[2], None, stride)
+    rows = group_input.pixels.reshape(-1, columns)[chosen]
+    marks = None
+    if canvas.hidden is not None:
+        marks = canvas.hidden.view(np.uint8).reshape(-1, columns)[chosen]
+    chunk = max(1, _COUNTED_AT_ONCE // columns)
+
+    def count(start: int) -> Integers:
+        part = slice(start, start + chunk)
+        counts: Integers = count_values(
+            rows[part], None if marks is None else marks[part], canvas.low, size
+        )
+        return counts
+
+    return reduce(np.add, thread_map(count, range(0, len(rows), chunk), threads))
+
+
+def _fill(canvas: Canvas) -> int:
+    value = int(canvas.hidden_values[0]) if len(canvas.hidden_values) else canvas.low
+    return min(max(value, canvas.low), canvas.high) - canvas.low
+
+
+def _clipped(counts: Integers) -> bool:
+    return len(counts) > 1 and bool(counts[0] > _PILE * counts[1])
+
+
+def _cut(shape: Shape, effort: str) -> tuple[int, int]:
+    """Tiles of up to 512 x 1,024, or wider if thin, and an even number if threads would help."""
+    rows, columns = shape[2:]
+    widest = min(max(_TILE_COLUMNS, _THIN_TILE_AREA // rows), MAX_TILE_COLUMNS)
+    down, across = math.ceil(rows / MAX_TILE_ROWS), math.ceil(columns / widest)
+    if math.prod(shape) >= _THREAD_WORTHY[effort] and down * across % 2:
+        return (down + 1, across) if 4 * rows >= columns else (down, across + 1)
+    return down, across
