@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from tsvq_codec.kernels import KernelFinder
 
 if TYPE_CHECKING:
-    from tsvq_codec.archive.access.open_archive import open as open
     from tsvq_codec.archive.arrays.coding import decode as decode
     from tsvq_codec.archive.arrays.coding import encode as encode
     from tsvq_codec.archive.arrays.coding import preview as preview
     from tsvq_codec.archive.arrays.streams import decode_slices as decode_slices
     from tsvq_codec.archive.arrays.streams import encode_slices as encode_slices
+    from tsvq_codec.archive.open import open as open
     from tsvq_codec.archive.options import EncodeOptions as EncodeOptions
     from tsvq_codec.archive.report import Failure as Failure
     from tsvq_codec.archive.report import Report as Report
@@ -57,7 +57,7 @@ _EXPORTS = {
     "encode_slices": "archive.arrays.streams",
     "evaluate": "evaluation.savings",
     "list_files": "batch.finding",
-    "open": "archive.access.open_archive",
+    "open": "archive.open",
     "preview": "archive.arrays.coding",
     "prune": "training",
     "remove_files": "batch.erasing",

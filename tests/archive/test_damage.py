@@ -14,11 +14,11 @@ from tests.archive.records import CountingFile, data_records, flip, records_of
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_series
 from tests.golden.digests import FOLDER as GOLDEN
-from tsvq_codec.archive.checking import check
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.check import check
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.pack import builder
-from tsvq_codec.archive.pack.packer import pack
-from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.write import builder
+from tsvq_codec.archive.write.packer import pack
 from tsvq_codec.container.framing import FOLDER, MARKER, FileHeader, RecordType
 from tsvq_codec.errors import DamageError, FormatError, LimitError
 from tsvq_codec.formats.identify import identify

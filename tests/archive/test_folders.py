@@ -13,9 +13,9 @@ import tsvq_codec
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, write_dicom, write_png, write_series, write_structure_set
 from tests.restored import judge, quiet_pydicom
-from tsvq_codec.archive.pack import stored
-from tsvq_codec.archive.unpack import records
-from tsvq_codec.archive.unpack.opening import open_archive
+from tsvq_codec.archive.read import records
+from tsvq_codec.archive.read.opening import open_archive
+from tsvq_codec.archive.write import stored
 
 pytestmark = [quiet_pydicom, pytest.mark.usefixtures("here")]
 NAMES = [

@@ -21,7 +21,7 @@ from tests.archive.records import CountingFile, data_records, flip
 from tests.command import contents
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_png, write_series
 from tsvq_codec.archive.access import lazy_array
-from tsvq_codec.archive.unpack import records
+from tsvq_codec.archive.read import records
 from tsvq_codec.codestreams import recipe
 from tsvq_codec.errors import FormatError, InputError
 

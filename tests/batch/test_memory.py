@@ -6,7 +6,7 @@ import pytest
 
 from tests.batch.studies import study
 from tests.command import run
-from tsvq_codec.archive.unpack import records
+from tsvq_codec.archive.read import records
 from tsvq_codec.batch.decode import memory as decode_memory
 from tsvq_codec.batch.encode import encoding, memory
 from tsvq_codec.codecs import memory as codecs_memory

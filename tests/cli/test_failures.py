@@ -16,7 +16,7 @@ from pydicom import uid
 import tsvq_codec
 from tests.command import TSVQ, contents, environment, refused, run, run_json, spawn, start
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_series
-from tsvq_codec.archive.pack import group_coding
+from tsvq_codec.archive.write import group_coding
 from tsvq_codec.batch import running as batch
 from tsvq_codec.batch.encode import encoding
 from tsvq_codec.formats.dicom import plugins

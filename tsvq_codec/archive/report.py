@@ -12,7 +12,7 @@ from tsvq_codec.container.index import MODES
 from tsvq_codec.messages import Notice
 
 if TYPE_CHECKING:
-    from tsvq_codec.archive.unpack.records import OpenedRecord
+    from tsvq_codec.archive.read.records import OpenedRecord
 
 
 @dataclass

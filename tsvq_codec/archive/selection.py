@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.archive import Archive
 from tsvq_codec.container.index import FOLDER_MODE
 from tsvq_codec.errors import FormatError, UsageError
 from tsvq_codec.formats.identifiers import Identifiers

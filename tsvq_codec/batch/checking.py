@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from tsvq_codec.archive.checking import check, checked_tally
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.check import check, checked_tally
 from tsvq_codec.archive.model_store import ModelLike, as_model
+from tsvq_codec.archive.read.opening import archive_in
 from tsvq_codec.archive.report import Report, Tally
-from tsvq_codec.archive.unpack.opening import archive_in
-from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.decode.memory import memory_to_decode
 from tsvq_codec.batch.inputs import SMALL_ARCHIVE_BYTES, Input, check_destination, find_archives
 from tsvq_codec.batch.running import Done, Outcome, Task, run_batch

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from tsvq_codec.archive.checking import check
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.check import check
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.pack.packer import pack
+from tsvq_codec.archive.read.opening import archive_in, own_name
 from tsvq_codec.archive.report import Failure
 from tsvq_codec.archive.selection import Selected, Selection, Texts
-from tsvq_codec.archive.unpack.opening import archive_in, own_name
-from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.write.packer import pack
 from tsvq_codec.batch.finding import ListedFile, entries_named, search, selected_entries
 from tsvq_codec.batch.inputs import Input
 from tsvq_codec.batch.running import failure

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.read.opening import archive_in, own_name
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.archive.selection import Selection, Texts
-from tsvq_codec.archive.unpack.opening import archive_in, own_name
-from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.inputs import Input, check_destination, find_archives
 from tsvq_codec.batch.running import failure
 from tsvq_codec.container.index import Entry, SeriesTotal, series_totals
@@ -108,7 +108,7 @@ def list_files(
     )
 
     def files_of(found: Input, archive: Archive) -> list[ListedFile]:
-        from tsvq_codec.archive.unpack.scanning import with_hashes
+        from tsvq_codec.archive.read.scanning import with_hashes
 
         entries = selected_entries(archive, selection, own_name(found.location))
         return [ListedFile.of(found, entry) for entry in with_hashes(archive, entries)]
@@ -154,7 +154,7 @@ def entries_named(archive: Archive, names: Sequence[str]) -> list[Entry]:
 def _entry_of_array(archive: Archive) -> Entry:
     """An array records nothing of the .npy file that it is restored as, so it is decoded."""
     from tsvq_codec.archive.arrays.coding import decode_array
-    from tsvq_codec.archive.checking import tally_array
+    from tsvq_codec.archive.check import tally_array
 
     file = io.BytesIO()
     np.save(file, decode_array(archive.reader, archive.find_model, threads=1))

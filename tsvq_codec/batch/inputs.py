@@ -9,8 +9,8 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from tsvq_codec.archive.read.opening import SUFFIX as SUFFIX
 from tsvq_codec.archive.report import Failure, Report
-from tsvq_codec.archive.unpack.opening import SUFFIX as SUFFIX
 from tsvq_codec.batch.running import Action, Folders, Outcome, Task, failure
 from tsvq_codec.errors import InputError, TsvqError, UsageError
 from tsvq_codec.messages import Message, Notice, NoticeKind, option

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tsvq_codec.archive.checking import coded_groups
+from tsvq_codec.archive.check import coded_groups
 from tsvq_codec.batch.checking import describe_file
 from tsvq_codec.batch.running import failure
 from tsvq_codec.cli.batches import PATH, load_model
@@ -69,7 +69,7 @@ def _share_of_tree_paths(path: str, model_id: str | None, model: str | None) -> 
     """Nothing, unless a pixels or residuals model coded the file, and that model is found."""
     if model_id is None or builtin_model(model_id):
         return {}
-    from tsvq_codec.archive.unpack.opening import open_archive
+    from tsvq_codec.archive.read.opening import open_archive
     from tsvq_codec.evaluation.inspection import path_bits
 
     with open_archive(path, load_model(model)) as archive, suppress(ModelError):

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.model_store import ModelLike
-from tsvq_codec.archive.unpack.opening import SUFFIX, open_archive
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.records import group_of_frame
-from tsvq_codec.archive.unpack.unpacker import Unpacker
+from tsvq_codec.archive.read.opening import SUFFIX, open_archive
+from tsvq_codec.archive.read.records import group_of_frame
+from tsvq_codec.archive.read.unpacker import Unpacker
 from tsvq_codec.container.framing import MAGIC
 from tsvq_codec.errors import InputError, TsvqError, describe_error
 from tsvq_codec.formats.identify import identify

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import numpy as np
 
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.pack.packer import pack
-from tsvq_codec.archive.pack.sharing import distinct_files
+from tsvq_codec.archive.write.packer import pack
+from tsvq_codec.archive.write.sharing import distinct_files
 from tsvq_codec.errors import InputError, describe_error
 from tsvq_codec.evaluation.inventory import Inventory
 from tsvq_codec.evaluation.kinds import FileKind

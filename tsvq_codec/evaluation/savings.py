@@ -10,7 +10,7 @@ import numpy as np
 
 from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.pack.policy import CodingPolicy, choose_policy
+from tsvq_codec.archive.write.policy import CodingPolicy, choose_policy
 from tsvq_codec.codecs.method import TREE
 from tsvq_codec.errors import InputError, UsageError
 from tsvq_codec.evaluation.disk_savings import disk_savings

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tsvq_codec.archive.access.group_cache import GroupCache
+from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.arrays.axes import Axes
 from tsvq_codec.archive.arrays.groups import group_places
-from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.codecs.group_decoder import decode_group, describe_group
 from tsvq_codec.errors import FormatError
 from tsvq_codec.vectors.background import Pixels

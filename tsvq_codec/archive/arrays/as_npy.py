@@ -7,12 +7,12 @@ from typing import Any, BinaryIO
 from numpy.lib.format import MAGIC_PREFIX
 from numpy.typing import NDArray
 
-from tsvq_codec.archive.checking import faults_beside_data, raise_if_damaged, zeros_text
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.check import faults_beside_data, raise_if_damaged, zeros_text
 from tsvq_codec.archive.model_store import ModelStore
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.pack.packer import pack
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.unpacker import Unpacker
+from tsvq_codec.archive.read.unpacker import Unpacker
+from tsvq_codec.archive.write.packer import pack
 from tsvq_codec.codecs.goals import group_lengths
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.errors import FormatError, InputError

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from tsvq_codec.archive.model_store import ModelLike, as_model
+from tsvq_codec.archive.read.opening import SUFFIX, open_archive
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.archive.selection import Selection, Texts
-from tsvq_codec.archive.unpack.opening import SUFFIX, open_archive
 from tsvq_codec.batch.decode.decoding import DecodeJob, restored_path
 from tsvq_codec.batch.decode.options import DecodeOptions
 from tsvq_codec.batch.decode.restoring import NothingSelected, select

@@ -4,9 +4,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.read.opening import SUFFIX, archive_in
 from tsvq_codec.archive.report import Report
-from tsvq_codec.archive.unpack.opening import SUFFIX, archive_in
-from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.decode.memory import memory_to_decode
 from tsvq_codec.batch.decode.options import DecodeOptions
 from tsvq_codec.batch.decode.restoring import Restorer, select

@@ -2,8 +2,8 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.unpacker import decoding_bytes
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.read.unpacker import decoding_bytes
 from tsvq_codec.codecs.memory import MemoryBudget
 from tsvq_codec.threads import thread_count
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tsvq_codec.archive.matching import Relation, relation
-from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.match import Relation, relation
 from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.container.index import EXACT_MODES
 from tsvq_codec.errors import FormatError, InputError

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.arrays.axes import Axes
 from tsvq_codec.archive.arrays.coding import decode_array, preview_start
-from tsvq_codec.archive.checking import tally_array, zeros_text
+from tsvq_codec.archive.check import tally_array, zeros_text
 from tsvq_codec.archive.report import Report
-from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.batch.decode.options import PARTIAL, DecodeOptions
 from tsvq_codec.batch.decode.overwriting import present_file
 from tsvq_codec.batch.decode.png_export import shown_frames, write_frames
@@ -124,7 +124,7 @@ def _salvage(
     """Write what is left of a damaged array, and return the words that say so."""
     from tsvq_codec.archive.access.group_cache import GroupCache
     from tsvq_codec.archive.access.lazy_array import array_of_groups
-    from tsvq_codec.archive.unpack.salvage import frame_list
+    from tsvq_codec.archive.read.salvage import frame_list
 
     try:
         cache, threads = GroupCache(2 * MAX_GROUP_SAMPLES), thread_count(options.threads)

@@ -7,12 +7,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from tsvq_codec.archive.checking import faults_beside_data, raise_if_damaged, zeros_text
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.check import faults_beside_data, raise_if_damaged, zeros_text
+from tsvq_codec.archive.read.opening import own_name
+from tsvq_codec.archive.read.unpacker import LOST, Unpacker
 from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.selection import Selected, Selection
-from tsvq_codec.archive.unpack.opening import own_name
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.unpacker import LOST, Unpacker
 from tsvq_codec.batch.decode.options import DecodeOptions
 from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.container.names import Name
@@ -231,7 +231,7 @@ class Restorer:
         file = self._catalogue.files.get(name)
         if not self._options.salvage or file is None:
             return None
-        from tsvq_codec.archive.unpack.salvage import frame_list, salvage
+        from tsvq_codec.archive.read.salvage import frame_list, salvage
 
         found = salvage(self._archive, file, thread_count(self._options.threads))
         if found is None:

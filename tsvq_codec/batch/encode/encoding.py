@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from tsvq_codec.archive.checking import check
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.check import check
 from tsvq_codec.archive.model_store import ModelStore, copy_name
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.pack.packer import pack
+from tsvq_codec.archive.read.opening import open_archive
 from tsvq_codec.archive.report import Report
-from tsvq_codec.archive.unpack.opening import open_archive
-from tsvq_codec.archive.unpack.reader import Archive
+from tsvq_codec.archive.write.packer import pack
 from tsvq_codec.batch.encode import existing
 from tsvq_codec.batch.encode.memory import encoding_bytes, memory_for
 from tsvq_codec.batch.encode.sources import Sources, gather, names_bundle

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import eq
 
-from tsvq_codec.archive.checking import checked_tally
-from tsvq_codec.archive.matching import Relation, relation, unmatched
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.check import checked_tally
+from tsvq_codec.archive.match import Relation, relation, unmatched
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.records import envelopes_of, open_record
+from tsvq_codec.archive.read.records import envelopes_of, open_record
 from tsvq_codec.container.framing import MAGIC
 from tsvq_codec.container.index import EXACT_MODES
 from tsvq_codec.container.packed import quick_size

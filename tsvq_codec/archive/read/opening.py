@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
-from tsvq_codec.archive.unpack.reader import Archive
 from tsvq_codec.storage.location import STANDARD_STREAM, Location, StrPath, Url
 from tsvq_codec.storage.stored_file import StoredFile
 

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
+from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.pack.builder import ArchiveBuilder, NewRecord
-from tsvq_codec.archive.pack.sharing import InputFile, dictionary_from, source_hash
-from tsvq_codec.archive.unpack.catalogue import DataRecord
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.records import OpenedRecord, decode_record, envelopes_of, open_record
-from tsvq_codec.archive.unpack.scanning import with_hashes
+from tsvq_codec.archive.read.catalogue import DataRecord
+from tsvq_codec.archive.read.records import OpenedRecord, decode_record, envelopes_of, open_record
+from tsvq_codec.archive.read.scanning import with_hashes
+from tsvq_codec.archive.write.builder import ArchiveBuilder, NewRecord
+from tsvq_codec.archive.write.sharing import InputFile, dictionary_from, source_hash
 from tsvq_codec.codecs.group_encoder import encode_group
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.settings import Goal

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tsvq_codec.archive.pack import file_pieces
-from tsvq_codec.archive.pack.builder import NewRecord
-from tsvq_codec.archive.pack.frames import ScratchFile
-from tsvq_codec.archive.pack.group_coding import CodedFrameStats
-from tsvq_codec.archive.pack.job_result import JobResult
-from tsvq_codec.archive.pack.policy import CodingPolicy
-from tsvq_codec.archive.pack.series import SMALLER_AS_IT_IS, SeriesPacker
-from tsvq_codec.archive.pack.sharing import blocks_of
-from tsvq_codec.archive.pack.stored import STORED_RECORD_BYTES
+from tsvq_codec.archive.write import file_pieces
+from tsvq_codec.archive.write.builder import NewRecord
+from tsvq_codec.archive.write.frames import ScratchFile
+from tsvq_codec.archive.write.group_coding import CodedFrameStats
+from tsvq_codec.archive.write.job_result import JobResult
+from tsvq_codec.archive.write.policy import CodingPolicy
+from tsvq_codec.archive.write.series import SMALLER_AS_IT_IS, SeriesPacker
+from tsvq_codec.archive.write.sharing import blocks_of
+from tsvq_codec.archive.write.stored import STORED_RECORD_BYTES
 from tsvq_codec.messages import Notice
 
 _MOST_BYTES_IN_MEMORY = 1 << 26

@@ -11,13 +11,13 @@ from operator import call
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.pack.builder import ArchiveBuilder
-from tsvq_codec.archive.pack.job_result import JobResult
-from tsvq_codec.archive.pack.long_file import LongFile, PackedFrames
-from tsvq_codec.archive.pack.policy import CodingPolicy, choose_policy, policy_after
-from tsvq_codec.archive.pack.series import PackingContext, SeriesPacker
-from tsvq_codec.archive.pack.sharing import InputFile, assign_dictionaries, distinct_files, name_of
-from tsvq_codec.archive.pack.stored import STORED_RECORD_BYTES, WORKING_BYTES_A_BYTE, stored_jobs
+from tsvq_codec.archive.write.builder import ArchiveBuilder
+from tsvq_codec.archive.write.job_result import JobResult
+from tsvq_codec.archive.write.long_file import LongFile, PackedFrames
+from tsvq_codec.archive.write.policy import CodingPolicy, choose_policy, policy_after
+from tsvq_codec.archive.write.series import PackingContext, SeriesPacker
+from tsvq_codec.archive.write.sharing import InputFile, assign_dictionaries, distinct_files, name_of
+from tsvq_codec.archive.write.stored import STORED_RECORD_BYTES, WORKING_BYTES_A_BYTE, stored_jobs
 from tsvq_codec.codecs.goals import group_lengths
 from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
 from tsvq_codec.container.framing import FILE, FOLDER, LONG_FILE
@@ -36,7 +36,7 @@ from tsvq_codec.threads import (
 )
 
 if TYPE_CHECKING:
-    from tsvq_codec.archive.unpack.reader import Archive
+    from tsvq_codec.archive.archive import Archive
 
 Job = Callable[[], JobResult | PackedFrames]
 
@@ -80,7 +80,7 @@ def pack(
     contents = Contents([name_of(folder) for folder in folders], [f.source.name for f in files])
     kind = FOLDER if folders or base else _kind_of_file(files[0], options)
     if base:
-        from tsvq_codec.archive.updating import Copier
+        from tsvq_codec.archive.update import Copier
 
         copier = Copier(base, drop, options)
         builder = ArchiveBuilder(file, kind, copier.contents_with(contents), embed_model)

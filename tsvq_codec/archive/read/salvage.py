@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.deflating import gzipped
-from tsvq_codec.archive.pack.frames import ScratchFile
-from tsvq_codec.archive.unpack.catalogue import ArchivedFile
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.records import decode_record, open_record
-from tsvq_codec.archive.unpack.unpacker import LOST
+from tsvq_codec.archive.read.catalogue import ArchivedFile
+from tsvq_codec.archive.read.records import decode_record, open_record
+from tsvq_codec.archive.read.unpacker import LOST
+from tsvq_codec.archive.write.frames import ScratchFile
 from tsvq_codec.container.pieces import Piece
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats.identify import frame_count, with_blank_frames

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tsvq_codec.archive.pack.builder import NewRecord, entry_for
-from tsvq_codec.archive.pack.sharing import InputFile
+from tsvq_codec.archive.write.builder import NewRecord, entry_for
+from tsvq_codec.archive.write.sharing import InputFile
 from tsvq_codec.container.index import EXACT_MODES, Entry
 from tsvq_codec.container.pieces import Piece
 from tsvq_codec.formats.identify import identifiers_in

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import BinaryIO, Generic, TypeVar
 
 from tsvq_codec.archive.model_store import ModelStore
-from tsvq_codec.archive.unpack.catalogue import Catalogue
+from tsvq_codec.archive.read.catalogue import Catalogue
 from tsvq_codec.container.framing import ARRAY, FOLDER, RecordType
 from tsvq_codec.container.index import (
     FOLDER_MODE,
@@ -89,7 +89,7 @@ class Archive:
 
     @_computed_once
     def _scanned(self) -> tuple[dict[str, Entry], list[str]]:
-        from tsvq_codec.archive.unpack.scanning import scan_entries
+        from tsvq_codec.archive.read.scanning import scan_entries
 
         return scan_entries(self)
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tsvq_codec.archive.pack.builder import NewRecord
-from tsvq_codec.archive.pack.job_result import JobResult
-from tsvq_codec.archive.pack.sharing import InputFile, kind_of, source_hash
+from tsvq_codec.archive.write.builder import NewRecord
+from tsvq_codec.archive.write.job_result import JobResult
+from tsvq_codec.archive.write.sharing import InputFile, kind_of, source_hash
 from tsvq_codec.container.packed import dictionary_of, pack_files
 from tsvq_codec.container.pieces import Body, Envelope, Piece, hash_of, join_envelopes
 from tsvq_codec.errors import LimitError

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 
+from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.arrays.groups import array_groups
+from tsvq_codec.archive.read.catalogue import Catalogue
+from tsvq_codec.archive.read.records import open_record
+from tsvq_codec.archive.read.unpacker import LOST, Unpacker
 from tsvq_codec.archive.report import Report, Tally
-from tsvq_codec.archive.unpack.catalogue import Catalogue
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.records import open_record
-from tsvq_codec.archive.unpack.unpacker import LOST, Unpacker
 from tsvq_codec.codecs.group_decoder import decode_group
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from itertools import filterfalse
 
-from tsvq_codec.archive.pack.file_pieces import restored_size_and_hash
-from tsvq_codec.archive.pack.sharing import source_hash
-from tsvq_codec.archive.unpack.catalogue import DataRecord
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.records import envelopes_of, open_record
-from tsvq_codec.archive.unpack.scanning import with_hashes
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.read.catalogue import DataRecord
+from tsvq_codec.archive.read.records import envelopes_of, open_record
+from tsvq_codec.archive.read.scanning import with_hashes
+from tsvq_codec.archive.write.file_pieces import restored_size_and_hash
+from tsvq_codec.archive.write.sharing import source_hash
 from tsvq_codec.container.index import EXACT_MODES, Entry
 from tsvq_codec.container.pieces import SHORT_HASH_BYTES, Envelope
 from tsvq_codec.errors import FormatError

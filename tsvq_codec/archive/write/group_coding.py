@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsvq_codec.archive.pack.frames import Segment
+from tsvq_codec.archive.write.frames import Segment
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.container.pieces import hash_of

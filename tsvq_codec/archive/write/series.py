@@ -5,19 +5,19 @@ from functools import partial
 from typing import NamedTuple
 
 from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.pack import file_pieces, sizing
-from tsvq_codec.archive.pack.builder import NewRecord
-from tsvq_codec.archive.pack.file_pieces import FilledPiece
-from tsvq_codec.archive.pack.frames import FrameReader
-from tsvq_codec.archive.pack.group_coding import (
+from tsvq_codec.archive.write import file_pieces, sizing
+from tsvq_codec.archive.write.builder import NewRecord
+from tsvq_codec.archive.write.file_pieces import FilledPiece
+from tsvq_codec.archive.write.frames import FrameReader
+from tsvq_codec.archive.write.group_coding import (
     CodedFrameStats,
     CodedSegment,
     CodedSegments,
     code_segments,
 )
-from tsvq_codec.archive.pack.job_result import JobResult
-from tsvq_codec.archive.pack.policy import CodingPolicy
-from tsvq_codec.archive.pack.sharing import InputFile, blocks_of
+from tsvq_codec.archive.write.job_result import JobResult
+from tsvq_codec.archive.write.policy import CodingPolicy
+from tsvq_codec.archive.write.sharing import InputFile, blocks_of
 from tsvq_codec.codecs.goals import allowed_bytes, plan_series
 from tsvq_codec.codecs.method import has_preview
 from tsvq_codec.container.framing import FILE, HEADER_BYTES, FileHeader

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tsvq_codec.archive.unpack.catalogue import DataRecord
+from tsvq_codec.archive.read.catalogue import DataRecord
 from tsvq_codec.codecs.group_decoder import decode_group, describe_group
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.memory import MemoryBudget, working_bytes
@@ -17,7 +17,7 @@ from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes
 
 if TYPE_CHECKING:
-    from tsvq_codec.archive.unpack.reader import Archive
+    from tsvq_codec.archive.archive import Archive
 
 _WRONG_HASH = "damaged: the restored bytes do not match their hash"
 _decoding_budget = MemoryBudget()  # shared by all the archives that are being read

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from tsvq_codec.archive.pack.builder import entry_for
-from tsvq_codec.archive.unpack.catalogue import ArchivedFile
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.records import envelopes_of, open_record
-from tsvq_codec.archive.unpack.unpacker import Unpacker
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.read.catalogue import ArchivedFile
+from tsvq_codec.archive.read.records import envelopes_of, open_record
+from tsvq_codec.archive.read.unpacker import Unpacker
+from tsvq_codec.archive.write.builder import entry_for
 from tsvq_codec.container.index import MODES, Entry
 from tsvq_codec.container.pieces import size_and_hash
 from tsvq_codec.errors import FormatError, LimitError

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from tsvq_codec.archive.deflating import gzipped
-from tsvq_codec.archive.report import Tally
-from tsvq_codec.archive.unpack.catalogue import ArchivedFile, Catalogue, DataRecord, PiecePlace
-from tsvq_codec.archive.unpack.records import (
+from tsvq_codec.archive.read.catalogue import ArchivedFile, Catalogue, DataRecord, PiecePlace
+from tsvq_codec.archive.read.records import (
     OpenedRecord,
     checked_as_a_whole,
     decode_record,
     open_record,
 )
+from tsvq_codec.archive.report import Tally
 from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
 from tsvq_codec.container.names import Name
@@ -25,7 +25,7 @@ from tsvq_codec.threads import Progress, local_workers, no_progress, threads_wit
 from tsvq_codec.wire import Bytes, Reader
 
 if TYPE_CHECKING:
-    from tsvq_codec.archive.unpack.reader import Archive
+    from tsvq_codec.archive.archive import Archive
 
 # What is raised for a file that cannot be restored, while the others still can.
 LOST = (FormatError, LimitError, ModelError)

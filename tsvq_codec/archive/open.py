@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from tsvq_codec.archive.access.group_cache import GroupCache
 from tsvq_codec.archive.access.lazy_array import LazyArray, array_of_groups
+from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.deflating import gzipped
 from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
-from tsvq_codec.archive.unpack.catalogue import ArchivedFile, Catalogue, PiecePlace
-from tsvq_codec.archive.unpack.opening import archive_in, own_name
-from tsvq_codec.archive.unpack.reader import Archive
-from tsvq_codec.archive.unpack.records import (
+from tsvq_codec.archive.read.catalogue import ArchivedFile, Catalogue, PiecePlace
+from tsvq_codec.archive.read.opening import archive_in, own_name
+from tsvq_codec.archive.read.records import (
     DecodedRecord,
     checked_as_a_whole,
     decode_record,

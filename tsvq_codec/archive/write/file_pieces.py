@@ -5,8 +5,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from tsvq_codec.archive.deflating import gzipped
-from tsvq_codec.archive.pack.group_coding import CodedFrameStats, CodedSegment
-from tsvq_codec.archive.pack.sharing import InputFile, source_hash
+from tsvq_codec.archive.write.group_coding import CodedFrameStats, CodedSegment
+from tsvq_codec.archive.write.sharing import InputFile, source_hash
 from tsvq_codec.container.index import MODES
 from tsvq_codec.container.pieces import SHORT_HASH_BYTES, Envelope, Piece, hash_of, size_and_hash
 from tsvq_codec.formats.identify import label_lossy
