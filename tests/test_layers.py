@@ -11,7 +11,7 @@ SOURCE = ROOT / "tsvq_codec"
 TABLE = (
     (ROOT / "docs/architecture.md").read_text().partition("## Packages")[2].partition("\n## ")[0]
 )
-ORDER = re.findall(r"^\| `(\w+)` ", TABLE, re.MULTILINE)
+ORDER = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)", TABLE, re.MULTILINE)))
 
 
 def imported_packages(path):

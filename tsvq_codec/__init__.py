@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from tsvq_codec.archive.arrays.streams import decode_slices as decode_slices
     from tsvq_codec.archive.arrays.streams import encode_slices as encode_slices
     from tsvq_codec.archive.open import open as open
-    from tsvq_codec.archive.options import EncodeOptions as EncodeOptions
     from tsvq_codec.archive.report import Failure as Failure
     from tsvq_codec.archive.report import Report as Report
     from tsvq_codec.batch.checking import describe_file as describe_file
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     from tsvq_codec.evaluation.comparison import compare as compare
     from tsvq_codec.evaluation.savings import evaluate as evaluate
     from tsvq_codec.models.model import Model as Model
+    from tsvq_codec.options import EncodeOptions as EncodeOptions
     from tsvq_codec.training import prune as prune
     from tsvq_codec.training import train as train
 
@@ -39,7 +39,7 @@ __version__ = "2.0.0"
 # Each name's module is imported on first use, so that the command starts without numpy.
 _EXPORTS = {
     "DecodeOptions": "batch.decode.options",
-    "EncodeOptions": "archive.options",
+    "EncodeOptions": "options",
     "Failure": "archive.report",
     "Model": "models.model",
     "Report": "archive.report",

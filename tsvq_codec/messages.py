@@ -34,6 +34,7 @@ class NoticeKind(Enum):
     KEPT_EXACT = "kept exact"
     LEFT_OUT = "left out"
     NOT_REMOVED = "not removed"
+    WARNING = "warning"
     REMARK = ""
 
 

@@ -12,8 +12,8 @@ from tsvq_codec.messages import Notice, NoticeKind, for_command
 from tsvq_codec.storage.location import shown
 from tsvq_codec.threads import Progress
 
-# These mean that a file is not where the user will expect it, so even -q shows them.
-_NEVER_SILENT = (NoticeKind.LEFT_OUT, NoticeKind.NOT_REMOVED)
+# These mean that a file is not where, or not what, the user will expect, so even -q shows them.
+_NEVER_SILENT = (NoticeKind.LEFT_OUT, NoticeKind.NOT_REMOVED, NoticeKind.WARNING)
 _NAMES_IN_A_LINE = 3
 
 

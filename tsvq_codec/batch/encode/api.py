@@ -174,6 +174,8 @@ def encode_files(
         verify=verify,
         force=force,
         threads=threads,
+        remove=remove,
+        discard_originals=discard_originals,
     )
     return encode_batch(
         path_names(inputs),

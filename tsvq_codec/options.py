@@ -1,0 +1,169 @@
+"""What the user asks of `encode`: every option, declared and checked once."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+from tsvq_codec.codecs.settings import Settings
+from tsvq_codec.errors import UsageError
+from tsvq_codec.messages import Message, option
+
+StrPath = str | os.PathLike[str]
+
+# The names of options, for messages.
+BY_STUDY = option("by='study'", "--by study")
+DISCARD_ORIGINALS = option("discard_originals=True", "--discard-originals")
+EACH = option("each=True", "--each")
+FORCE = option("force=True", "-f")
+NO_VERIFY = option("verify=False", "--no-verify")
+OUTPUT = option("output", "-o")
+OUTPUT_DIR = option("output_dir", "--output-dir")
+RELATIVE_TO = option("relative_to", "--relative-to")
+REMOVE = option("remove=True", "--rm")
+SCHEDULER = option("scheduler", "--scheduler")
+SKIP_EXISTING = option("skip_existing=True", "--skip-existing")
+UPDATE = option("update=True", "--update")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchOptions:
+    """The options that all commands on many inputs have.
+
+    Attributes
+    ----------
+    output, output_dir : path or URL, optional
+        The output of a single input, or the folder for all; by default beside each input.
+    force : bool
+        Replace output that exists, unless that would drop the only copy of an image.
+    skip_existing : bool
+        Pass over work that is already done.
+    remove : bool
+        Remove each input once its output is verified and on disk.
+    discard_originals : bool
+        Let `remove` and `force` destroy bytes that do not come back.
+    catalog : path, optional
+        The catalog that knows the archives.
+    threads : int, optional
+        For the whole command; all cores by default. A job is told its share separately.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers see the same files.
+    """
+
+    output: StrPath | None = None
+    output_dir: StrPath | None = None
+    force: bool = False
+    skip_existing: bool = False
+    remove: bool = False
+    discard_originals: bool = False
+    catalog: StrPath | None = None
+    threads: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        places = [os.fspath(each) for each in (self.output, self.output_dir) if each is not None]
+        if len(places) > 1:
+            raise not_both(OUTPUT, OUTPUT_DIR)
+        if "" in places:
+            raise UsageError("the output's name is empty")
+        if self.skip_existing and self.force:
+            raise not_both(FORCE, SKIP_EXISTING)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodeOptions(Settings, BatchOptions):
+    """The target and model of `Settings`, the options of `BatchOptions`, and these.
+
+    Attributes
+    ----------
+    each : bool
+        One .tsvq file for every file below a folder, in a mirrored tree.
+    by : {"study"}, optional
+        One .tsvq file for every study below the inputs, named by its UID.
+    relative_to : path, optional
+        Keep each input's path below this folder under `output_dir`; with `by`, in the archives.
+    exclude : sequence of str
+        Shell patterns for the files and folders to pass over.
+    update : bool
+        Add to each archive what it lacks, or make it if there is none.
+    transcode : bool
+        Let DICOM files whose pixels are compressed come back uncompressed, if that saves space.
+    recompress, lossy_mammograms : bool
+        Apply a lossy target to files that are already lossy, and to mammograms.
+    keep_uids : bool
+        Give lossy DICOM files no new SOPInstanceUID.
+    embed_model : bool
+        Put a custom model inside a single file, and no copy beside it.
+    verify : bool
+        Decode the output before giving it its name.
+    """
+
+    each: bool = False
+    by: str | None = None
+    relative_to: StrPath | None = None
+    exclude: Sequence[str] = ()
+    update: bool = False
+    transcode: bool = False
+    recompress: bool = False
+    lossy_mammograms: bool = False
+    keep_uids: bool = False
+    embed_model: bool = False
+    verify: bool = True
+
+    def __post_init__(self) -> None:
+        Settings.__post_init__(self)
+        BatchOptions.__post_init__(self)
+        patterns = (self.exclude,) if isinstance(self.exclude, str) else tuple(self.exclude)
+        object.__setattr__(self, "exclude", patterns)
+        self._check_layout()
+        self._check_safety()
+
+    def _check_layout(self) -> None:
+        if self.by not in (None, "study"):
+            raise UsageError("by must be 'study'")
+        if self.each and self.by:
+            raise not_both(EACH, BY_STUDY)
+        if (self.each or self.by) and self.output is not None:
+            asked = EACH if self.each else BY_STUDY
+            raise UsageError(
+                Message(asked, " writes many files: use ", OUTPUT_DIR, ", not ", OUTPUT)
+            )
+        if self.output is not None and os.fspath(self.output).endswith("/"):
+            raise UsageError(Message(OUTPUT, " names a file; use ", OUTPUT_DIR, " for a folder"))
+        if self.relative_to is not None and self.output_dir is None and not self.by:
+            raise UsageError(Message(RELATIVE_TO, " needs ", OUTPUT_DIR))
+
+    def _check_safety(self) -> None:
+        if self.skip_existing and self.update:
+            raise not_both(UPDATE, SKIP_EXISTING)
+        if self.remove and not self.verify:
+            raise UsageError(Message(REMOVE, " does not go with ", NO_VERIFY))
+        if self.keeps_bytes and not self.lossless:
+            raise needs_discarding("after lossy coding destroys the originals")
+        if self.keeps_bytes and self.transcode:
+            raise needs_discarding("after transcoding destroys the original bytes")
+
+    @property
+    def keeps_bytes(self) -> bool:
+        """Whether PNG and gzipped files too must come back byte for byte, since they are to go."""
+        return self.remove and not self.discard_originals
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+
+    @property
+    def exact_settings(self) -> Settings:
+        """The settings for whatever must stay exact."""
+        return Settings(effort=self.effort, group=self.group)
+
+    @property
+    def changes_uids(self) -> bool:
+        return not (self.lossless or self.keep_uids)
+
+
+def not_both(first: str, second: str) -> UsageError:
+    return UsageError(Message("give ", first, " or ", second, ", not both"))
+
+
+def needs_discarding(loss: str) -> UsageError:
+    return UsageError(Message(REMOVE, f" {loss}, so it needs ", DISCARD_ORIGINALS))
