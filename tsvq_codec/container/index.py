@@ -269,7 +269,7 @@ class _Page:
             size,
             self._hashes[hash_end - HASH_BYTES : hash_end],
             source_hash.to_bytes(SHORT_HASH_BYTES, "little", signed=True) if source_hash else b"",
-            Identifiers._make((*shared[:_SERIES_TEXTS], self._instances[row], position_um, number)),
+            Identifiers(*shared[:_SERIES_TEXTS], self._instances[row], position_um, number),
             start,
             start + length,
         )
