@@ -3,13 +3,15 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.batch.studies import files_in, image
-from tests.command import run, spawn, start
+from tests.command import environment, run, spawn, start
 
 EACH = ("encode", "in", "--each", "--json", "--output-dir")
 
@@ -44,3 +46,24 @@ def test_stopping_one_process_leaves_no_draft_and_loses_nothing(victim, here):
     assert not list(Path().rglob("*.tsvq-part"))
     written = {path.stem for path in Path("out/in").iterdir()}
     assert files_in("in") and written | files_in("in").keys() == originals.keys()
+
+
+def test_the_workers_of_a_killed_command_stop(here):
+    write_many(1000)
+    with start(*EACH, "out", "-T2") as command:
+        command.stdout.readline()
+        children = psutil.Process(command.pid).children()
+        command.kill()
+        command.communicate(timeout=60)  # The pipes stay open as long as a worker lives.
+    assert len(children) == 2 and not list(Path().rglob("*.tsvq-part"))
+
+
+def test_a_program_that_calls_the_library_is_never_forked(here):
+    write_many(70)
+    program = """
+import os, tsvq_codec
+os.register_at_fork(before=lambda: os._exit(9))
+assert len(list(tsvq_codec.encode_files("in", each=True, output_dir="out", threads=2))) == 70
+"""
+    subprocess.run([sys.executable, "-c", program], env=environment(), check=True)
+    assert len(files_in("out")) == 70

@@ -9,7 +9,7 @@ from itertools import chain, groupby
 from pathlib import Path
 
 from tsvq_codec.archive.report import Failure, Report
-from tsvq_codec.batch.forking import forked_map, may_fork
+from tsvq_codec.batch.executors import cluster_workers, forked_workers, may_fork
 from tsvq_codec.errors import InputError, UsageError, describe_error
 from tsvq_codec.messages import Message, option
 from tsvq_codec.storage.durability import make_folders
@@ -107,8 +107,6 @@ def run_batch(
 
 
 def _on_cluster(tasks: list[Task], threads: int, address: str, stack: ExitStack) -> Iterator[Done]:
-    from tsvq_codec.batch.cluster import cluster_workers
-
     workers = stack.enter_context(cluster_workers(address))
     run = partial(_run_job, threads, Path.cwd(), no_progress)
     return chain.from_iterable(workers.map(run, ([task] for task in tasks), _lost_on_cluster))
@@ -129,7 +127,9 @@ def _on_this_machine(
     if forks:
         run = partial(_run_job, 1, None, no_progress)
         small_jobs = [job for job in jobs if job[0].small]
-        small = stack.enter_context(forked_map(run, small_jobs, processes, _lost_in_process))
+        small = stack.enter_context(forked_workers(processes)).map(
+            run, small_jobs, _lost_in_process
+        )
     return chain.from_iterable(next(small if job[0].small else large) for job in jobs)
 
 
@@ -223,7 +223,7 @@ def _lost_on_cluster(tasks: list[Task], error: Exception) -> list[Done]:
 
 
 def _lost_in_process(tasks: list[Task], error: Exception) -> list[Done]:
-    return [_failed(task, error) for task in tasks]
+    return [Done(Failure(task.name, "its process has died")) for task in tasks]
 
 
 def _remove(done: Done, writers: Writers) -> Outcome:

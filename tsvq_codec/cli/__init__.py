@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from tsvq_codec import __version__
-from tsvq_codec.batch.forking import stop_children
+from tsvq_codec.batch.executors import allow_forking, stop_forked_workers
 from tsvq_codec.cli.console import say
 from tsvq_codec.errors import UsageError, describe_error
 from tsvq_codec.messages import for_command
@@ -81,7 +81,7 @@ def tsvq() -> None:
 
 def _stop(number: int, frame: object) -> None:
     """Leave nothing half written, then die of the signal, so that a calling shell stops too."""
-    stop_children()
+    stop_forked_workers()
     remove_all_temporaries()
     remove_idle_locks()
     signal.signal(number, signal.SIG_DFL)
@@ -118,6 +118,7 @@ def main() -> None:
     sys.stderr = sys.stderr or os.fdopen(descriptor, "w")
     # The commands run their own threads, and idle BLAS threads spin for a while after import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    allow_forking()
     statuses: list[int] = []
     atexit.register(_exit_quickly, statuses)  # the first to be registered is the last to run
     _import_quickly(sys.argv[1:2])
