@@ -52,7 +52,7 @@ demo: build
 	$(BIN)/tsvq decode $(DEMO)/series.tsvq -o $(DEMO)/series --reference sample_images/ct
 
 models: build
-	$(BIN)/python tools/train_builtin_models.py $(IMAGES)
+	$(BIN)/python -m tools.train_builtin_models $(IMAGES)
 
 bench: build
 	$(BIN)/python benchmarks/commands.py

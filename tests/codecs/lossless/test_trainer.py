@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from tests.pictures import scan
+from tools.lossless_trainer import network
+from tools.lossless_trainer.trainer import RECIPES, train
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.lossless.decoder import decode
 from tsvq_codec.codecs.lossless.encode.encoder import encode, model_for
-from tsvq_codec.codecs.lossless.train import network
-from tsvq_codec.codecs.lossless.train.trainer import RECIPES, train
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.errors import InputError
 
