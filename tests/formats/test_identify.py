@@ -41,10 +41,12 @@ def found_in(data, **keywords):
 
 def test_identifiers_are_those_of_the_header():
     place = {"ImagePositionPatient": [1, 2, -7.5], "InstanceNumber": 12}
-    path = write_dicom("a", PatientID="P 1", StudyDate="20240229", AccessionNumber="A7", **place)
+    person = {"IssuerOfPatientID": "H", "PatientBirthDate": "19500131", "PatientName": "Doe^Jo"}
+    study = {"StudyDate": "20240229", "AccessionNumber": "A7"}
+    path = write_dicom("a", PatientID="P 1", **person, **study, **place)
     data = pydicom.dcmread(path)
     uids = (data.StudyInstanceUID, data.SeriesInstanceUID, data.SOPInstanceUID)
-    expected = Identifiers("P 1", "20240229", "A7", "CT", *uids, -7500, 12)
+    expected = Identifiers("P 1", "20240229", "A7", "CT", *uids, -7500, 12, *person.values())
     found = identify(Source.of(path))
     assert found.identifiers == identifiers_in(path.read_bytes()[: found.header_bytes]) == expected
     other = identify(Source.of(write_structure_set("b", path)))
@@ -62,8 +64,10 @@ def test_identifiers_are_those_of_the_header():
     ],
 )
 def test_text_is_decoded_by_its_character_set(character_set, text):
-    path = write_dicom("a", SpecificCharacterSet=character_set, PatientID=text)
-    assert identify(Source.of(path)).identifiers.patient == text
+    name = f"Doe^{text}={text}^{text}"
+    path = write_dicom("a", SpecificCharacterSet=character_set, PatientID=text, PatientName=name)
+    found = identify(Source.of(path)).identifiers
+    assert (found.patient, found.name) == (text, name)
 
 
 def test_identifiers_are_bounded():

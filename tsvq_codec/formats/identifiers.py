@@ -15,3 +15,6 @@ class Identifiers(NamedTuple):
     instance: str = ""
     position_um: int = 0  # along the slice's normal; within +-2**40
     number: int = 0  # InstanceNumber; within +-2**40
+    issuer: str = ""  # IssuerOfPatientID
+    birth_date: str = ""
+    name: str = ""  # PatientName, as in "Doe^Jane"

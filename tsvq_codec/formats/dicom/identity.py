@@ -13,14 +13,20 @@ _LONGEST_TEXT = 256  # characters; the standard allows these attributes 64
 _LONGEST_VALUE = 4 * _LONGEST_TEXT  # bytes
 _LARGEST_NUMBER = 1 << 40
 _ESCAPE = b"\x1b"  # switches between the character sets of ISO 2022
-_SHARED_TEXT = (
-    tags.PATIENT_ID,
-    tags.STUDY_DATE,
-    tags.ACCESSION_NUMBER,
-    tags.MODALITY,
-    tags.STUDY_UID,
-    tags.SERIES_UID,
-)
+# Importing pydicom takes longer than coding a slice, so it is asked only for the other sets.
+_COMMON_ENCODINGS = {b"ISO_IR 100": "latin-1", b"ISO_IR 192": "utf-8"}
+# The fields of `Identifiers` that the files of a series have in common.
+_SHARED_TEXT = {
+    "patient": tags.PATIENT_ID,
+    "date": tags.STUDY_DATE,
+    "accession": tags.ACCESSION_NUMBER,
+    "modality": tags.MODALITY,
+    "study": tags.STUDY_UID,
+    "series": tags.SERIES_UID,
+    "issuer": tags.ISSUER_OF_PATIENT_ID,
+    "birth_date": tags.BIRTH_DATE,
+    "name": tags.PATIENT_NAME,
+}
 _ORDER = (
     tags.ECHO_TIME,
     tags.TEMPORAL_POSITION,
@@ -43,14 +49,12 @@ def instance_uid(header: Header) -> bytes:
 
 def identifiers_of(header: Header) -> Identifiers:
     character_set = header.value(tags.CHARACTER_SET)[:_LONGEST_VALUE]
-    values = tuple([header.value(tag)[:_LONGEST_VALUE] for tag in _SHARED_TEXT])
-    return Identifiers._make(
-        (
-            *_shared_text(values, character_set),
-            _text(instance_uid(header)[:_LONGEST_VALUE], b""),
-            _bounded(1000 * (_position_mm(header) or 0.0)),
-            _bounded(header.number(tags.INSTANCE_NUMBER)),
-        )
+    values = tuple([header.value(tag)[:_LONGEST_VALUE] for tag in _SHARED_TEXT.values()])
+    return Identifiers(
+        instance=_text(instance_uid(header)[:_LONGEST_VALUE], b""),
+        position_um=_bounded(1000 * (_position_mm(header) or 0.0)),
+        number=_bounded(header.number(tags.INSTANCE_NUMBER)),
+        **_shared_text(values, character_set),
     )
 
 
@@ -102,13 +106,15 @@ def _bounded(number: float) -> int:
 
 
 @lru_cache(_CACHED_VALUES)
-def _shared_text(values: tuple[bytes, ...], character_set: bytes) -> list[str]:
-    return [sys.intern(_text(value, character_set)) for value in values]
+def _shared_text(values: tuple[bytes, ...], character_set: bytes) -> dict[str, str]:
+    texts = (sys.intern(_text(value, character_set)) for value in values)
+    return dict(zip(_SHARED_TEXT, texts, strict=True))
 
 
 def _text(value: bytes, character_set: bytes) -> str:
     plain = value.isascii() and _ESCAPE not in value
-    text = value.decode("ascii") if plain else _decoded(value, character_set)
+    encoding = "ascii" if plain else _COMMON_ENCODINGS.get(character_set)
+    text = value.decode(encoding, "replace") if encoding else _decoded(value, character_set)
     return text.replace("\0", "").strip(" ")[:_LONGEST_TEXT]
 
 
