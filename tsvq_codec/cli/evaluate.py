@@ -7,6 +7,7 @@ import click
 from tsvq_codec.cli import console
 from tsvq_codec.cli.batches import PATH, load_model
 from tsvq_codec.cli.outputs import check_drawing, write_drawing
+from tsvq_codec.cli.tables import aligned
 from tsvq_codec.evaluation import wording
 from tsvq_codec.evaluation.peers import PEERS
 from tsvq_codec.evaluation.savings import RATIOS, SAMPLES, evaluate
@@ -85,13 +86,7 @@ def command(
 
 def _aligned(table: wording.Table, word_columns: int) -> Iterator[str]:
     """The first columns are set to the left, and the figures after them to the right."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        cells = enumerate(zip(row, widths, strict=True))
-        yield "  ".join(
-            cell.ljust(width) if column < word_columns else cell.rjust(width)
-            for column, (cell, width) in cells
-        )
+    return aligned(table, range(word_columns, len(table[0])))
 
 
 def _lines(fields: wording.Fields) -> Iterator[str]:

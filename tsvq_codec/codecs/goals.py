@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +26,24 @@ Loader = Callable[[], Pixels]
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
+def longest_group(frame: Sequence[int], most: int | None = None) -> int:
+    """How many frames of channels x rows x columns fit into a group, if the user allows `most`."""
+    return max(
+        1, min(MAX_GROUP_SLICES, _GROUP_SAMPLES // math.prod(frame), most or MAX_GROUP_SLICES)
+    )
+
+
 def group_lengths(shape: Shape, most: int | None = None) -> list[int]:
     """How many slices go into each group of a series: as many as fit, and about the same in all."""
-    slices, channels, rows, columns = shape
-    longest = max(1, min(MAX_GROUP_SLICES, _GROUP_SAMPLES // (channels * rows * columns)))
-    groups = -(-slices // min(longest, most or longest))
+    slices = shape[0]
+    groups = -(-slices // longest_group(shape[1:], most))
     return [(slices + index) // groups for index in reversed(range(groups))]
+
+
+def group_slices(shape: Shape, most: int | None = None) -> list[slice]:
+    """Where each group lies in its series."""
+    ends = accumulate(group_lengths(shape, most), initial=0)
+    return [slice(start, stop) for start, stop in pairwise(ends)]
 
 
 def allowed_bytes(shape: Shape, sample_bytes: int, settings: Settings) -> int | None:
