@@ -3,8 +3,9 @@
 import io
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -20,6 +21,22 @@ from tsvq_codec.vectors.background import Padding
 _MOST_AXES = 64  # NumPy's own limit
 
 
+def _read_utf8_header(file: IO[bytes]) -> Any:
+    """Version 3 is version 2 in UTF-8. NumPy has no public reader for it, so names are escaped."""
+    text = file.read(int.from_bytes(file.read(4), "little")).decode()
+    escaped = text.encode("ascii", "backslashreplace")
+    return npy_format.read_array_header_2_0(
+        io.BytesIO(len(escaped).to_bytes(4, "little") + escaped)
+    )
+
+
+_HEADER_READERS: dict[int, Callable[[IO[bytes]], Any]] = {
+    1: npy_format.read_array_header_1_0,
+    2: npy_format.read_array_header_2_0,
+    3: _read_utf8_header,
+}
+
+
 class Npy(ArrayFormat):
     name = "NumPy"
 
@@ -32,8 +49,7 @@ class Npy(ArrayFormat):
         try:
             with warnings.catch_warnings(action="ignore"):  # of headers written by Python 2
                 major, _ = npy_format.read_magic(file)
-                read = {1: npy_format.read_array_header_1_0, 2: npy_format.read_array_header_2_0}
-                shape, fortran_order, dtype = read[2 if major == 3 else major](file)
+                shape, fortran_order, dtype = _HEADER_READERS[major](file)
         except Exception:  # the header is a Python literal, whose parser fails in many ways
             raise Unmodelled("a damaged NumPy file") from None
         if len(shape) > _MOST_AXES or min(shape, default=0) < 0 or dtype.subdtype:
