@@ -16,7 +16,8 @@ from pathlib import Path
 from threading import Condition
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from tsvq_codec.errors import UsageError
+from tsvq_codec.cuts import even_ranges as even_ranges
+from tsvq_codec.errors import TsvqError, UsageError
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -30,6 +31,15 @@ _SAMPLES_A_THREAD = 1 << 19  # a simple pass over fewer is done before another t
 
 def no_progress(share_done: float) -> None:
     pass
+
+
+def require_usual_rounding(tiny: float = 2**-60) -> None:
+    """Decoded pixels depend on rounding to nearest, and a library can change that for a thread."""
+    if not 1 - tiny == 1 == 1 + tiny:
+        raise TsvqError(
+            "a library has changed this thread's floating-point rounding mode,"
+            " so other machines could not decode its output"
+        )
 
 
 def thread_count(threads: int | None) -> int:
@@ -151,11 +161,6 @@ def map_parts(
     return thread_map(function, parts, threads)
 
 
-def even_ranges(total: int, parts: int) -> list[range]:
-    """Cut `range(total)` into parts. Stored files depend on exactly these cuts."""
-    return [range(total * part // parts, total * (part + 1) // parts) for part in range(parts)]
-
-
 class _JobQueue:
     """Jobs that run in the order of their submission, on a limited number of the pool's threads."""
 
@@ -216,6 +221,7 @@ def _run(
     caught: type[BaseException],
 ) -> None:
     try:
+        require_usual_rounding()
         future.set_result(function(item))
     except caught as error:
         future.set_exception(error)

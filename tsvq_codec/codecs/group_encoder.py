@@ -13,6 +13,7 @@ from tsvq_codec.codecs.lossless.encode import encoder as predictive
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
 from tsvq_codec.codecs.method import Method, codec_of, lossy_codec
 from tsvq_codec.codecs.peak import Extremes, robust_peak
+from tsvq_codec.codecs.self_test import require_sound
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.codecs.synthetic.encode.patterns import Patterns
 from tsvq_codec.messages import Notice, NoticeKind
@@ -140,9 +141,8 @@ def _kept_exact(group: CodedGroup, reason: str) -> CodedGroup:
 def _assemble(
     group_input: GroupInput, canvas: Bytes, model: Model, coded: Coded, peak: int
 ) -> CodedGroup:
-    header = GroupHeader(
-        codec_of(model.kind).method, group_input.canvas.shape, group_input.canvas.dtype, model.id
-    )
+    method = Method.LOSSLESS if model.kind == "exact" else codec_of(model.kind).method
+    header = GroupHeader(method, group_input.canvas.shape, group_input.canvas.dtype, model.id)
     if (errors := coded.errors) and errors.largest.any():
         header = replace(header, errors=errors.by_slice, peak=peak)
     return CodedGroup(b"".join([_written(header), canvas, coded.data]), header, coded.pixels)
@@ -151,6 +151,7 @@ def _assemble(
 def _encode_exact(
     group_input: GroupInput, max_error: int, peak: int | None, effort: str, threads: int
 ) -> CodedGroup:
+    require_sound(f"lossless {effort}")
     model, pixels = predictive.model_for(effort), group_input.pixels
     coded = predictive.encode(group_input, model, max_error, threads)
     group = _assemble(
@@ -191,8 +192,9 @@ def _encode_lossy(
         goal = Goal(max_bytes=budget - overhead_bytes(group_input, model, peak, canvas))
     coded = None
     if goal.max_bytes is None or goal.max_bytes > 0:
-        encoder = lossy_codec(settings).encoder()
-        coded = encoder.encode(group_input, model, goal, settings.paths, threads)
+        codec = lossy_codec(settings)
+        require_sound(codec.method.name.lower())
+        coded = codec.encoder().encode(group_input, model, goal, settings.paths, threads)
     if coded is None and settings.psnr:
         return _kept_exact(lossless(), "the model cannot reach that PSNR")
     if coded is None:

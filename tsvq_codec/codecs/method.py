@@ -64,7 +64,6 @@ class Codec:
     method: Method
     model_kinds: tuple[str, ...]
     decoder: Callable[[], Decoder]
-    trainer: Callable[[], Trainer]
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,7 @@ class LossyCodec(Codec):
     """A codec that meets a rate or a PSNR."""
 
     decoder: Callable[[], LossyDecoder]
+    trainer: Callable[[], Trainer]
     encoder: Callable[[], LossyEncoder]
     previews: Callable[[str, str], bool]  # for this kind of model and this coding of paths
 
@@ -80,12 +80,6 @@ def _lossless_decoder() -> Decoder:
     from tsvq_codec.codecs.lossless import decoder
 
     return decoder
-
-
-def _lossless_trainer() -> Trainer:
-    from tsvq_codec.codecs.lossless.train import trainer
-
-    return trainer
 
 
 def _transform_decoder() -> LossyDecoder:
@@ -124,7 +118,7 @@ def _tree_trainer() -> Trainer:
     return trainer
 
 
-LOSSLESS = Codec(Method.LOSSLESS, ("exact",), _lossless_decoder, _lossless_trainer)
+LOSSLESS = Codec(Method.LOSSLESS, ("exact",), _lossless_decoder)
 TRANSFORM = LossyCodec(
     Method.TRANSFORM,
     ("transform",),
@@ -146,16 +140,14 @@ TREE = LossyCodec(
 CODECS = {codec.method: codec for codec in (LOSSLESS, TRANSFORM, TREE)}
 
 
-def codec_of(model_kind: str) -> Codec:
-    """The codec that trains and uses models of this `Model.kind`."""
-    return next(codec for codec in CODECS.values() if model_kind in codec.model_kinds)
+def codec_of(model_kind: str) -> LossyCodec:
+    """The codec that trains and uses lossy models of this `Model.kind`."""
+    return next(codec for codec in (TRANSFORM, TREE) if model_kind in codec.model_kinds)
 
 
 def lossy_codec(settings: Settings) -> LossyCodec:
     """The codec that meets these settings' rate or PSNR."""
-    codec = codec_of(settings.model.kind) if settings.model else TRANSFORM
-    assert isinstance(codec, LossyCodec), "Settings takes only lossy models"
-    return codec
+    return codec_of(settings.model.kind) if settings.model else TRANSFORM
 
 
 def has_preview(settings: Settings) -> bool:

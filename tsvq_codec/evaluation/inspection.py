@@ -3,7 +3,7 @@
 from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.group_decoder import ModelFinder
 from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.codecs.method import Method, codec_of
+from tsvq_codec.codecs.method import TREE, Method
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model
 from tsvq_codec.trees.tree import Reals
@@ -12,7 +12,7 @@ from tsvq_codec.wire import Bytes, Reader
 
 def has_trees(model: Model) -> bool:
     """Whether its files are paths in vector trees, to which the theory of those applies."""
-    return codec_of(model.kind).method == Method.TREE
+    return model.kind in TREE.model_kinds
 
 
 def path_bits(group: Bytes, find_model: ModelFinder) -> tuple[int, int] | None:
