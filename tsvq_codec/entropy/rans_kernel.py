@@ -17,6 +17,7 @@ from functools import cache
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from cython.cimports.tsvq_codec.entropy.rans_steps import refill, without
 
 from tsvq_codec.errors import FormatError
 
@@ -135,33 +136,12 @@ def _put_all(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _refill(state: uint64_t, cursor: cython.pointer[Bytes]) -> uint64_t:
-    """Take 16 bits from the stream if the state has fallen too low, without a branch."""
-    low: uint64_t = (state - (1 << 24)) >> 63
-    word: uint64_t = cursor[0][0] | cursor[0][1] << 8
-    cursor[0] += 2 * low
-    return (state << (16 * low)) | (word & -low)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
 def _find(search: Search, table: uint32_t, slot: uint32_t) -> cython.Py_ssize_t:
     """The table's symbol whose interval holds the slot."""
     symbol: cython.Py_ssize_t = search.first_symbols[(table << 16 | slot) >> search.shift]
     while slot - search.ranges[2 * symbol] >= search.ranges[2 * symbol + 1]:
         symbol += 1
     return symbol
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _without(state: uint64_t, start: uint32_t, length: uint32_t) -> uint64_t:
-    """A state after the interval that holds its slot is taken out of it, before the refill."""
-    return (state >> 16) * length + (cython.cast(uint16_t, state) - start)
 
 
 @cython.final
@@ -204,8 +184,8 @@ class Decoder:
             while index < end:
                 symbol: cython.Py_ssize_t = _find(search, chosen[index], a & 0xFFFF)
                 out[index] = symbol
-                a = _without(a, search.ranges[2 * symbol], search.ranges[2 * symbol + 1])
-                a, b, c, d = b, c, d, _refill(a, cython.address(cursor))
+                a = without(a, search.ranges[2 * symbol], search.ranges[2 * symbol + 1])
+                a, b, c, d = b, c, d, refill(a, cython.address(cursor))
                 index += 1
             self._position += cursor - start
         self._states[0], self._states[1], self._states[2], self._states[3] = a, b, c, d
@@ -265,7 +245,7 @@ class Decoder:
             spare: cython.int = 16 - widths[places[index]]
             values[places[index]] += (a & 0xFFFF) >> spare
             a = (a >> 16 << spare) | (a & ~(-cython.cast(uint64_t, 1) << spare))
-            a, b, c, d = b, c, d, _refill(a, cython.address(cursor))
+            a, b, c, d = b, c, d, refill(a, cython.address(cursor))
         self._position += cursor - start
         self._states[0], self._states[1], self._states[2], self._states[3] = a, b, c, d
 
@@ -283,8 +263,8 @@ class Decoder:
         states: cython.pointer[uint64_t] = self._states
         start: Bytes = self._bytes + min(self._position, self._size)
         cursor: Bytes = start
-        state: uint64_t = _without(states[0], interval >> 16, (interval & 0xFFFF) + 1)
-        state = _refill(state, cython.address(cursor))
+        state: uint64_t = without(states[0], interval >> 16, (interval & 0xFFFF) + 1)
+        state = refill(state, cython.address(cursor))
         self._position += cursor - start
         states[0], states[1], states[2], states[3] = states[1], states[2], states[3], state
 
@@ -346,12 +326,12 @@ def _batch(
         batch.symbols[index] = symbol
         floor: cython.Py_ssize_t = batch.floors[index]
         if cython.unlikely(symbol <= floor):
-            a = _without(a, 0, ranges[2 * floor] + ranges[2 * floor + 1])
+            a = without(a, 0, ranges[2 * floor] + ranges[2 * floor + 1])
         else:
-            a = _without(a, ranges[2 * symbol], ranges[2 * symbol + 1])
+            a = without(a, ranges[2 * symbol], ranges[2 * symbol + 1])
             if attaching:
                 batch.attached[index] = a
                 a >>= batch.widths[index]
-        a, b, c, d = b, c, d, _refill(a, cython.address(cursor))
+        a, b, c, d = b, c, d, refill(a, cython.address(cursor))
     decoder._position += cursor - start
     decoder._states[0], decoder._states[1], decoder._states[2], decoder._states[3] = a, b, c, d

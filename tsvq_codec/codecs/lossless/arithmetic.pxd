@@ -1,21 +1,13 @@
 # Small formulas that several kernels have in their vector loops. They are part of the file format.
 
-from libc.stdint cimport int16_t, int32_t
-from libc.string cimport memcpy
+from libc.stdint cimport int16_t
+
+from tsvq_codec.arithmetic cimport float_bits
 
 
 cdef inline int16_t rough_log(float value) noexcept nogil:
     """Roughly 1024 * log2(value + 1/16), from the float's own bits."""
-    cdef int32_t bits = 0
-    value += <float>0.0625
-    memcpy(&bits, &value, 4)
-    return (bits >> 13) - (127 << 10)
-
-
-cdef inline float clip(float value, float least, float most) noexcept nogil:
-    """What is not a number gives `least`."""
-    value = value if value > least else least
-    return value if value < most else most
+    return (float_bits(value + <float>0.0625) >> 13) - (127 << 10)
 
 
 cdef inline float usual_size(float typical, float quick) noexcept nogil:

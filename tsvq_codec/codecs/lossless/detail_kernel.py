@@ -8,7 +8,8 @@ serves every level of noise.
 import cython
 from cython.cimports.libc.math import fabsf
 from cython.cimports.libc.stdint import int16_t, int32_t
-from cython.cimports.tsvq_codec.codecs.lossless.arithmetic import clip, rough_log, usual_size
+from cython.cimports.tsvq_codec.arithmetic import clip
+from cython.cimports.tsvq_codec.codecs.lossless.arithmetic import rough_log, usual_size
 from cython.cimports.tsvq_codec.codecs.lossless.layout import (
     FILTER_FEATURES,
     OWN_DETAIL_PIXELS,

@@ -8,7 +8,8 @@ function is given as a constant costs nothing: the compiler makes a loop for eac
 
 import cython
 from cython.cimports.libc.math import fabsf
-from cython.cimports.tsvq_codec.codecs.lossless.arithmetic import clip, rough_log, usual_size
+from cython.cimports.tsvq_codec.arithmetic import clip
+from cython.cimports.tsvq_codec.codecs.lossless.arithmetic import rough_log, usual_size
 from cython.cimports.tsvq_codec.codecs.lossless.layout import (
     BEND_FEATURE,
     LEVEL_FEATURE,

@@ -11,7 +11,7 @@ eight. Every operation and its order is part of the file format.
 import cython
 from cython.cimports.libc.math import sqrtf
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.tsvq_codec.codecs.lossless.arithmetic import clip
+from cython.cimports.tsvq_codec.arithmetic import clip
 from cython.cimports.tsvq_codec.codecs.lossless.layout import HIDDEN_CELL, PITCH, Lanes, OwnFloats
 
 from tsvq_codec.codecs.lossless.sheets_kernel import aligned_zeros

@@ -1,6 +1,6 @@
 # mypy: ignore-errors
 # distutils: extra_compile_args = -fno-ipa-cp-clone -fno-inline-functions
-# (A copy of `_layer` for a constant size would keep its sums in memory, at half the speed.)
+# (A copy of `run_layer` for a constant size would keep its sums in memory, at half the speed.)
 """Runs the network that estimates, from a pixel's features, the distribution of its residual.
 
 It works in 16-bit integers whose sums wrap around, sixteen lanes to an instruction.
@@ -8,7 +8,7 @@ It works in 16-bit integers whose sums wrap around, sixteen lanes to an instruct
 
 import cython
 from cython.cimports.libc.stdint import int16_t, int32_t
-from cython.cimports.tsvq_codec.codecs.lossless.arithmetic import clip
+from cython.cimports.tsvq_codec.arithmetic import clip
 from cython.cimports.tsvq_codec.codecs.lossless.layout import (
     DEEP_FEATURES,
     FILTER_FEATURES,
@@ -108,11 +108,11 @@ def run_deep(
     block: Index
     for block in range((lanes.blocks + 1) >> 1):
         start: Index = lanes.start + 32 * block
-        _layer(first, lanes.features[0] + start, PITCH, DEEP_FEATURES, network, first_units)
-        _rectify(first, first_units)
-        _layer(second, first, 32, first_units, second_layer, second_units)
-        _rectify(second, second_units)
-        _layer(first, second, 32, second_units, last_layer, 4)
+        run_layer(first, lanes.features[0] + start, PITCH, DEEP_FEATURES, network, first_units)
+        rectify(first, first_units)
+        run_layer(second, first, 32, first_units, second_layer, second_units)
+        rectify(second, second_units)
+        run_layer(first, second, 32, second_units, last_layer, 4)
         for j in range(32):
             lanes.scales[start + j], lanes.shapes[start + j] = first[j] >> 1, first[32 + j] >> 4
         for j in range(32):
@@ -121,10 +121,9 @@ def run_deep(
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _rectify(units: OwnShorts, count: Index) -> cython.void:
+def rectify(units: OwnShorts, count: Index) -> cython.void:
     """Also go from units of 1 / 256 back to those of the features."""
     zero: int16_t = 0
     most: int16_t = 8191
@@ -138,7 +137,7 @@ def _rectify(units: OwnShorts, count: Index) -> cython.void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _layer(
+def run_layer(
     outputs: OwnShorts,
     inputs: OwnShorts,
     pitch: Index,
