@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codestreams.code_block_kernel import encode_blocks
 from tsvq_codec.codestreams.wavelet_kernel import transform
+from tsvq_codec.cuts import even_ranges
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.limits import MAX_CODE_BLOCKS
-from tsvq_codec.threads import even_ranges, thread_map
+from tsvq_codec.threads import thread_map
 from tsvq_codec.wire import Bytes, Reader, Writer
 
 _LARGEST_COORDINATE = 0xFFFFFFFF

@@ -3,13 +3,14 @@
 import threading
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tsvq_codec.formats.image import CutShort, Unmodelled
 from tsvq_codec.storage.source import Source
+from tsvq_codec.wire import Bytes
 
 SIGNATURE = b"\x1f\x8b\x08"
 
@@ -35,8 +36,10 @@ class GzipContent:
 
     def read(self, start: int, count: int) -> bytes:
         """Up to `count` bytes, fewer only at the end of the content."""
+        if not count:
+            return b""
         parts = []
-        for at, piece in self._pieces(start) if count else ():
+        for at, piece in self._pieces(start):
             parts.append(piece[max(0, start - at) : start + count - at])
             if at + len(piece) >= start + count:
                 break
@@ -56,7 +59,11 @@ class GzipContent:
         content_at, file_at, inflater = self._checkpoints[index]
         inflater = inflater.copy()
         while not (inflater.eof and file_at == self._source.size):
-            if inflater.eof:  # a gzip file may have several members
+            if inflater.eof:  # a gzip file may have several members, and zeros after any of them
+                data = self._source.read(file_at, _INPUT_BYTES)
+                if zeros := len(data) - len(data.lstrip(b"\0")):
+                    file_at += zeros
+                    continue
                 inflater = zlib.decompressobj(_WITH_GZIP_HEADER)
             self._remember(_Checkpoint(content_at, file_at, inflater))
             data = self._source.read(file_at, _INPUT_BYTES)
@@ -89,6 +96,26 @@ def _cached_content(source: Source, identity: int) -> GzipContent:
 
 def inflated_start(start: bytes, count: int) -> bytes:
     """Up to `count` bytes of what a gzip file that begins with `start` holds."""
+    return first_bytes(inflated([start], piece_bytes=count), count)[0][:count]
+
+
+def inflated(
+    parts: Iterable[Bytes], window_bits: int = _WITH_GZIP_HEADER, piece_bytes: int = 1 << 14
+) -> Iterator[bytes]:
+    """What a deflated stream holds, up to the piece in which there is any damage."""
+    inflater = zlib.decompressobj(window_bits)
     with suppress(zlib.error):
-        return zlib.decompressobj(_WITH_GZIP_HEADER).decompress(start, count)
-    return b""
+        for data in parts:
+            while (piece := inflater.decompress(data, piece_bytes)) or inflater.unused_data:
+                yield piece
+                data = inflater.unconsumed_tail
+                if inflater.eof:  # a gzip file may have several members
+                    data, inflater = inflater.unused_data, zlib.decompressobj(window_bits)
+
+
+def first_bytes(parts: Iterable[Bytes], count: int) -> tuple[bytes, Iterator[Bytes]]:
+    """The first parts, joined until they have `count` bytes, and the others."""
+    start, rest = b"", iter(parts)
+    while len(start) < count and (part := next(rest, None)) is not None:
+        start += part
+    return start, rest

@@ -1,12 +1,15 @@
 """Tells what a file is by its content, and hands every question about it to its format."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from numpy.typing import NDArray
 
 from tsvq_codec.errors import InputError
-from tsvq_codec.formats.dicom.format import Dicom
+from tsvq_codec.formats.dicom.format import Dicom, file_of_one_frame
+from tsvq_codec.formats.dicom.header import has_preamble
+from tsvq_codec.formats.gzipped import first_bytes
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.image import Approximation as Approximation
 from tsvq_codec.formats.image import Fidelity, Image, Unmodelled
@@ -70,8 +73,14 @@ def why_exact(image: Image, *, recompress: bool, lossy_mammograms: bool) -> str 
 
 def identifiers_in(head: bytes) -> Identifiers:
     """What the first bytes of any file say of its patient, study and series."""
-    found = _format_of(head)
-    return found.identifiers_in(head) if found else Identifiers()
+    return read_identifiers([head])
+
+
+def read_identifiers(parts: Iterable[Bytes]) -> Identifiers:
+    """Those of a file that comes in parts, of which no more are taken than are needed."""
+    start, rest = first_bytes(parts, _START_BYTES)
+    found = _format_of(start)
+    return found.identifiers(chain([start], rest)) if found else Identifiers()
 
 
 def predecessors_in(head: bytes) -> set[str]:
@@ -81,7 +90,7 @@ def predecessors_in(head: bytes) -> set[str]:
 
 
 def fidelity_of(source: Source) -> Fidelity | None:
-    """What a file's header says of its pixels; None if the header cannot be read."""
+    """What a file's header and first codestream say of its pixels; None if they cannot be read."""
     found = _format_of(source.read(0, _START_BYTES))
     try:
         return found.fidelity(source) if found else None
@@ -102,6 +111,19 @@ def shape_frames(head: bytes, frames: NDArray[Any], layout: SampleLayout) -> NDA
     """
     found = _format_of(head)
     return found.shape_frames(head, frames, layout) if found else None
+
+
+def shape_frame(head: bytes, values: NDArray[Any], layout: SampleLayout) -> NDArray[Any] | None:
+    """Like `shape_frames`, from the values of any one frame, as 1 x channels x rows x columns."""
+    return _known_format_of(head).shape_frame(head, values, layout)
+
+
+def frame_in(head: bytes, items: Bytes, raw: bool = False) -> NDArray[Any]:
+    """The pixels of one compressed DICOM frame, from its file's head and its fragments' items.
+
+    With `raw`, colours are those of the transcoded file, so YBR_FULL may stay as it is.
+    """
+    return Dicom().array_in(Source.of_bytes(file_of_one_frame(head, items)), raw)
 
 
 def frame_count(head: bytes) -> int:
@@ -131,7 +153,7 @@ def with_blank_frames(
 
 
 def _format_of(start: bytes) -> ImageFormat | None:
-    if start[128:132] == b"DICM":  # the preamble before it may look like any other format
+    if has_preamble(start):
         return FORMATS[Dicom.name]
     return next((each for each in FORMATS.values() if each.recognises(start)), None)
 

@@ -1,6 +1,7 @@
 """What a file's header says of its pixels: enough to sort it into a series and to load it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -16,13 +17,20 @@ from tsvq_codec.limits import MAX_FRAMES
 from tsvq_codec.storage.source import Source
 from tsvq_codec.vectors.background import Padding
 
+_FIRST_PART_BYTES, _LARGEST_PART_BYTES = 1 << 15, 1 << 22
+
 
 class Fidelity(IntEnum):
-    """How much of an image a file has. One version of an instance cannot stand for a better one."""
+    """How much of an image a file has."""
 
     NO_PIXELS = 0
     LOSSY = 1
-    FULL = 2
+    UNCERTAIN = 2  # its syntax or its codestream may be lossy, and does not tell
+    FULL = 3
+
+    def stands_for(self, other: "Fidelity") -> bool:
+        """Whether this version of an instance is sure to be no worse than the other."""
+        return self > other or self == other != Fidelity.UNCERTAIN
 
 
 class Unmodelled(InputError):
@@ -124,3 +132,11 @@ def check_limits(shape: Shape) -> None:
         check_shape((1, *shape[1:]))
     except LimitError as error:
         raise Unmodelled(str(error)) from None
+
+
+def parts_of(source: Source) -> Iterator[bytes]:
+    """A file's bytes, in parts that grow, since many readers stop early."""
+    at = 0
+    while part := source.read(at, min(max(at, _FIRST_PART_BYTES), _LARGEST_PART_BYTES)):
+        yield part
+        at += len(part)

@@ -5,7 +5,7 @@ To tsvq an image file is a head, the samples of its frames, and a tail. A new fo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ from tsvq_codec.formats.image import (
 )
 from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.storage.source import Source
+from tsvq_codec.wire import Bytes
 
 
 class Outline(NamedTuple):
@@ -65,11 +66,11 @@ class ImageFormat(ABC):
     def label_lossy(self, head: bytes, approximation: Approximation, keep_uid: bool) -> bytes:
         return head
 
-    def identifiers_in(self, head: bytes) -> Identifiers:
+    def identifiers(self, parts: Iterable[Bytes]) -> Identifiers:
         return Identifiers()
 
     def fidelity(self, source: Source) -> Fidelity:
-        """Judged by the header alone. Raises `Unmodelled` if that is damaged."""
+        """No pixels are decoded. Raises `Unmodelled` if the header is damaged."""
         return Fidelity.FULL
 
     def predecessors_in(self, head: bytes) -> set[str]:
@@ -98,6 +99,12 @@ class ImageFormat(ABC):
         self, head: bytes, frames: NDArray[Any], layout: SampleLayout
     ) -> NDArray[Any] | None:
         """What `array_in` would give, from the values of all frames; None if they do not do."""
+
+    def shape_frame(
+        self, head: bytes, values: NDArray[Any], layout: SampleLayout
+    ) -> NDArray[Any] | None:
+        """One frame of what `array_in` would give. The default suits files of a single frame."""
+        return self.shape_frames(head, values, layout)
 
     @abstractmethod
     def outline(self, head: bytes, tail: bytes | None, layout: SampleLayout) -> Outline:

@@ -6,13 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tsvq_codec.codecs.canvas import Shape
-from tsvq_codec.codecs.goals import group_lengths
+from tsvq_codec.codecs.goals import group_slices
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats.frame_order import OrderTrial, Stacks
 from tsvq_codec.formats.identify import FORMATS, read_frames
@@ -70,8 +69,8 @@ def _cut(stacks: Iterable[Sequence[int]], series: Series) -> Stacks:
     """The groups that these stacks of the series' frames are cut into."""
     groups = []
     for stack in stacks:
-        lengths = group_lengths((len(stack), *series.shape[1:]), series.group_slices)
-        groups += [list(stack[first:end]) for first, end in pairwise([0, *accumulate(lengths)])]
+        parts = group_slices((len(stack), *series.shape[1:]), series.group_slices)
+        groups += [list(stack[part]) for part in parts]
     return groups
 
 

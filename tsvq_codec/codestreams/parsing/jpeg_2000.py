@@ -23,9 +23,7 @@ class Headers(NamedTuple):
 
     size: bytes  # the SIZ segment
     colour_transform: bool
-    styles: list[
-        bytes
-    ]  # for each channel, a COD's or COC's flags, and its fields from the levels on
+    styles: list[bytes]  # for each channel, a COD's or COC's flags and fields from the levels on
 
     @property
     def reversible(self) -> bool:
@@ -34,6 +32,11 @@ class Headers(NamedTuple):
     @property
     def high_throughput(self) -> bool:
         return any(style[4] & _HIGH_THROUGHPUT for style in self.styles)
+
+    @property
+    def subsampled(self) -> bool:
+        sampling = self.size[_SIZE_FIELDS.size :]
+        return set(sampling[1::3] + sampling[2::3]) != {1}
 
     @property
     def depths(self) -> bytes:
@@ -61,8 +64,9 @@ def codestream_in(stream: bytes) -> bytes:
     return stream
 
 
-def read_headers(codestream: bytes) -> Headers:
-    """The codestream may be cut short after its main header."""
+def read_headers(stream: bytes) -> Headers:
+    """The codestream may be in a JP2 file, and may be cut short after its main header."""
+    codestream = codestream_in(stream)
     size, colour_transform, styles, at = b"", False, [], 2
     overridden: set[int] = set()  # a COC outranks the COD of the same header
     for _ in range(_MOST_SEGMENTS):
@@ -94,8 +98,7 @@ def encoder_parameters(headers: Headers) -> bytes:
 
     if headers.high_throughput or not headers.reversible:
         raise Unsupported("HTJ2K" if headers.high_throughput else "irreversible JPEG 2000")
-    sampling = headers.size[_SIZE_FIELDS.size :]
-    if set(sampling[1::3] + sampling[2::3]) != {1}:
+    if headers.subsampled:
         raise Unsupported("subsampled JPEG 2000")
     _, _, left, top, width, height, tile_left, tile_top, count = _SIZE_FIELDS.unpack_from(
         headers.size

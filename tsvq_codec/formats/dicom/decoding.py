@@ -1,8 +1,4 @@
-"""Decodes the DICOM pixels that do not lie in their file as a plain array.
-
-A codestream's own first bytes decide how it is read, since transfer syntaxes are often wrong.
-The lossless JPEGs and RLE are decoded here, and the rest by a library in a worker process.
-"""
+"""Decodes the DICOM pixels that do not lie in their file as a plain array."""
 
 import re
 from collections.abc import Iterator
@@ -13,20 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codestreams.parsing import jpeg_2000, markers
+from tsvq_codec.codestreams.parsing import markers
 from tsvq_codec.codestreams.parsing.parsed import FrameShape, Parsed, Unsupported
-from tsvq_codec.codestreams.recipe import Encoder
 from tsvq_codec.errors import FormatError, LimitError
-from tsvq_codec.formats.dicom import tags
-from tsvq_codec.formats.dicom.encapsulated import find_frames, fragments_of, undecodable
+from tsvq_codec.formats.dicom import syntaxes, tags
+from tsvq_codec.formats.dicom.encapsulated import (
+    decoded_as_rgb,
+    find_frames,
+    first_coding,
+    fragments_of,
+    undecodable,
+)
 from tsvq_codec.formats.dicom.header import PIXEL_DATA, UNDEFINED, Header, read_header
-from tsvq_codec.formats.dicom.labels import decoded_as_rgb
 from tsvq_codec.formats.image import Image, Unmodelled
 from tsvq_codec.storage.source import Source
 
-_END_OF_IMAGE = b"\xff\xd9"
 _SECOND_CODESTREAM = re.compile(rb"\xff\xd9\0?\xff(\xd8\xff|\x4f\xff\x51)")
-_MOST_THREADS = 8  # of one decoder; their stacks count against its memory
 _JFIF, _ADOBE = 0xE0, 0xEE
 _FULL_RANGE_YBR = ("YBR_FULL", "YBR_FULL_422")
 
@@ -39,6 +37,7 @@ def decode_frames(image: Image, first: int, count: int) -> Iterator[bytes]:
         raise undecodable(f"{photometric[:16]} colour")
     dtype = image.dtype.newbyteorder(">" if image.layout.big_endian else "<")
     bounds = _bounds(image, header) if header.pixel_length == UNDEFINED else None
+    as_rgb = photometric == "RGB" or decoded_as_rgb(header, first_coding(image.source, header))
     for number in range(first, first + count):
         is_ybr = photometric in _FULL_RANGE_YBR
         if bounds is None:
@@ -47,39 +46,17 @@ def decode_frames(image: Image, first: int, count: int) -> Iterator[bytes]:
             stored = image.source.read(bounds[number], bounds[number + 1] - bounds[number])
             stream = b"".join(fragments_of(stored))
             try:
-                samples = _decode(image, stream)
+                syntax = syntaxes.syntax_of(stream)
+                samples = to_samples(image, _decode(syntax, stream, frame_shape(image)))[0]
                 if image.shape[1] == 3 and stream.startswith(markers.START_OF_IMAGE):
-                    is_ybr = _jpeg_is_ybr(stream, header)
+                    is_ybr = _jpeg_is_ybr(stream, photometric, as_rgb)
+                elif syntax.inspect(stream).comes_as_rgb:
+                    is_ybr = False
             except (FormatError, LimitError) as error:
                 raise undecodable(error) from None
-        if is_ybr and image.shape[1] == 3 and (photometric == "RGB" or decoded_as_rgb(header)):
+        if is_ybr and image.shape[1] == 3 and as_rgb:
             samples = _to_rgb(samples)
         yield samples.astype(dtype, copy=False).tobytes()
-
-
-def parse_frame(image: Image, stream: bytes, threads: int = 1) -> tuple[Encoder, Parsed]:
-    """A frame's values, and how to encode them again. Raises `Unsupported` or `FormatError`."""
-    shape = _frame_shape(image)
-    if stream.startswith((jpeg_2000.START, jpeg_2000.JP2_START)):
-        codestream = jpeg_2000.codestream_in(stream)
-        headers = jpeg_2000.read_headers(codestream)
-        parameters = jpeg_2000.encoder_parameters(headers)
-        values = _decode_jpeg_2000(codestream, headers, shape, threads)
-        return Encoder.JPEG_2000, Parsed(values, parameters, headers.precision)
-    if not stream.startswith(markers.START_OF_IMAGE):
-        from tsvq_codec.codestreams.parsing import rle
-
-        return Encoder.RLE, rle.parse(stream, shape)
-    kind = markers.frame_header(markers.segments_to_scan(stream, 0)[0])[0]
-    if kind == markers.LOSSLESS_FRAME:
-        from tsvq_codec.codestreams.parsing import jpeg_lossless
-
-        return Encoder.JPEG_LOSSLESS, jpeg_lossless.parse(stream, shape)
-    if kind == markers.JPEG_LS_FRAME:
-        from tsvq_codec.codestreams.parsing import jpeg_ls
-
-        return Encoder.JPEG_LS, jpeg_ls.parse(stream, shape)
-    raise Unsupported("lossy JPEG")
 
 
 def to_samples(image: Image, parsed: Parsed) -> tuple[NDArray[Any], int]:
@@ -100,7 +77,7 @@ def to_samples(image: Image, parsed: Parsed) -> tuple[NDArray[Any], int]:
     return samples, allocated
 
 
-def _frame_shape(image: Image) -> FrameShape:
+def frame_shape(image: Image) -> FrameShape:
     _, channels, rows, columns = image.shape
     return rows, columns, channels
 
@@ -116,73 +93,29 @@ def _remembered_bounds(source: Source, start: int, frames: int) -> list[int]:
     return find_frames(source, start, frames)
 
 
-def _decode(image: Image, stream: bytes) -> NDArray[Any]:
-    shape = _frame_shape(image)
-    is_jpeg_2000 = stream.startswith((jpeg_2000.START, jpeg_2000.JP2_START))
-    if (is_jpeg_2000 or stream.startswith(markers.START_OF_IMAGE)) and _SECOND_CODESTREAM.search(
-        stream
-    ):
+def _decode(syntax: syntaxes.Syntax, stream: bytes, shape: FrameShape) -> Parsed:
+    if syntax is not syntaxes.RLE and _SECOND_CODESTREAM.search(stream):
         raise FormatError("there are more frames than the header says")
-    if is_jpeg_2000:
-        codestream = jpeg_2000.codestream_in(stream)
-        headers = jpeg_2000.read_headers(codestream)
-        values = _decode_jpeg_2000(codestream, headers, shape, threads=1)
-        return to_samples(image, Parsed(values, b"", headers.precision))[0]
-    with suppress(Unsupported):
-        parsed = parse_frame(image, stream)[1]
-        if parsed.disputed:
-            raise Unmodelled("its JPEG predictor overflowed, so readers disagree on its pixels")
-        return to_samples(image, parsed)[0]
-    return to_samples(image, _decode_jpeg(stream, shape))[0]
+    if syntax.parse and syntax is not syntaxes.JPEG_2000:  # its parser only asks the library
+        with suppress(Unsupported):
+            parsed = syntax.parse(stream, shape, 1)
+            if parsed.disputed:
+                raise Unmodelled("its JPEG predictor overflowed, so readers disagree on its pixels")
+            return parsed
+    assert syntax.decode
+    return syntax.decode(stream, shape, 1)
 
 
-def _decode_jpeg_2000(
-    codestream: bytes, headers: jpeg_2000.Headers, shape: FrameShape, threads: int
-) -> NDArray[np.uint16]:
-    """The values' bit patterns, so that the DICOM header decides whether they have a sign."""
-    from tsvq_codec.formats.dicom import plugins
-
-    if headers.shape != shape or headers.precision > 24:
-        raise FormatError("a frame does not match the header")
-    frame = plugins.decode(
-        "jpeg2k_decode", {"numthreads": min(threads, _MOST_THREADS)}, codestream, shape
-    )
-    if frame.itemsize > 2 and not -0x8000 <= frame.min() <= frame.max() <= frame.min() + 0xFFFF:
-        raise FormatError("a frame does not match the header")
-    values = frame.astype(np.uint16)
-    values &= (1 << min(headers.precision, 16)) - 1
-    return values
-
-
-def _decode_jpeg(stream: bytes, shape: FrameShape) -> Parsed:
-    """Lossy JPEG, and the rare kinds of JPEG-LS. Colours stay in the space they were coded in."""
-    from tsvq_codec.formats.dicom import plugins
-
-    segments, scan_start = markers.segments_to_scan(stream, 0)
-    kind, frame_header = markers.frame_header(segments)
-    precision = markers.checked_precision(frame_header, shape)
-    if stream.find(_END_OF_IMAGE, scan_start) < 0:  # libjpeg would fill the rest with grey
-        raise FormatError("a scan is cut short")
-    if kind == markers.JPEG_LS_FRAME:
-        frame = plugins.decode("jpegls_decode", {}, stream, shape)
-        if segments[-1][1][0] < shape[2]:  # a scan for each channel gives a plane for each
-            frame = frame.reshape(shape[2], *shape[:2]).transpose(1, 2, 0)
-        return Parsed(frame.astype(np.uint16), b"", precision)
-    unconverted = {"colorspace": "RGB", "outcolorspace": "RGB"} if shape[2] == 3 else {}
-    return Parsed(plugins.decode("jpeg8_decode", unconverted, stream, shape).astype(np.uint16), b"")
-
-
-def _jpeg_is_ybr(stream: bytes, header: Header) -> bool:
+def _jpeg_is_ybr(stream: bytes, photometric: str, as_rgb: bool) -> bool:
     """Whether a colour JPEG holds YCbCr. Raises `Unmodelled` where readers would disagree."""
     segments = markers.segments_to_scan(stream, 0)[0]
     kind, frame = markers.frame_header(segments)
-    photometric = header.text(tags.PHOTOMETRIC)
     labelled_ybr = photometric.startswith("YBR")
     adobe = next((s[11] for code, s in segments if code == _ADOBE and len(s) >= 12), None)
     jfif = any(code == _JFIF and content.startswith(b"JFIF") for code, content in segments)
     lossy = kind not in (markers.LOSSLESS_FRAME, markers.JPEG_LS_FRAME)
     if frame[6::3].upper() == b"RGB":
-        is_ybr, certain = False, photometric != "YBR_FULL" or decoded_as_rgb(header)
+        is_ybr, certain = False, photometric != "YBR_FULL" or as_rgb
     elif jfif:
         is_ybr, certain = True, labelled_ybr or lossy
     elif labelled_ybr:
@@ -204,16 +137,14 @@ def _to_rgb(samples: NDArray[Any]) -> NDArray[Any]:
 
 def _native_frame(image: Image, header: Header, number: int) -> NDArray[np.uint8]:
     """A frame that is deflated, in swapped words or subsampled, as rows x columns x bytes."""
-    rows, columns, channels = _frame_shape(image)
+    rows, columns, channels = frame_shape(image)
     start, size = header.elements[PIXEL_DATA][1], image.frame_bytes
     subsampled = header.pixel_length < image.shape[0] * size
     if subsampled:
         size = size * 2 // 3
     first, end = number * size, (number + 1) * size
     left, right = first - first % 2, min(end + end % 2, header.pixel_length)  # whole words
-    data = header.data[start + left : start + right]  # all of it, if the file is deflated
-    if len(data) < right - left:
-        data = image.source.read(start + left, right - left)
+    data = header.read(image.source, start + left, right - left)
     raw = np.frombuffer(data.ljust(end + end % 2 - left, b"\0"), np.uint8)
     if (
         header.order == ">"

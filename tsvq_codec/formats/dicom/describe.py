@@ -7,18 +7,22 @@ import numpy as np
 
 from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.formats.dicom import exactness, tags
-from tsvq_codec.formats.dicom.encapsulated import SYNTAXES, is_rebuildable, lossy_method, pixels_end
+from tsvq_codec.formats.dicom.encapsulated import (
+    first_coding,
+    is_rebuildable,
+    lossy_method,
+    pixels_end,
+)
 from tsvq_codec.formats.dicom.header import (
-    BIG_ENDIAN,
     DEFLATED,
-    EXPLICIT,
-    IMPLICIT,
+    NATIVE_SYNTAXES,
     PIXEL_DATA,
     UNDEFINED,
     Header,
     Inflation,
 )
 from tsvq_codec.formats.dicom.identity import instance_uid, place_of
+from tsvq_codec.formats.dicom.syntaxes import SYNTAX_BY_UID
 from tsvq_codec.formats.image import CutShort, Image, Unmodelled, check_limits
 from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.limits import MAX_HEADER_BYTES
@@ -55,6 +59,7 @@ def describe_dicom(source: Source, header: Header) -> Image:
         shift=shift,
     )
     flagged = header.text(tags.LOSSY_COMPRESSION) in ("01", "1")
+    coding = first_coding(source, header)
     return Image(
         source,
         shape,
@@ -68,10 +73,10 @@ def describe_dicom(source: Source, header: Header) -> Image:
         never_lossy=never_lossy,
         continuous_tone=not not_tones,
         mammogram=exactness.is_mammogram(header),
-        already_lossy=flagged or lossy_method(source, header) is not None,
+        already_lossy=flagged or lossy_method(header, coding) is not None,
         recoded=not plain,
-        compressed=header.syntax in SYNTAXES or header.syntax == DEFLATED,
-        rebuildable=is_rebuildable(source, header),
+        compressed=header.syntax in SYNTAX_BY_UID or header.syntax == DEFLATED,
+        rebuildable=is_rebuildable(header, coding),
     )
 
 
@@ -114,7 +119,7 @@ def _tail(source: Source, header: Header) -> bytes:
         end = _fragments_end(source, header)
     if end > size:
         raise CutShort(_CUT_SHORT)
-    return _read(source, header, end, min(size - end, _TAIL_SEARCH_BYTES))
+    return header.read(source, end, min(size - end, _TAIL_SEARCH_BYTES))
 
 
 def _fragments_end(source: Source, header: Header) -> int:
@@ -123,24 +128,18 @@ def _fragments_end(source: Source, header: Header) -> int:
         end = pixels_end(source, header)
     except Unmodelled:
         end = source.size  # if a fragment's length is wrong, the decoder will say so
-    if not _read(source, header, end - 8, 8).startswith(SEQUENCE_DELIMITER[:4]):
+    if not header.read(source, end - 8, 8).startswith(SEQUENCE_DELIMITER[:4]):
         raise CutShort(_CUT_SHORT)
     return end
-
-
-def _read(source: Source, header: Header, start: int, count: int) -> bytes:
-    if start + count <= len(header.data):
-        return header.data[start : start + count]
-    return source.read(start, count)
 
 
 def _is_plain(source: Source, header: Header, pixel_bytes: int) -> bool:
     """Whether the samples lie in the file as an array. If not, a decoder can read them."""
     _, start, _ = header.elements[PIXEL_DATA]
     length, photometric = header.pixel_length, header.text(tags.PHOTOMETRIC)
-    if header.syntax not in (IMPLICIT, EXPLICIT, BIG_ENDIAN, DEFLATED, *SYNTAXES):
+    if header.syntax not in NATIVE_SYNTAXES and header.syntax not in SYNTAX_BY_UID:
         raise Unmodelled(f"an unsupported transfer syntax ({header.syntax[:64]})")
-    if (header.syntax in SYNTAXES) != (length == UNDEFINED):
+    if (header.syntax in SYNTAX_BY_UID) != (length == UNDEFINED):
         raise Unmodelled("a damaged DICOM file: its pixels do not match its transfer syntax")
     if length == UNDEFINED:
         return False

@@ -104,7 +104,7 @@ class Editor:
         if data.startswith(_TIFF_SIGNATURES) and data[_PREAMBLE_BYTES:][:4] == b"DICM":
             # The file doubles as TIFF, but the offsets in its preamble would now be wrong.
             data = bytes(_PREAMBLE_BYTES) + data[_PREAMBLE_BYTES:]
-        splices = []
+        splices = [(at, end, tag, b"") for tag, at, end in self._outdated_copies()]
         for tag, encoded in self._changes.items():
             if tag in elements:
                 start, _, end = elements[tag]
@@ -119,6 +119,10 @@ class Editor:
             done = end
         return b"".join([*parts, data[done:stop]])
 
+    def _outdated_copies(self) -> list[tuple[int, int, int]]:
+        """The tag, start and end of each earlier copy of a changed element, which has to go."""
+        return [(tag, at, end) for tag, (at, _, end) in self.header.repeats if tag in self._changes]
+
     def _encoding(self, tag: int) -> tuple[str, bool]:
         if tag >> 16 != 2:
             return self.header.order, self.header.implicit
@@ -126,7 +130,7 @@ class Editor:
         return "<", not self.header.data[first + 4 : first + 6].isupper()
 
     def _update_group_lengths(self) -> None:
-        elements = self.header.elements
+        elements, outdated = self.header.elements, self._outdated_copies()
         for group in {tag >> 16 for tag in self._changes}:
             if len(value := self.header.value(group << 16)) != 4:
                 continue
@@ -135,5 +139,6 @@ class Editor:
                 if tag >> 16 == group:
                     start, _, end = elements.get(tag, (0, 0, 0))
                     growth += len(encoded) - (end - start)
+            growth -= sum(end - at for tag, at, end in outdated if tag >> 16 == group)
             number = struct.Struct(f"{self._encoding(group << 16)[0]}I")
             self.overwrite(group << 16, number.pack((number.unpack(value)[0] + growth) % 2**32))

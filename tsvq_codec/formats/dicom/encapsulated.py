@@ -3,100 +3,87 @@
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 from tsvq_codec.errors import FormatError
 from tsvq_codec.formats.dicom import tags
-from tsvq_codec.formats.dicom.header import PIXEL_DATA, Header
-from tsvq_codec.formats.image import Unmodelled
+from tsvq_codec.formats.dicom.header import NATIVE_SYNTAXES, PIXEL_DATA, UNDEFINED, Header
+from tsvq_codec.formats.dicom.syntaxes import (
+    LOSSY_JPEG,
+    RLE,
+    SIGNATURES,
+    SYNTAX_BY_UID,
+    Coding,
+    syntax_of,
+)
+from tsvq_codec.formats.image import Fidelity, Unmodelled
 from tsvq_codec.limits import MAX_FRAGMENTS, MAX_FRAMES
 from tsvq_codec.storage.source import Source
 
-_JPEG, _JPEG_LS, _JPEG_2000, _HTJ2K = "ISO_10918_1", "ISO_14495_1", "ISO_15444_1", "ISO_15444_15"
-RLE = "1.2.840.10008.1.2.5"
-# For each syntax that can be decoded: its method's defined term, and whether it may be lossy.
-SYNTAXES = {
-    "1.2.840.10008.1.2.4.50": (_JPEG, True),
-    "1.2.840.10008.1.2.4.51": (_JPEG, True),
-    "1.2.840.10008.1.2.4.57": (_JPEG, False),
-    "1.2.840.10008.1.2.4.70": (_JPEG, False),
-    "1.2.840.10008.1.2.4.80": (_JPEG_LS, False),
-    "1.2.840.10008.1.2.4.81": (_JPEG_LS, True),
-    "1.2.840.10008.1.2.4.90": (_JPEG_2000, False),
-    "1.2.840.10008.1.2.4.91": (_JPEG_2000, True),
-    "1.2.840.10008.1.2.4.201": (_HTJ2K, False),
-    "1.2.840.10008.1.2.4.202": (_HTJ2K, False),
-    "1.2.840.10008.1.2.4.203": (_HTJ2K, True),
-    RLE: ("", False),
-}
 _ITEM_TAG, _DELIMITER_TAG = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
-# JPEG or JPEG-LS, JPEG 2000, and JPEG 2000 in a JP2 file.
-_CODESTREAM_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")
 _PEEK_BYTES = 16  # an item's tag and length, and enough to tell the start of a codestream
 _WINDOW_BYTES = 1 << 16  # read at once where fragments are short
-_CODESTREAM_HEADER_BYTES = (
-    1 << 12,
-    1 << 20,
-)  # nearly always enough, and enough for a colour profile
+# The first is nearly always enough, and the second holds a colour profile too.
+_CODESTREAM_HEADER_BYTES = (1 << 12, 1 << 20)
 
 
 def undecodable(cause: object) -> Unmodelled:
     return Unmodelled(f"its pixels cannot be decoded ({cause})")
 
 
-def lossy_method(source: Source, header: Header) -> str | None:
-    """The method's defined term, if the first frame's codestream is lossy.
-
-    A reversible JPEG 2000 codestream may have been cut short to meet a rate, and its headers do
-    not tell. So in a syntax that may be lossy, it is lossless only if the DICOM header says so.
-    """
-    if header.syntax not in SYNTAXES or header.syntax == RLE:
+def first_coding(source: Source, header: Header) -> Coding | None:
+    """What the first codestream's headers say; None if there are none, or they cannot be read."""
+    declared = SYNTAX_BY_UID.get(header.syntax)
+    if not declared or (header.pixel_tag, header.pixel_length) != (PIXEL_DATA, UNDEFINED):
         return None
-    method, may_be_lossy = SYNTAXES[header.syntax]
-    coding = _first_frame(source, header)
+    table_start = header.elements[PIXEL_DATA][1]
+    with suppress(Unmodelled):
+        start = table_start + 8 + _item_length(header.read(source, table_start, 8)) + 8
+        for count in _CODESTREAM_HEADER_BYTES:
+            stream = header.read(source, start, count)
+            with suppress(FormatError):
+                found = syntax_of(stream)
+                return found.inspect(stream) if found is not RLE or declared is RLE else None
+    return None
+
+
+def pixel_fidelity(header: Header, coding: Coding | None) -> Fidelity:
+    """What the syntax and the codestream show, whatever LossyImageCompression says."""
+    if header.syntax in NATIVE_SYNTAXES and header.pixel_length != UNDEFINED:
+        return Fidelity.FULL
+    if header.syntax not in SYNTAX_BY_UID:
+        return Fidelity.UNCERTAIN
+    promised = SYNTAX_BY_UID[header.syntax].uids[header.syntax]
     if coding is None:
-        return method if may_be_lossy else None
-    if may_be_lossy and method in (_JPEG_2000, _HTJ2K) and not coding.lossy:
-        return None if header.text(tags.LOSSY_COMPRESSION) in ("00", "0") else method
-    return method if coding.lossy else None
+        return min(promised, Fidelity.UNCERTAIN)
+    return promised if coding.fidelity == Fidelity.UNCERTAIN else coding.fidelity
 
 
-def is_rebuildable(source: Source, header: Header) -> bool:
-    """Whether the first frame's codestream is of a kind that can be made again from its pixels."""
-    if header.syntax not in SYNTAXES or header.syntax == RLE:
-        return header.syntax == RLE
-    method, may_be_lossy = SYNTAXES[header.syntax]
-    if not may_be_lossy and method != _HTJ2K:
+def lossy_method(header: Header, coding: Coding | None) -> str | None:
+    """The method's defined term, if the pixels are compressed with loss.
+
+    Where neither the syntax nor the codestream tells, they are lossless only if the header says so.
+    """
+    syntax, fidelity = SYNTAX_BY_UID.get(header.syntax), pixel_fidelity(header, coding)
+    if syntax and fidelity == Fidelity.UNCERTAIN:
+        is_cleared = coding and header.text(tags.LOSSY_COMPRESSION) in ("00", "0")
+        return None if is_cleared or syntax.uids[header.syntax] == Fidelity.FULL else syntax.method
+    return syntax.method if syntax and fidelity == Fidelity.LOSSY else None
+
+
+def is_rebuildable(header: Header, coding: Coding | None) -> bool:
+    """Whether the frames are likely to be of a kind that can be made again from its pixels."""
+    syntax = SYNTAX_BY_UID.get(header.syntax)
+    if syntax and syntax.encoder is not None and syntax.uids[header.syntax] == Fidelity.FULL:
         return True  # if that proves wrong, the attempt gives the reason
-    coding = _first_frame(source, header)
     return coding is not None and coding.rebuildable
 
 
-class _Coding(NamedTuple):
-    lossy: bool
-    rebuildable: bool
-
-
-def _first_frame(source: Source, header: Header) -> _Coding | None:
-    """What the first codestream's headers say; None if they cannot be read."""
-    from tsvq_codec.codestreams.parsing import jpeg_2000, markers
-
-    table_start = header.elements[PIXEL_DATA][1]
-    start = table_start + 8 + _item_length(source.read(table_start, 8)) + 8
-    for count in _CODESTREAM_HEADER_BYTES:
-        stream = source.read(start, count)
-        with suppress(FormatError):
-            if not stream.startswith(markers.START_OF_IMAGE):
-                headers = jpeg_2000.read_headers(jpeg_2000.codestream_in(stream))
-                return _Coding(
-                    not headers.reversible, headers.reversible and not headers.high_throughput
-                )
-            segments = markers.segments_to_scan(stream, 0)[0]
-            kind = markers.frame_header(segments)[0]
-            near, _, point_transform = segments[-1][1][-3:].rjust(3, b"\0")
-            exact = kind == markers.LOSSLESS_FRAME or (kind == markers.JPEG_LS_FRAME and not near)
-            return _Coding(not exact or bool(point_transform & 15), exact)
-    return None
+def decoded_as_rgb(header: Header, coding: Coding | None) -> bool:
+    """YBR_FULL is kept where it can be; uncompressed files may not have the other YBR forms."""
+    photometric = header.text(tags.PHOTOMETRIC)
+    if photometric == "YBR_FULL":
+        return header.syntax in LOSSY_JPEG.uids or bool(coding and coding.comes_as_rgb)
+    return photometric.startswith("YBR")
 
 
 def find_frames(source: Source, table_start: int, frames: int) -> list[int]:
@@ -109,7 +96,7 @@ def find_frames(source: Source, table_start: int, frames: int) -> list[int]:
         bounds = [at for at, _ in items[1:]]
     else:
         first, end = items[1][0], items[-1][0]
-        opening = [at for at, start in items[2:-1] if start.startswith(_CODESTREAM_STARTS)]
+        opening = [at for at, start in items[2:-1] if start.startswith(SIGNATURES)]
         bounds = [first, *opening, end]
         if len(bounds) != frames + 1 and first - table_start == 8 + 4 * frames > 12:
             offsets = struct.unpack(f"<{frames}I", source.read(table_start + 8, 4 * frames))

@@ -57,6 +57,8 @@ def why_loss_falsifies(header: Header, tail: bytes) -> str | None:
         tail and _tag_bytes(header, tags.DIGITAL_SIGNATURES) in tail
     ):
         return "a digitally signed file"
+    if header.contradicts_itself:
+        return "a file that gives one element two values"
     if header.value(tags.CONCATENATION_UID):
         return "a part of a concatenation"  # all parts must carry the same labels
     if class_uid(header) in _MAPS:

@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from tsvq_codec.formats.dicom.describe import (
     describe_dicom,
     pixel_form,
 )
-from tsvq_codec.formats.dicom.encapsulated import RLE, SYNTAXES
+from tsvq_codec.formats.dicom.editing import Editor
+from tsvq_codec.formats.dicom.encapsulated import decoded_as_rgb, first_coding, pixel_fidelity
 from tsvq_codec.formats.dicom.exactness import STORAGE, has_functional_groups
 from tsvq_codec.formats.dicom.header import (
     UNDEFINED,
@@ -29,6 +31,8 @@ from tsvq_codec.formats.dicom.header import (
 )
 from tsvq_codec.formats.dicom.identity import class_uid, identifiers_of
 from tsvq_codec.formats.dicom.references import references_in
+from tsvq_codec.formats.dicom.skimming import skim
+from tsvq_codec.formats.dicom.syntaxes import RLE_UID
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.image import (
     Approximation,
@@ -38,14 +42,17 @@ from tsvq_codec.formats.image import (
     FileInfo,
     Image,
     Unmodelled,
+    parts_of,
 )
 from tsvq_codec.formats.image_format import ImageFormat, Outline
 from tsvq_codec.formats.samples import SampleLayout, split_samples
 from tsvq_codec.storage.source import Source
+from tsvq_codec.wire import Bytes
 
 _SECONDARY_CAPTURE = STORAGE + "7"
 _WITHOUT_TEXT = ("CT", "MR", "PT", "NM", "CR", "DX", "MG")  # modalities, in an image's middle
 _TOMOGRAPHIC = ("CT", "MR", "PT")
+_EMPTY_OFFSET_TABLE = b"\xfe\xff\0\xe0\0\0\0\0"
 _NO_REFERENCES: frozenset[bytes] = frozenset()
 
 
@@ -66,7 +73,7 @@ class Dicom(ImageFormat):
         except Unmodelled as error:
             reason, cut_short = str(error), isinstance(error, CutShort)
         references = references_in(source, header) if with_references else _NO_REFERENCES
-        known = header or parse_start(start)
+        known = header or skim(parts_of(source))
         header_bytes = header.end if header and not header.deflated_at else 0
         facts = references, identifiers_of(known), cut_short, header_bytes
         return FileInfo(source, image, reason, *facts, syntax=known.syntax)
@@ -86,8 +93,11 @@ class Dicom(ImageFormat):
     def label_lossy(self, head: bytes, approximation: Approximation, keep_uid: bool) -> bytes:
         return labels.label_lossy(head, approximation, keep_uid)
 
-    def identifiers_in(self, head: bytes) -> Identifiers:
-        return identifiers_of(parse_start(head))
+    def identifiers(self, parts: Iterable[Bytes]) -> Identifiers:
+        parts = iter(parts)
+        start = bytes(next(parts))
+        header = parse_start(start)
+        return identifiers_of(header if header.pixel_tag else skim(chain([start], parts)))
 
     def predecessors_in(self, head: bytes) -> set[str]:
         return labels.predecessors_of(parse_start(head))
@@ -96,10 +106,10 @@ class Dicom(ImageFormat):
         header = read_header(source)
         if header.pixel_tag is None:
             return Fidelity.NO_PIXELS
-        is_flagged = header.text(tags.LOSSY_COMPRESSION) in ("01", "1")
-        _, may_be_lossy = SYNTAXES.get(header.syntax, ("", False))
-        is_cleared = header.text(tags.LOSSY_COMPRESSION) in ("00", "0")
-        return Fidelity.LOSSY if is_flagged or (may_be_lossy and not is_cleared) else Fidelity.FULL
+        if header.text(tags.LOSSY_COMPRESSION) in ("01", "1"):
+            return Fidelity.LOSSY
+        # A flag that says 00 proves nothing, since some tools compress and leave it as it was.
+        return pixel_fidelity(header, first_coding(source, header))
 
     def frame_places(self, image: Image) -> list[Sequence[Hashable]] | None:
         header, frames = read_header(image.source), image.shape[0]
@@ -120,7 +130,7 @@ class Dicom(ImageFormat):
         intercept = _first_number(header, tags.RESCALE_INTERCEPT)
         centre = _first_number(header, tags.WINDOW_CENTER)
         width = _first_number(header, tags.WINDOW_WIDTH)
-        converted = image.recoded and labels.decoded_as_rgb(header)
+        converted = image.recoded and decoded_as_rgb(header, first_coding(image.source, header))
         return Display(
             header.text(tags.MODALITY),
             "RGB" if converted else header.text(tags.PHOTOMETRIC),
@@ -136,7 +146,7 @@ class Dicom(ImageFormat):
             or f"{class_uid(header)}.".startswith(f"{_SECONDARY_CAPTURE}.")
         )
 
-    def array_in(self, source: Source) -> NDArray[Any]:
+    def array_in(self, source: Source, raw: bool = False) -> NDArray[Any]:
         header = read_header(source)
         if not header.pixel_tag:
             raise InputError("it has no pixels: it is not an image")
@@ -144,7 +154,7 @@ class Dicom(ImageFormat):
             image = describe_dicom(source, header)
         except Unmodelled as error:
             # pydicom's plugins would run in this process, and some of them abort on bad input.
-            needs_plugin = header.pixel_length == UNDEFINED and header.syntax != RLE
+            needs_plugin = header.pixel_length == UNDEFINED and header.syntax != RLE_UID
             if needs_plugin or isinstance(error, CutShort):
                 raise
             return _read_by_pydicom(source, header)
@@ -152,8 +162,8 @@ class Dicom(ImageFormat):
         values, _, _ = split_samples(
             samples, image.shape[1:], image.dtype, image.layout, image.padding
         )
-        is_ybr = header.text(tags.PHOTOMETRIC) == "YBR_FULL" and not labels.decoded_as_rgb(header)
-        return _as_pydicom_gives(values.astype(image.dtype), is_ybr)
+        is_ybr = _holds_ybr(header) and not decoded_as_rgb(header, first_coding(source, header))
+        return _as_pydicom_gives(values.astype(image.dtype), is_ybr and not raw)
 
     def shape_frames(
         self, head: bytes, frames: NDArray[Any], layout: SampleLayout
@@ -165,6 +175,9 @@ class Dicom(ImageFormat):
             return None
         return _as_pydicom_gives(frames, _holds_ybr(header)) if frames.shape == shape else None
 
+    def shape_frame(self, head: bytes, values: NDArray[Any], layout: SampleLayout) -> NDArray[Any]:
+        return _as_pydicom_gives(values, _holds_ybr(parse_start(head)))
+
     def outline(self, head: bytes, tail: bytes | None, layout: SampleLayout) -> Outline:
         header = parse_start(head)
         (frames, channels, rows, columns), dtype = pixel_form(header)
@@ -174,13 +187,21 @@ class Dicom(ImageFormat):
                 tail = bytes(max(0, header.pixel_length - frames * frame_bytes))
             return Outline(head, frames, frame_bytes, tail)
         editor = labels.uncompressed_editor(header, layout.planar, 0)
-        if _holds_ybr(header):
-            editor.put(tags.PHOTOMETRIC, b"CS", b"YBR_FULL")
+        if header.text(tags.PHOTOMETRIC).startswith("YBR"):
+            editor.put(tags.PHOTOMETRIC, b"CS", b"YBR_FULL" if _holds_ybr(header) else b"RGB")
         tail = bytes(frames * frame_bytes % 2) + (tail or b"").removeprefix(SEQUENCE_DELIMITER)
         return Outline(editor.result(), frames, frame_bytes, tail)
 
     def frame_count(self, head: bytes) -> int:
         return pixel_form(parse_start(head))[0][0]
+
+
+def file_of_one_frame(head: bytes, items: Bytes) -> bytes:
+    """A file with the head of one that has compressed pixels, and only these fragments."""
+    editor = Editor(parse_start(head))
+    editor.put(tags.NUMBER_OF_FRAMES, b"IS", b"1")
+    editor.remove(tags.PER_FRAME_GROUPS)
+    return b"".join([editor.result(), _EMPTY_OFFSET_TABLE, items, SEQUENCE_DELIMITER])
 
 
 def _first_number(header: Header, tag: int) -> float | None:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from tsvq_codec.formats import gzipped
 from tsvq_codec.formats.dicom.walk_kernel import LONG_VRS, SHORT_VRS, walk
 from tsvq_codec.formats.image import CutShort, Unmodelled
 from tsvq_codec.limits import MAX_HEADER_BYTES
@@ -21,6 +22,7 @@ IMPLICIT = "1.2.840.10008.1.2"
 EXPLICIT = "1.2.840.10008.1.2.1"
 BIG_ENDIAN = "1.2.840.10008.1.2.2"
 DEFLATED = "1.2.840.10008.1.2.1.99"
+NATIVE_SYNTAXES = (IMPLICIT, EXPLICIT, BIG_ENDIAN, DEFLATED)
 TRANSFER_SYNTAX = 0x00020010
 PIXEL_DATA = 0x7FE00010
 UNDEFINED = 0xFFFFFFFF
@@ -40,8 +42,18 @@ Span = tuple[int, int, int]  # where an element starts, where its value starts, 
 
 
 def is_dicom(start: bytes) -> bool:
-    """Whether a file's first 512 bytes look like DICOM, with or without preamble and file meta."""
-    return start[128:132] == b"DICM" or start[:4] == b"DICM" or bool(re.search(_BARE, start[:512]))
+    """Whether a file's first 512 bytes look like DICOM, with or without preamble and file meta.
+
+    The file may be gzipped.
+    """
+    if start.startswith(gzipped.SIGNATURE) and not has_preamble(start):
+        start = gzipped.inflated_start(start, 512)
+    return has_preamble(start) or start[:4] == b"DICM" or bool(re.search(_BARE, start[:512]))
+
+
+def has_preamble(start: bytes) -> bool:
+    """Such a file is DICOM, though its first 128 bytes may look like any other format."""
+    return start[128:132] == b"DICM"
 
 
 class Inflation(Enum):
@@ -63,6 +75,16 @@ class Header:
     pixel_length: int = 0
     deflated_at: int = 0  # where the deflated part of the file starts, if it has one
     inflation: Inflation = Inflation.WHOLE
+    meta_end: int = 0
+    # Of an element that occurs several times, pydicom takes the last copy, and DCMTK the first.
+    # `elements` has the last, and these are the others.
+    repeats: list[tuple[int, Span]] = field(default_factory=list)
+
+    def read(self, source: Source, start: int, count: int) -> bytes:
+        """Any bytes of the header's file. Those that have been read already are not read again."""
+        if start + count <= len(self.data) or len(self.data) == source.size:
+            return self.data[start : start + count]
+        return source.read(start, count)
 
     def value(self, tag: int) -> bytes:
         span = self.elements.get(tag)
@@ -90,6 +112,11 @@ class Header:
 
     def nested_values(self, tag: int) -> list[bytes]:
         return [self.data[start:end].strip(b" \0") for start, end in self.nested(tag)]
+
+    @property
+    def contradicts_itself(self) -> bool:
+        """Whether the copies of a repeated element differ."""
+        return any(self.data[start:end] != self.value(tag) for tag, (_, start, end) in self.repeats)
 
     @property
     def end(self) -> int:
@@ -120,6 +147,8 @@ def find_values(data: bytes, tag: int, order: str, stop: int) -> Iterator[tuple[
 def read_header(source: Source, start: bytes = b"") -> Header:
     """Read no more of the file than its header needs. `start` is what has been read already."""
     data = start or source.read(0, _FIRST_READ_BYTES)
+    if data.startswith(gzipped.SIGNATURE) and not has_preamble(data):
+        raise Unmodelled("a gzipped DICOM file")
     while not (header := parse_header(data, whole=len(data) == source.size)):
         if len(data) >= MAX_HEADER_BYTES:
             raise Unmodelled(f"no pixels within the first {MAX_HEADER_BYTES} bytes")
@@ -158,14 +187,15 @@ def parse_start(data: bytes) -> Header:
 def parse_item(content: bytes, order: str, implicit: bool) -> Header:
     """The elements of an item of a sequence. Raises EOFError or ValueError if it is malformed."""
     header = Header(content, order=order, implicit=implicit)
-    walk(content, 0, order == ">", implicit, False, header.elements)
+    walk(content, 0, order == ">", implicit, False, header.elements, header.repeats)
     return header
 
 
 def _fill(header: Header) -> None:
     data = header.data
-    at = 132 if data[128:132] == b"DICM" else 4 if data[:4] == b"DICM" else 0
-    at, _, _ = walk(data, at, False, False, True, header.elements)
+    at = 132 if has_preamble(data) else 4 if data[:4] == b"DICM" else 0
+    at, _, _ = walk(data, at, False, False, True, header.elements, header.repeats)
+    header.meta_end = at
     header.syntax = header.text(TRANSFER_SYNTAX)
     if header.syntax == DEFLATED:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
@@ -181,7 +211,7 @@ def _fill(header: Header) -> None:
         header.order = ">"
     header.syntax = header.syntax or uncompressed_syntax(header)
     _, header.pixel_tag, header.pixel_length = walk(
-        data, at, header.order == ">", header.implicit, False, header.elements
+        data, at, header.order == ">", header.implicit, False, header.elements, header.repeats
     )
 
 

@@ -58,6 +58,12 @@ def identifiers_of(header: Header) -> Identifiers:
     )
 
 
+def text_of(header: Header, tag: int) -> str:
+    """A short text value, decoded from the file's character set."""
+    character_set = header.value(tags.CHARACTER_SET)[:_LONGEST_VALUE]
+    return _text(header.value(tag)[:_LONGEST_VALUE], character_set)
+
+
 def place_of(header: Header) -> Place | None:
     uid = header.value(tags.SERIES_UID)
     if not uid and header.value(tags.POSITION):
@@ -108,7 +114,10 @@ def _bounded(number: float) -> int:
 @lru_cache(_CACHED_VALUES)
 def _shared_text(values: tuple[bytes, ...], character_set: bytes) -> dict[str, str]:
     texts = (sys.intern(_text(value, character_set)) for value in values)
-    return dict(zip(_SHARED_TEXT, texts, strict=True))
+    fields = dict(zip(_SHARED_TEXT, texts, strict=True))
+    for name in ("date", "birth_date"):  # ACR-NEMA, and some files since, have "1997.04.24"
+        fields[name] = fields[name].replace(".", "").replace("-", "")
+    return fields
 
 
 def _text(value: bytes, character_set: bytes) -> str:

@@ -10,7 +10,12 @@ from contextlib import suppress
 from tsvq_codec.formats.dicom import tags
 from tsvq_codec.formats.dicom.describe import pixel_form
 from tsvq_codec.formats.dicom.editing import Editor, items_of
-from tsvq_codec.formats.dicom.encapsulated import lossy_method, pixels_end
+from tsvq_codec.formats.dicom.encapsulated import (
+    decoded_as_rgb,
+    first_coding,
+    lossy_method,
+    pixels_end,
+)
 from tsvq_codec.formats.dicom.exactness import STORAGE, has_functional_groups
 from tsvq_codec.formats.dicom.header import (
     DEFLATED,
@@ -40,13 +45,6 @@ _SECONDARY_CAPTURES = STORAGE + "7."
 _WITHOUT_EVIDENCE = (STORAGE + "14.", STORAGE + "77.")
 
 
-def decoded_as_rgb(header: Header) -> bool:
-    """YBR_FULL is kept as it is; uncompressed files may not have the other YBR forms."""
-    photometric = header.text(tags.PHOTOMETRIC)
-    jpeg = header.syntax in ("1.2.840.10008.1.2.4.50", "1.2.840.10008.1.2.4.51")
-    return photometric.startswith("YBR") and (photometric != "YBR_FULL" or jpeg)
-
-
 def uncompressed_envelope(image: Image, header: Header) -> tuple[bytes, bytes]:
     """What goes before and after the decoded pixels of a file that needed a decoder."""
     source, start = image.source, header.elements[PIXEL_DATA][1]
@@ -59,8 +57,13 @@ def uncompressed_envelope(image: Image, header: Header) -> tuple[bytes, bytes]:
         raise Unmodelled("a compressed icon, which an uncompressed file cannot hold")
     if source.size - end + start > MAX_HEADER_BYTES:
         raise Unmodelled(f"more than {MAX_HEADER_BYTES} bytes besides its pixels")
+    if header.contradicts_itself:
+        raise Unmodelled("a file that gives one element two values")
+    coding = first_coding(source, header)
     editor = uncompressed_editor(header, image.layout.planar, end - start)
-    if method := lossy_method(source, header):
+    if decoded_as_rgb(header, coding):
+        editor.put(tags.PHOTOMETRIC, b"CS", b"RGB")
+    if method := lossy_method(header, coding):
         ratios, methods = _earlier_losses(header)
         ratios, methods = ratios or [b""], methods or [b""]
         # The last loss is that of the codestream, so what the header omits of it is known.
@@ -72,7 +75,7 @@ def uncompressed_envelope(image: Image, header: Header) -> tuple[bytes, bytes]:
 
 
 def uncompressed_editor(header: Header, planar: bool, compressed_bytes: int) -> Editor:
-    """The changes that make a header describe its pixels once they are decoded."""
+    """The changes that make a header describe its pixels once they are decoded, but for colour."""
     shape, dtype = pixel_form(header)
     pixel_bytes = math.prod(shape) * dtype.itemsize
     if pixel_bytes >= UNDEFINED - 1:
@@ -82,8 +85,6 @@ def uncompressed_editor(header: Header, planar: bool, compressed_bytes: int) -> 
         editor.put(TRANSFER_SYNTAX, b"UI", uncompressed_syntax(header).encode())
     if shape[1] > 1:
         editor.put_word(tags.PLANAR_CONFIGURATION, planar)
-    if decoded_as_rgb(header):
-        editor.put(tags.PHOTOMETRIC, b"CS", b"RGB")
     for tag in range(tags.EXTENDED_OFFSET_TABLE, tags.ENCAPSULATED_TOTAL_LENGTH + 1):
         editor.remove(tag)
     vr = b"OB" if dtype.itemsize == 1 else b"OW"

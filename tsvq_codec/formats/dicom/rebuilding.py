@@ -3,9 +3,10 @@
 from tsvq_codec.codestreams.parsing.parsed import Unsupported
 from tsvq_codec.codestreams.recipe import make_recipe
 from tsvq_codec.errors import FormatError, LimitError
-from tsvq_codec.formats.dicom.decoding import parse_frame, to_samples
+from tsvq_codec.formats.dicom.decoding import frame_shape, to_samples
 from tsvq_codec.formats.dicom.encapsulated import find_frames, fragments_of, undecodable
 from tsvq_codec.formats.dicom.header import PIXEL_DATA, read_header
+from tsvq_codec.formats.dicom.syntaxes import syntax_of
 from tsvq_codec.formats.image import Image, Unmodelled
 
 
@@ -23,10 +24,14 @@ def split_frame(image: Image, stored: bytes, threads: int = 1) -> tuple[bytes, b
     """
     fragments = fragments_of(stored)
     try:
-        encoder, parsed = parse_frame(image, b"".join(fragments), threads)
+        stream = b"".join(fragments)
+        syntax = syntax_of(stream)
+        if syntax.parse is None or syntax.encoder is None:
+            raise Unsupported(syntax.name)
+        parsed = syntax.parse(stream, frame_shape(image), threads)
         samples, value_bits = to_samples(image, parsed)
         recipe, rebuilt = make_recipe(
-            fragments, samples, encoder, value_bits, parsed.parameters, threads
+            fragments, samples, syntax.encoder, value_bits, parsed.parameters, threads
         )
     except (Unsupported, LimitError) as error:
         raise Unmodelled(f"its pixels cannot be rebuilt ({error})") from None

@@ -2,17 +2,17 @@
 
 import os
 import re
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
 from tsvq_codec.errors import InputError, LimitError
 from tsvq_codec.formats.dicom import tags
-from tsvq_codec.formats.dicom.header import Header, find_values, is_dicom, parse_start, read_header
+from tsvq_codec.formats.dicom.header import Header, find_values, is_dicom, read_header
 from tsvq_codec.formats.dicom.identity import instance_uid
-from tsvq_codec.formats.image import Unmodelled
+from tsvq_codec.formats.dicom.skimming import data_set_in, skim
+from tsvq_codec.formats.image import Unmodelled, parts_of
 from tsvq_codec.storage.listing import walk
 from tsvq_codec.storage.source import Source
 
@@ -22,8 +22,6 @@ _POINTERS = (
     tags.MULTI_FRAME_SOURCE_UID,
 )
 _LONGEST_ELEMENT = 512  # bytes of an element that `find_values` would find, and some to spare
-_META_BYTES = 1 << 13
-_PIECE_BYTES = 1 << 22
 _INDEX_NAMES = ("DICOMDIR", "dicomdir", "DICOMDIR;1", "DICOMDIR.dcm")
 _FILE_SET_DEPTH = 7  # a DICOMDIR names files by at most eight parts
 # The classes of CR, DX, CT, US, MR, secondary capture, XA, NM and PET images.
@@ -38,29 +36,12 @@ def references_in(source: Source, header: Header | None) -> frozenset[bytes]:
         found = {uid for tag in _POINTERS for uid in header.nested_values(tag)}
         return frozenset(found - {b"", instance_uid(header)})
     found, window = set(), b""
-    for piece in _content(source):
+    for piece in data_set_in(parts_of(source))[1]:
         window = window[-_LONGEST_ELEMENT:] + piece
         for order, tag in product("<>", _POINTERS):
             spans = find_values(window, tag, order, len(window))
             found.update(window[start:end].strip(b" \0") for start, end in spans)
     return frozenset(found - {b""})
-
-
-def _content(source: Source) -> Iterator[bytes]:
-    """A file in pieces, inflated if it is deflated, as far as it can be."""
-    start = parse_start(source.read(0, _META_BYTES)).deflated_at
-    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-    for at in range(start, source.size, _PIECE_BYTES):
-        piece = source.read(at, _PIECE_BYTES)
-        if not start:
-            yield piece
-            continue
-        try:
-            while not inflater.eof and (inflated := inflater.decompress(piece, _PIECE_BYTES)):
-                piece = inflater.unconsumed_tail
-                yield inflated
-        except zlib.error:
-            return
 
 
 def referenced_uids(inputs: Iterable[Path]) -> dict[Path, frozenset[bytes]]:
@@ -97,7 +78,7 @@ def references_of(source: Source) -> tuple[bytes, frozenset[bytes]]:
                 header = read_header(source)
             except Unmodelled:
                 header = None
-            uid = instance_uid(header or parse_start(source.read(0, _META_BYTES)))
+            uid = instance_uid(header or skim(parts_of(source)))
             return uid, references_in(source, header)
     return b"", frozenset()
 

@@ -87,6 +87,14 @@ def end_of(
         at = end_of(data, size, inner, big_endian, implicit, depth + 1)
 
 
+def start_at(data: bytes, at: int64_t, big_endian: cython.bint, implicit: cython.bint) -> tuple:
+    """The tag of the element or item at `at`, where its value starts, and its length field."""
+    if at < 0:
+        raise EOFError
+    element: Element = element_at(data, len(data), at, big_endian, implicit)
+    return element.tag, element.start, element.length
+
+
 def span_at(data: bytes, at: int64_t, big_endian: cython.bint, implicit: cython.bint) -> tuple:
     """The tag of the element or item at `at`, where its value starts, and where it ends."""
     if at < 0:
@@ -102,16 +110,17 @@ def walk(
     implicit: cython.bint,
     meta: cython.bint,
     elements: dict,
+    repeats: list,
 ) -> tuple:
     """Add each whole element's span to `elements`, up to the pixels or the end of the file meta.
 
+    Of an element that occurs again, the tag and the earlier span go to `repeats`.
     Returns the place reached, and the pixel element's tag and length, or None and 0. Raises
     EOFError if the data ends within an element, and ValueError if it is malformed.
     """
     raw: Bytes = data
     size: int64_t = len(data)
     end: int64_t
-    count: cython.Py_ssize_t
     element: Element
     while 0 <= at < size:
         if meta and (at + 2 > size or word(raw + at, False) != 2):
@@ -121,9 +130,11 @@ def walk(
             elements[element.tag] = (at, element.start, element.start)
             return at, element.tag, element.length
         end = end_of(raw, size, element, big_endian, implicit, 0)
-        count = len(elements)
-        elements[element.tag] = (at, element.start, end)
-        if element.tag and len(elements) == count:  # tag 0 is how a run of zeros reads
-            raise ValueError("an element occurs twice")
+        tag, span = cython.cast(object, element.tag), (at, element.start, end)
+        earlier = elements.setdefault(tag, span)
+        if earlier is not span:
+            elements[tag] = span
+            if element.tag:  # tag 0 is how a run of zeros reads
+                repeats.append((tag, earlier))
         at = end
     return at, None, 0
