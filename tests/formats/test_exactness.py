@@ -22,7 +22,8 @@ from tests.dicom_files import (
     write_structure_set,
 )
 from tests.restored import judge, quiet_pydicom, round_trip
-from tsvq_codec.formats.dicom import header, references
+from tsvq_codec.formats import image
+from tsvq_codec.formats.dicom import header
 
 pytestmark = [quiet_pydicom, pytest.mark.usefixtures("here")]
 GREY = ct_pixels(side=96).astype("u2")
@@ -170,7 +171,7 @@ def test_a_reference_from_another_input_is_seen():
 @pytest.mark.parametrize("bulk", ["PixelData", "ICCProfile"], ids=["after", "before"])
 def test_a_reference_is_seen_in_a_deflated_file_past_the_limit(bulk, monkeypatch):
     monkeypatch.setattr(header, "MAX_HEADER_BYTES", 1 << 17)
-    monkeypatch.setattr(references, "_PIECE_BYTES", 1000)
+    monkeypatch.setattr(image, "_LARGEST_PART_BYTES", 1000)
     first, second = write_series("ct", 2, side=96)
     data = pydicom.dcmread(write_structure_set("ct/seg", first))
     data.add_new(bulk, "OB", bytes(1 << 18))
