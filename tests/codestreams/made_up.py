@@ -41,7 +41,7 @@ def random_parameters(encoder, samples, rng):
     if encoder == Encoder.JPEG_LOSSLESS:
         table = TABLE[:16] + bytes(rng.permutation(17).tolist())
         habits = jpeg_lossless.Habits(
-            up_to(1), int(rng.choice([8, 16, 16, 17])), up_to(1), up_to(1)
+            up_to(1), int(rng.choice([8, 16, 16, 17])), up_to(1), jpeg_lossless.Signed(up_to(3))
         )
         fields = up_to(16, 4), up_to(3), up_to(7, 1), up_to(3), habits
         return written(

@@ -5,6 +5,7 @@ The reference encoders write them here, and other people's decoders vouch for wh
 
 import io
 import re
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -12,11 +13,14 @@ import pydicom
 import pytest
 from pydicom import uid
 
+import tsvq_codec
 from tests.codestreams.made_up import TABLE, codestream, rle_frame, segment
+from tests.command import SHARED, needs_shared
 from tests.compressed_files import frames_of, image_of, picture, run_tool, wrapped
 from tests.dicom_files import dataset
+from tests.restored import round_trip
 from tsvq_codec.codestreams import jpeg_ls
-from tsvq_codec.codestreams.jpeg_lossless import Habits, Scan
+from tsvq_codec.codestreams.jpeg_lossless import Habits, Scan, Signed
 from tsvq_codec.codestreams.recipe import rebuild
 from tsvq_codec.formats.identify import read_frames
 from tsvq_codec.formats.image import Unmodelled
@@ -24,6 +28,7 @@ from tsvq_codec.formats.image import Unmodelled
 GREY = picture("16-bit", 40, 60)[..., None]
 COLOUR = picture("colour", 40, 60)
 EXTREMES = np.where(np.indices(GREY.shape).sum(axis=0) % 17 < 2, 0, GREY).astype(np.uint16)
+BYTES = picture("8-bit", 40, 60)[..., None]
 STANDARD = Habits()
 
 
@@ -49,6 +54,9 @@ def scan(channels=(0,), precision=16, predictor=1, restart_rows=0, habits=STANDA
         (COLOUR, [scan((0, 1, 2), 8, 7, restart_rows=16)]),
         (COLOUR, [scan((k,), 8, k + 1) for k in range(3)]),
         (EXTREMES.astype(np.uint8), [scan(precision=8, habits=Habits(difference_bits=8))]),
+        (BYTES, [scan(precision=8, habits=Habits(signed=Signed.BYTES))]),
+        (BYTES, [scan(precision=8, predictor=4, habits=Habits(signed=Signed.BYTES_AND_START))]),
+        (COLOUR, [scan((0, 1, 2), 8, restart_rows=16, habits=Habits(signed=Signed.BYTES))]),
     ],
 )
 def test_jpeg_lossless(values, scans):
@@ -58,6 +66,15 @@ def test_jpeg_lossless(values, scans):
     assert recipe_bytes(file_of(values, stream), values) < 130 * len(scans) + 80 * (
         values is COLOUR
     )
+
+
+@needs_shared
+def test_differences_that_rely_on_the_modulus_cost_no_more_than_others(here):
+    wrapping = SHARED / "cases/open/jpeg-lossless-wrapping"
+    Path("usual").write_bytes(run_tool("dcmcjpeg", run_tool("dcmdjpeg", wrapping.read_bytes())))
+    report, restored = round_trip(wrapping)
+    assert restored.read_bytes() == wrapping.read_bytes() and report["mode"] == "lossless"
+    assert report["bytes_out"] <= tsvq_codec.encode_file("usual").bytes_out + 20
 
 
 @pytest.mark.parametrize("difference_bits", [16, 17])
@@ -73,7 +90,7 @@ def test_extra_bits_after_category_16(difference_bits):
 @pytest.mark.parametrize("predictor", [5, 6, 7])
 def test_predictions_from_signed_values(predictor):
     values = picture("signed", 40, 60)[..., None]
-    scans = [scan(predictor=predictor, habits=Habits(signed=True))]
+    scans = [scan(predictor=predictor, habits=Habits(signed=Signed.WORDS))]
     file = file_of(values, codestream(values.view(np.uint16), 16, scans))
     assert recipe_bytes(file, values) < 130
     with pytest.raises(Unmodelled, match="readers disagree"):  # so it is never transcoded

@@ -15,7 +15,7 @@ from tests.compressed_files import (
 )
 from tests.dicom_files import dataset
 from tsvq_codec.codestreams import jpeg_ls
-from tsvq_codec.codestreams.jpeg_lossless import Habits, Scan
+from tsvq_codec.codestreams.jpeg_lossless import Habits, Scan, Signed
 
 SIZE = {"rows": 96, "columns": 160}
 
@@ -37,7 +37,7 @@ def jpeg_lossless_files():
     yield by_tool("dcmcjpeg", "colour")
     grey, byte = picture("16-bit", **SIZE), picture("8-bit", **SIZE)
     grey[0, 0] = byte[5, 80] = 0
-    overflowing = Scan((0,), 16, 0, 6, 0, Habits(signed=True), (TABLE,))
+    overflowing = Scan((0,), 16, 0, 6, 0, Habits(signed=Signed.WORDS), (TABLE,))
     yield by_reference(picture("signed", **SIZE), uid.JPEGLossless, overflowing)
     for pixels, habits in (
         (grey, Habits(padding_bit=0)),

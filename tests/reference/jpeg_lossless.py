@@ -25,12 +25,13 @@ def read_table(fields):
 def scan(fields, values):
     precision, shift, predictor, restart_rows = (fields.unsigned() for _ in range(4))
     padding_bit, difference_bits, wide, signed = (fields.unsigned() for _ in range(4))
-    flip = 2**15 if signed else 0
+    flip, middle = (0, 2**15, 2**7, 2**7)[signed], 2 ** (precision - shift - 1)
+    first_prediction = middle + 128 if signed == 2 else middle ^ flip
     tables = [read_table(fields) for _ in range(values.shape[2])]
 
     def predict(rows, y, x, k):
         if y == 0:
-            return rows[y][x - 1][k] if x else 2 ** (precision - shift - 1) ^ flip
+            return rows[y][x - 1][k] if x else first_prediction
         if x == 0:
             return rows[y - 1][x][k]
         a, b, c = rows[y][x - 1][k], rows[y - 1][x][k], rows[y - 1][x - 1][k]

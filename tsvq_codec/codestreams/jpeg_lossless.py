@@ -1,5 +1,6 @@
 """JPEG Lossless (ITU-T T.81, process 14); see docs/format/jpeg-lossless.md."""
 
+from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,20 @@ from tsvq_codec.wire import Bytes, Reader, Writer
 
 CATEGORIES = 17  # a difference has from 0 to 16 bits
 LONGEST_CODE = 16
-SIGN_BIT = 0x8000  # flipping it gives signed values the order and the distances of unsigned ones
+
+
+class Signed(IntEnum):
+    """What an encoder took for signed numbers, where the standard has unsigned ones."""
+
+    NOTHING = 0
+    WORDS = 1  # as in early DCMTK
+    BYTES = 2  # as in some ultrasound scanners, whose differences then rely on the modulus
+    BYTES_AND_START = 3  # also the first prediction, which is then -128
+
+    @property
+    def sign_bit(self) -> int:
+        """Flipping it gives signed values the order and the distances of unsigned ones."""
+        return (0, 0x8000, 0x80, 0x80)[self]
 
 
 class Habits(NamedTuple):
@@ -22,7 +36,7 @@ class Habits(NamedTuple):
     padding_bit: int = 1
     difference_bits: int = 16  # differences are taken modulo two to this power
     wide: bool = False  # whether category 16 is followed by extra bits, as in Cornell's encoder
-    signed: bool = False  # whether predictions take values as signed, as in early DCMTK
+    signed: Signed = Signed.NOTHING
 
 
 class Scan(NamedTuple):
@@ -47,7 +61,7 @@ class Scan(NamedTuple):
         point_transform, predictor = reader.unsigned(precision - 1), reader.unsigned(7, least=1)
         restart_rows = reader.unsigned(0xFFFF)
         padding_bit, difference_bits = reader.unsigned(1), reader.unsigned(17, least=1)
-        wide, signed = bool(reader.unsigned(1)), bool(reader.unsigned(1))
+        wide, signed = bool(reader.unsigned(1)), Signed(reader.unsigned(max(Signed)))
         habits = Habits(padding_bit, difference_bits, wide, signed)
         tables = tuple(read_table(reader) for _ in channels)
         return cls(channels, precision, point_transform, predictor, restart_rows, habits, tables)
@@ -55,7 +69,8 @@ class Scan(NamedTuple):
     @property
     def first_prediction(self) -> int:
         middle = 1 << (self.precision - self.point_transform - 1)
-        return middle ^ SIGN_BIT if self.habits.signed else middle
+        signed = self.habits.signed
+        return middle + signed.sign_bit if signed == Signed.BYTES else middle ^ signed.sign_bit
 
 
 def read_table(reader: Reader) -> bytes:
@@ -88,6 +103,6 @@ def encode(parameters: Reader, values: NDArray[np.uint16], threads: int) -> Byte
         scan = Scan.read(parameters, uncoded)
         part = scan_values(values, scan.channels, scan.point_transform)
         if scan.habits.signed:
-            part = part ^ np.uint16(SIGN_BIT)
+            part = part ^ np.uint16(scan.habits.signed.sign_bit)
         parts.append(encode_scan(part, huffman_codes(scan.tables), scan).data)
     return b"".join(parts)

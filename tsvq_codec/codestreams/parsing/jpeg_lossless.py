@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codestreams.jpeg_lossless import (
     LONGEST_CODE,
-    SIGN_BIT,
     Habits,
     Scan,
+    Signed,
     huffman_codes,
     read_table,
 )
@@ -55,7 +55,7 @@ def parse(stream: bytes, shape: FrameShape) -> Parsed:
         length, habits = _decode(memoryview(stream)[at:], scan, values)
         frame.finish_scan(channels, values, point_transform)
         scan._replace(habits=habits).write(parameters)
-        disputed |= habits.signed
+        disputed |= habits.signed == Signed.WORDS
         if not frame.uncoded:
             return Parsed(frame.values, bytes(parameters.data), disputed=disputed)
         segments, at = segments_to_scan(stream, at + length)
@@ -76,13 +76,23 @@ def _decode(data: memoryview, scan: Scan, values: NDArray[np.uint16]) -> tuple[i
             return wide_length, choices[int(np.abs(np.subtract(lengths, wide_length)).argmin())]
     if not 0 <= left_over <= _MOST_LEFT_OVER:
         raise FormatError("a scan is damaged or cut short")
-    # Decoders that drop the high byte let an encoder take 8-bit differences modulo 256.
     if scan.precision == 8 and scan.predictor in _LINEAR_PREDICTORS and values.max() > 0xFF:
+        habits = _wrapping_habits(values)._replace(padding_bit=padding_bit)
         values &= 0xFF
-        return length, Habits(padding_bit, difference_bits=8)
+        return length, habits
     if scan.predictor not in _LINEAR_PREDICTORS and _take_as_signed(data, scan, values):
-        return length, Habits(padding_bit, signed=True)
+        return length, Habits(padding_bit, signed=Signed.WORDS)
     return length, Habits(padding_bit)
+
+
+def _wrapping_habits(values: NDArray[np.uint16]) -> Habits:
+    """Decoders keep only the low byte of 8-bit values. The high byte tells how they were coded."""
+    low, high = values.view(np.int16).min(), values.view(np.int16).max()
+    if low >= -128 and high < 128:
+        return Habits(signed=Signed.BYTES)
+    if low >= 256 - 128 and high < 256 + 128:  # the encoder started 256 lower than the decoder
+        return Habits(signed=Signed.BYTES_AND_START)
+    return Habits(difference_bits=8)
 
 
 def _take_as_signed(data: memoryview, scan: Scan, values: NDArray[np.uint16]) -> bool:
@@ -91,11 +101,11 @@ def _take_as_signed(data: memoryview, scan: Scan, values: NDArray[np.uint16]) ->
     Nothing in the codestream says so. But read in the wrong way, an image dissolves into stripes
     of the full range wherever a neighbour was negative.
     """
-    if values.size < _FEWEST_TO_JUDGE or values.max() < SIGN_BIT:
+    if values.size < _FEWEST_TO_JUDGE or values.max() < Signed.WORDS.sign_bit:
         return False
-    others, signed = np.empty_like(values), scan._replace(habits=Habits(signed=True))
+    others, signed = np.empty_like(values), scan._replace(habits=Habits(signed=Signed.WORDS))
     decode_scan(data, others, huffman_codes(scan.tables), signed)
-    others ^= SIGN_BIT
+    others ^= Signed.WORDS.sign_bit
     if _CLEARLY_SMOOTHER * _roughness(others) >= _roughness(values):
         return False
     values[:] = others
