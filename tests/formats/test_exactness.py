@@ -63,6 +63,8 @@ def ultrasound(**region):
     return grey(Modality="US", SequenceOfUltrasoundRegions=[item(RegionFlags=0, **region)])
 
 
+MAP_TERMS = """DIFFUSION_ANISO RCBF RCBV MTT TTP Z_SCORE T_TEST TEMPERATURE EFF_ATOMIC_NUM
+    ELECTRON_DENSITY MAT_SPECIFIC MAT_REMOVED MAT_VALUE_BASED T2_STAR_MAP FAT_FRACTION"""
 EXACT = [
     ("codes", grey(PixelValueMappingToCodedConceptSequence=[item(MappedPixelValue=0)])),
     ("bit fields", ultrasound(PixelComponentOrganization=0)),
@@ -74,11 +76,14 @@ EXACT = [
     ("parametric map", grey(SOPClassUID=uid.ParametricMapStorage)),
     ("parametric map", mr("T1 MAP")),
     ("parametric map", mr("DIFFUSION", "ADC")),
+    *(("parametric map", mr("VOLUME", term)) for term in MAP_TERMS.split()),
     ("signed", grey(MACParametersSequence=[item(MACIDNumber=1)])),
     ("signed", grey(DigitalSignaturesSequence=SIGNATURE)),
     ("signed", signed_and_compressed),
     ("concatenation", grey(ConcatenationUID="1.2.3", InConcatenationNumber=1)),
-    ("mammogram", grey(BodyPartExamined="BREAST")),
+    ("mammogram", grey(Modality="CR", BodyPartExamined="BREAST")),
+    ("mammogram", grey(BodyPartExamined="BREAST", KVP=29)),
+    ("mammogram", grey(BodyPartExamined="BREAST", SeriesDescription="L MLO Tomo")),
     ("mammogram", grey(Modality="OT", AnatomicRegionSequence=[item(CodeValue="76752008")])),
     ("mammogram", grey(ImageType=["DERIVED", "PRIMARY", "TOMOSYNTHESIS"], BodyPartExamined="")),
     ("mammogram", grey(SeriesDescription="R CC Breast Tomosynthesis Image")),
@@ -86,6 +91,10 @@ EXACT = [
 APPROXIMATED = [
     mr("M", "ND", BodyPartExamined="BREAST"),
     mr("PHASE CONTRAST M", "M", "PCA"),
+    mr("DIFFUSION", "IN_PHASE"),
+    grey(ImageType=["DERIVED", "PRIMARY", "AXIAL", "VMI"]),
+    grey(BodyPartExamined="BREAST", KVP=120, SeriesDescription="Breast computed tomography"),
+    grey(BodyPartExamined="BREAST"),
     lambda: ge_image(0),
     ultrasound(RegionDataType=1),
     grey(ImageType=["DERIVED", "PRIMARY", "TOMOSYNTHESIS"], BodyPartExamined="CHEST"),

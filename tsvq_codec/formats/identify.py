@@ -15,7 +15,7 @@ from tsvq_codec.formats.image import Approximation as Approximation
 from tsvq_codec.formats.image import Fidelity, Image, Unmodelled
 from tsvq_codec.formats.image import FileInfo as FileInfo
 from tsvq_codec.formats.image_format import ImageFormat
-from tsvq_codec.formats.nifti import Nifti
+from tsvq_codec.formats.nifti import Nifti, is_second_of_two_files
 from tsvq_codec.formats.npy import Npy
 from tsvq_codec.formats.png import Png
 from tsvq_codec.formats.samples import SampleLayout
@@ -35,6 +35,8 @@ def identify(source: Source, with_references: bool = False) -> FileInfo:
     start = source.read(0, _START_BYTES)
     if found := _format_of(start):
         return found.identify(source, start, with_references)
+    if is_second_of_two_files(source):
+        return FileInfo(source, reason="the pixels of a two-file NIfTI image")
     return FileInfo(source, reason=NOT_AN_IMAGE_FILE)
 
 

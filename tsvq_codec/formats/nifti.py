@@ -5,21 +5,27 @@ coding a slice. The tests compare with it.
 """
 
 import math
+import re
 import struct
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tsvq_codec.errors import InputError
 from tsvq_codec.formats import gzipped
 from tsvq_codec.formats.array_format import ArrayFormat, ArrayHeader
 from tsvq_codec.formats.image import CutShort, Display, Image, Unmodelled
+from tsvq_codec.formats.measurements import MAP, kind_by_name, kind_by_sidecar
+from tsvq_codec.storage.source import Source
 
 
 class _Version(NamedTuple):
     """Where a version's header has its fields: each is an offset and a `struct` format."""
 
     header_bytes: int
-    magic: tuple[int, bytes]
+    magic: tuple[int, bytes]  # with "i" for "+" where the image lies in a file of its own
     dim: tuple[int, str]
     datatype: tuple[int, str]
     intent_code: tuple[int, str]
@@ -52,6 +58,8 @@ _TYPES: dict[int, Any] = {
 _PICTURE_INTENTS = (0, 2001)  # none, and a time series
 _LABEL_INTENTS = (1002, 1003)  # indices of labels, and of NeuroNames
 _DAMAGED = "a damaged NIfTI file"
+_EXTENSIONS = re.compile(r"\.(nii|img)(\.gz)?$", re.IGNORECASE)
+_LONGEST_SIDECAR = 1 << 24
 
 
 class Nifti(ArrayFormat):
@@ -62,8 +70,15 @@ class Nifti(ArrayFormat):
             start = gzipped.inflated_start(start, _LONGEST_HEADER)
         return _version_of(start) is not None
 
+    def describe(self, source: Source, start: bytes) -> Image:
+        image = super().describe(source, start)
+        kind = image.never_lossy or kind_by_name(_EXTENSIONS.sub("", source.path.name))
+        return replace(image, never_lossy=kind or kind_by_sidecar(_beside(source, ".json")))
+
     def parse(self, start: bytes) -> ArrayHeader:
         version, order = _whole_header(start)
+        if not start.startswith(version.magic[1], version.magic[0]):
+            raise Unmodelled("the header of a two-file NIfTI image")
         rank, *lengths = _field(start, order, version.dim)
         [datatype], [intent], [offset] = (
             _field(start, order, field)
@@ -78,7 +93,7 @@ class Nifti(ArrayFormat):
         if intent in _LABEL_INTENTS:
             never_lossy = "a label map"
         elif intent not in _PICTURE_INTENTS:
-            never_lossy = "a parametric map"
+            never_lossy = MAP
         return ArrayHeader(
             start=max(int(offset), version.header_bytes + _EXTENSION_FLAG_BYTES),
             dtype=dtype,
@@ -98,13 +113,29 @@ class Nifti(ArrayFormat):
         return Display(photometric=super().display(image).photometric, rescale=(slope, intercept))
 
 
+def is_second_of_two_files(source: Source) -> bool:
+    """Such a file holds only pixels, so nothing but its name and its neighbour tell what it is."""
+    if not source.path.name.endswith((".img", ".img.gz")):
+        return False
+    return Nifti().recognises(_beside(source, ".hdr") or _beside(source, ".hdr.gz"))
+
+
+def _beside(source: Source, extension: str) -> bytes:
+    """The content of the file whose name differs only in its extensions; empty if there is none."""
+    if name := source.path.name:
+        with suppress(OSError, InputError):
+            other = source.path.with_name(_EXTENSIONS.sub("", name) + extension)
+            return Source.of(other).read(0, _LONGEST_SIDECAR)
+    return b""
+
+
 def _version_of(start: bytes) -> tuple[_Version, str] | None:
     """The version and the byte order, which the header's first field, its size, gives away."""
     for version in _VERSIONS:
         at, magic = version.magic
         for order in "<>":
             size = struct.pack(f"{order}i", version.header_bytes)
-            if start.startswith(size) and start.startswith(magic, at):
+            if start.startswith(size) and start.startswith((magic, magic.replace(b"+", b"i")), at):
                 return version, order
     return None
 

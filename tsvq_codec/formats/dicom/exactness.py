@@ -2,11 +2,11 @@
 
 import re
 import struct
-from functools import lru_cache
 
 from tsvq_codec.formats.dicom import tags
 from tsvq_codec.formats.dicom.header import Header
 from tsvq_codec.formats.dicom.identity import class_uid
+from tsvq_codec.formats.measurements import MAP, PHASE, kind_by_terms
 
 STORAGE = "1.2.840.10008.5.1.4.1.1."  # how the UIDs of the storage classes begin
 
@@ -18,15 +18,13 @@ _MAMMOGRAMS = {STORAGE + end for end in ("1.2", "1.2.1", "13.1.3", "13.1.4", "13
 _GREY = ("MONOCHROME1", "MONOCHROME2")
 _COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_RCT", "YBR_ICT")
 
-# Values of ImageType and FrameType: the standard's defined terms, and those of scanners' makers.
-_PHASE_TERM = re.compile(rb"P|PHASE([ _]MAP)?|.*VELOCITY.*")
-_MAP_TERM = re.compile(rb"(.*[ _]|T[12]|R2)MAP|E?ADC|FA|PARAMETRIC|QUANTITY")
-_PHASE, _MAP = "a phase or velocity image", "a parametric map"
 _GE_PHASE = 1  # of its private image type, where 0 is magnitude
 
 _WITHOUT_X_RAYS = ("MR", "US", "PT", "NM")
 _BREAST_CODES = (b"76752008", b"T-04000")  # in SNOMED CT, and in its older form
-_BREAST_WORDS = re.compile(rb"MAMMO|BREAST.*TOMO|TOMO.*BREAST|\bDBT\b", re.IGNORECASE)
+_BREAST_WORDS = re.compile(rb"MAMMO|\bDBT\b", re.IGNORECASE)
+_TOMOSYNTHESIS = re.compile(rb"TOMO(?!GRA)", re.IGNORECASE)
+_MOST_MAMMOGRAPHIC_KV = 50  # a CT scanner's tube has 70 or more
 _LONGEST_VALUE = 256
 
 
@@ -62,17 +60,16 @@ def why_loss_falsifies(header: Header, tail: bytes) -> str | None:
     if header.value(tags.CONCATENATION_UID):
         return "a part of a concatenation"  # all parts must carry the same labels
     if class_uid(header) in _MAPS:
-        return _MAP
+        return MAP
     if header.word(tags.GE_IMAGE_TYPE) == _GE_PHASE and header.value(
         tags.GE_PARAMETERS_CREATOR
     ).startswith(b"GEMS_PARM_01"):
-        return _PHASE
+        return PHASE
     terms = {header.value(tags.IMAGE_TYPE), header.value(tags.COMPLEX_IMAGE_COMPONENT)}
     if has_functional_groups(header):
         for tag in (tags.FRAME_TYPE, tags.COMPLEX_IMAGE_COMPONENT, tags.ULTRASOUND_DATA_TYPE):
             terms.update(header.nested_values(tag))
-    kinds = {_kind_of_measurement(value[:_LONGEST_VALUE]) for value in terms}
-    return _PHASE if _PHASE in kinds else _MAP if _MAP in kinds else None
+    return kind_by_terms(b"\\".join(value[:_LONGEST_VALUE] for value in terms).decode("latin-1"))
 
 
 def is_mammogram(header: Header) -> bool:
@@ -83,25 +80,21 @@ def is_mammogram(header: Header) -> bool:
     if modality in _WITHOUT_X_RAYS:
         return False
     body_part, region = header.text(tags.BODY_PART), header.value(tags.ANATOMIC_REGION_SEQUENCE)
-    return (
-        "BREAST" in body_part.upper()
-        or any(code in region for code in _BREAST_CODES)
-        or header.text(tags.POSITIONER_TYPE) == "MAMMOGRAPHIC"
-        or (b"TOMOSYNTHESIS" in header.value(tags.IMAGE_TYPE) and not (body_part or region))
-        or bool(_BREAST_WORDS.search(header.value(tags.SERIES_DESCRIPTION)[:_LONGEST_VALUE]))
-    )
+    description = header.value(tags.SERIES_DESCRIPTION)[:_LONGEST_VALUE]
+    if header.text(tags.POSITIONER_TYPE) == "MAMMOGRAPHIC" or _BREAST_WORDS.search(description):
+        return True
+    image_type = header.value(tags.IMAGE_TYPE)
+    if b"TOMOSYNTHESIS" in image_type and not (body_part or region):
+        return True
+    is_tomosynthesis = bool(_TOMOSYNTHESIS.search(image_type) or _TOMOSYNTHESIS.search(description))
+    if "BREAST" in body_part.upper() or any(code in region for code in _BREAST_CODES):
+        has_soft_rays = 0 < header.number(tags.KVP) <= _MOST_MAMMOGRAPHIC_KV
+        return modality != "CT" or is_tomosynthesis or has_soft_rays
+    return is_tomosynthesis and b"BREAST" in description.upper()
 
 
 def has_functional_groups(header: Header) -> bool:
     return tags.SHARED_GROUPS in header.elements or tags.PER_FRAME_GROUPS in header.elements
-
-
-@lru_cache(256)
-def _kind_of_measurement(value: bytes) -> str | None:
-    terms = [term.strip(b" \0").upper() for term in value.split(b"\\")]
-    if any(map(_PHASE_TERM.fullmatch, terms)):
-        return _PHASE
-    return _MAP if any(map(_MAP_TERM.fullmatch, terms)) else None
 
 
 def _tag_bytes(header: Header, tag: int) -> bytes:
