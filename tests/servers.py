@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -95,41 +96,97 @@ def s3(minio_port, monkeypatch):
     if not store.exists("archive"):
         store.mkdir("archive")
     for name in store.find("archive"):
-        store.rm_file(name)
+        store.call_s3("delete_object", Bucket="archive", Key=name.partition("/")[2])
     return store
 
 
+def s3_error(status, code):
+    """A reply for `Relay.answer`, as S3's documentation gives it."""
+    body = f"<Error><Code>{code}</Code><Message>{code}</Message></Error>"
+    head = f"HTTP/1.1 {status} {code}\r\nConnection: close\r\nContent-Length: {len(body)}"
+    return f"{head}\r\n\r\n{body}".encode()
+
+
 class Relay:
-    """Passes connections on to a port, counts the traffic, and can break them."""
+    """Passes connections on to a port, counts the traffic, and can break them.
+
+    Attributes
+    ----------
+    log : list of str
+        Each request, as in "GET /archive/a.tsvq". `listings` are those that list a prefix.
+    downloaded, uploaded : int
+        Bytes, with the headers. `reset` clears these and the log.
+    answer : callable
+        Is given each request. If it returns bytes, those are the reply.
+    loses_reply : callable
+        Is given each request. If it returns True, the server does it, but its reply is lost.
+    """
 
     def __init__(self, port):
-        self.requests = self.downloaded = self.uploaded = 0
-        self.most_uploaded = float("inf")
+        self.reset()
+        self.most_uploaded = self.most_downloaded = float("inf")
+        self.answer = self.loses_reply = lambda request: None
         self._target = port
         self.listener = socket.create_server(("127.0.0.1", 0))
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def reset(self):
+        self.log = []
+        self.requests = self.downloaded = self.uploaded = 0
+
+    @property
+    def listings(self):
+        return [request for request in self.log if "list-type=2" in request]
 
     def _accept(self):
         with suppress(OSError):
             while True:
                 client = self.listener.accept()[0]
                 server = socket.create_connection(("127.0.0.1", self._target))
-                for ends in ((client, server, True), (server, client, False)):
-                    threading.Thread(target=self._pass_on, args=ends, daemon=True).start()
+                for end in (client, server):
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                ends = (client, server, threading.Event())
+                for direction in (self._pass_up, self._pass_down):
+                    threading.Thread(target=direction, args=ends, daemon=True).start()
 
-    def _pass_on(self, source, target, upwards):
-        with source:
+    def _pass_up(self, client, server, is_lost):
+        for data in _received(client, server):
+            if line := re.match(rb"([A-Z]+ /\S*) HTTP/1", data):
+                request = line[1].decode()
+                self.log.append(request)
+                self.requests += 1
+                if self.loses_reply(request):
+                    is_lost.set()
+                if reply := self.answer(request):
+                    with suppress(OSError):
+                        client.sendall(reply)
+                        while client.recv(1 << 16):  # until the client has read it, and hangs up
+                            pass
+                    return
+            if self.uploaded + len(data) > self.most_uploaded:
+                return
+            self.uploaded += len(data)
             with suppress(OSError):
-                while data := source.recv(1 << 16):
-                    if not upwards:
-                        self.downloaded += len(data)
-                    elif data.startswith((b"GET ", b"HEAD ", b"DELETE ")):
-                        self.requests += 1
-                    elif self.uploaded + len(data) > self.most_uploaded:
-                        break
-                    else:
-                        self.uploaded += len(data)
-                    target.sendall(data)
+                server.sendall(data)
+
+    def _pass_down(self, client, server, is_lost):
+        for data in _received(server, client):
+            if is_lost.is_set() and not data.startswith(b"HTTP/1.1 100"):
+                return
+            if self.downloaded + len(data) > self.most_downloaded:
+                return
+            self.downloaded += len(data)
+            with suppress(OSError):
+                client.sendall(data)
+
+
+def _received(source, target):
+    """What comes from `source`. Both connections end when no more of it is taken."""
+    with source:
+        try:
+            with suppress(OSError):
+                yield from iter(lambda: source.recv(1 << 16), b"")
+        finally:
             with suppress(OSError):
                 target.shutdown(socket.SHUT_RDWR)
 

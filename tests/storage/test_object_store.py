@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from tsvq_codec.errors import InputError, UsageError
+from tsvq_codec.errors import InputError
 from tsvq_codec.storage import object_store
-from tsvq_codec.storage.location import locate, shown
+from tsvq_codec.storage.location import locate
 from tsvq_codec.storage.new_file import ConflictError, Draft, write_bytes
 from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.removal import remove_version
@@ -102,21 +102,3 @@ def test_a_store_without_conditional_writes_is_locked_instead():
         "/tsvq-test/a.tsvq": b"second"
     }
     memory.rm("/tsvq-test", recursive=True)
-
-
-@pytest.mark.parametrize(
-    ("given", "expected"),
-    [
-        ("s3://key:se/cret@bucket/a.tsvq", "s3://bucket/a.tsvq"),
-        ("sftp://user@host:22/a@b.tsvq", "sftp://host:22/a@b.tsvq"),
-        ("https://host:443/a@b.tsvq?X-Amz-Signature=ab/c", "https://host:443/a@b.tsvq"),
-        ("s3://bucket/what?/a.tsvq", "s3://bucket/what?/a.tsvq"),
-    ],
-)
-def test_a_url_is_shown_without_credentials(given, expected):
-    assert shown(given) == str(locate(given)) == expected and expected in repr(locate(given))
-
-
-def test_a_url_that_lost_a_slash_is_not_taken_for_a_folder(here):
-    with pytest.raises(UsageError, match="two slashes"):
-        locate("s3:/bucket")

@@ -5,12 +5,13 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import TypeVar
 
+from tsvq_codec.cuts import even_ranges
 from tsvq_codec.storage.permissions import Attributes, umask_lock
-from tsvq_codec.threads import even_ranges, thread_map
+from tsvq_codec.threads import thread_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -54,8 +55,8 @@ def side_by_side(syncing: Callable[[Item], Result], items: Sequence[Item]) -> li
 
 def make_folders(path: Path, mode: int = 0o777) -> None:
     """Make `path` and its parents, and have them on the disk before anything is put there."""
-    if not path.is_dir():
-        make_folders(path.parent)
+    missing = list(takewhile(lambda folder: not folder.is_dir(), (path, *path.parents)))
+    for folder in reversed(missing):
         with umask_lock:
-            path.mkdir(mode, exist_ok=True)
-        sync_folder(path.parent)
+            folder.mkdir(mode if folder == path else 0o777, exist_ok=True)
+        sync_folder(folder.parent)

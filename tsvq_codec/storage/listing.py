@@ -1,16 +1,62 @@
-"""Finds the files below a folder."""
+"""Finds the files below a folder, and says what it has not searched."""
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
-from tsvq_codec.errors import InputError, LimitError
+from tsvq_codec.errors import InputError, LimitError, describe_error
 from tsvq_codec.limits import MAX_FILES
 from tsvq_codec.storage.permissions import mode_through_link
 from tsvq_codec.storage.source import Source, why_not_plain
-from tsvq_codec.storage.temporary import SUFFIX as TEMPORARY_SUFFIX
+from tsvq_codec.storage.temporary import is_temporary
+
+
+class Skip(Enum):
+    UNREADABLE = auto()
+    LINK = auto()  # to a folder, or to nothing
+    SPECIAL = auto()
+    TEMPORARY = auto()  # a draft or a lock of tsvq's
+
+
+class Skipped(NamedTuple):
+    """Something below a folder that is not among its files."""
+
+    name: str
+    kind: Skip
+    reason: str
+    error: OSError | None = None  # if it is unreadable
+
+    @classmethod
+    def unreadable(cls, name: str, error: OSError) -> "Skipped":
+        return cls(name, Skip.UNREADABLE, error.strerror or describe_error(error), error)
+
+    @classmethod
+    def temporary(cls, name: str) -> "Skipped":
+        return cls(name, Skip.TEMPORARY, "a temporary file of tsvq")
+
+    @property
+    def hides_files(self) -> bool:
+        return self.kind in (Skip.UNREADABLE, Skip.LINK)
+
+
+class Exclusions:
+    """The globs of --exclude. Each matches a name below the input, or its last part."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._patterns = [pattern.removeprefix("./").rstrip("/") for pattern in patterns]
+
+    def matches(self, name: str) -> bool:
+        last = name.rpartition("/")[2]
+        return any(fnmatchcase(name, each) or fnmatchcase(last, each) for each in self._patterns)
+
+    def matches_path(self, name: str) -> bool:
+        """Whether it, or any folder above it, is excluded."""
+        return bool(self._patterns) and any(map(self.matches, with_parents([name])[1:]))
 
 
 @dataclass
@@ -19,51 +65,79 @@ class Listing:
 
     files: list[Source] = field(default_factory=list)
     folders: list[Source] = field(default_factory=list)  # parents first; the top one's name is ""
-    left_out: list[tuple[str, str]] = field(default_factory=list)  # name and reason
-    unreadable: list[tuple[str, OSError]] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def left_out(self) -> list[tuple[str, str]]:
+        """The names and reasons of all that was skipped but for an error."""
+        return [(each.name, each.reason) for each in self.skipped if not each.error]
+
+    @property
+    def unreadable(self) -> list[tuple[str, OSError]]:
+        return [(each.name, each.error) for each in self.skipped if each.error]
 
 
-def source_at(path: Path, name: str = "") -> Source:
+def source_at(path: Path) -> Source:
     """A file, a folder or a link to a file. Raises InputError for anything else."""
+    found = _look_at(path, "")
+    if isinstance(found, Skipped):
+        raise InputError(found.reason)
+    return found
+
+
+def _look_at(path: Path, name: str) -> Source | Skipped:
     status = path.lstat()
     is_link = stat.S_ISLNK(status.st_mode)
     if is_link:
         if not path.exists():
-            raise InputError("a symbolic link that leads nowhere")
+            return Skipped(name, Skip.LINK, "a symbolic link that leads nowhere")
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
-            raise InputError("a symbolic link to a folder, not followed")
+            return Skipped(name, Skip.LINK, "a symbolic link to a folder, not followed")
     if reason := why_not_plain(status.st_mode):
-        raise InputError(reason)
+        return Skipped(name, Skip.SPECIAL, reason)
     source = Source.of(path, name, status)
     return replace(source, mode=mode_through_link(source), is_link=True) if is_link else source
 
 
-def walk(top: Path) -> Listing:
-    listing, pending = Listing(), [Source.of(top)]
+def scan(top: Source, exclude: Sequence[str] = ()) -> Iterator[Source | Skipped]:
+    """Each folder, followed by what it holds. An excluded folder is not entered."""
+    exclusions, pending = Exclusions(exclude), [top]
     while pending:
         folder = pending.pop()
-        listing.folders.append(folder)
+        yield folder
         try:
             parts = sorted(os.listdir(folder.path), key=os.fsencode)  # noqa: PTH208
         except OSError as error:
-            listing.unreadable.append((folder.name, error))
+            yield Skipped.unreadable(folder.name, error)
             continue
         below: list[Source] = []
         for part in parts:
             name = f"{folder.name}/{part}" if folder.name else part
+            if exclude and exclusions.matches(name):
+                continue
+            if is_temporary(part):
+                yield Skipped.temporary(name)
+                continue
             try:
-                if part.startswith(".") and part.endswith(TEMPORARY_SUFFIX):
-                    raise InputError("a temporary file of tsvq")
-                source = source_at(folder.path / part, name)
-            except InputError as error:
-                listing.left_out.append((name, str(error)))
+                found = _look_at(folder.path / part, name)
             except OSError as error:
-                listing.unreadable.append((name, error))
+                found = Skipped.unreadable(name, error)
+            if isinstance(found, Source) and found.is_folder:
+                below.append(found)
             else:
-                (below if source.is_folder else listing.files).append(source)
+                yield found
         pending += reversed(below)
-        if len(listing.files) + len(listing.folders) + len(pending) > MAX_FILES:
+
+
+def walk(top: Path, exclude: Sequence[str] = ()) -> Listing:
+    listing = Listing()
+    for found in scan(Source.of(top), exclude):
+        if isinstance(found, Skipped):
+            listing.skipped.append(found)
+        else:
+            (listing.folders if found.is_folder else listing.files).append(found)
+        if len(listing.files) + len(listing.folders) > MAX_FILES:
             raise LimitError(f"a folder may hold at most {MAX_FILES} files and folders")
     return listing
 

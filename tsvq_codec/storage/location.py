@@ -4,10 +4,11 @@ import os
 import re
 import stat
 from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from tsvq_codec.errors import UsageError
+from tsvq_codec.storage.remote import Url as Url
+from tsvq_codec.storage.s3 import S3Url
 
 StrPath = str | os.PathLike[str]
 StrPaths = StrPath | Iterable[StrPath]
@@ -18,42 +19,6 @@ STANDARD_OUTPUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 _OPEN_STREAM = re.compile(r"-|/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 _URL_WITH_ONE_SLASH = re.compile(r"[a-z][a-z0-9]+:(?=/)")  # what `pathlib` makes of a URL
-# A user's name and password, and the query of a signed web address.
-_SECRET_PARTS = re.compile(r"(?<=://)[^/:@]*:(?!\d+/)[^@]*@|(?<=://)[^/@]*@|\?[^?/]*=.*")
-
-
-@dataclass(frozen=True, repr=False)
-class Url:
-    """A URL with those methods of `Path` that handle names. As text it shows no credentials."""
-
-    address: str
-
-    def __str__(self) -> str:
-        return _SECRET_PARTS.sub("", self.address)
-
-    def __repr__(self) -> str:
-        return f"Url({str(self)!r})"
-
-    def __truediv__(self, name: StrPath) -> "Url":
-        return Url("/".join([self.address, *PurePosixPath(name).parts]))
-
-    @property
-    def secrets(self) -> list[str]:
-        return [part.strip("?@") for part in _SECRET_PARTS.findall(self.address)]
-
-    @property
-    def name(self) -> str:
-        return str(self).rpartition("/")[2]
-
-    @property
-    def parent(self) -> "Url":
-        return Url(self.address.rpartition("/")[0])
-
-    def with_name(self, name: str) -> "Url":
-        return self.parent / name
-
-    def absolute(self) -> "Url":
-        return self
 
 
 Location = Path | Url
@@ -69,7 +34,7 @@ def locate(name: StrPath | Url) -> Location:
     if text.startswith("file://"):
         return Path(text.removeprefix("file://"))
     if _URL.match(text):
-        return Url(text.rstrip("/"))
+        return (S3Url if text.startswith("s3://") else Url)(text.rstrip("/"))
     if (scheme := _URL_WITH_ONE_SLASH.match(text)) and not Path(scheme[0]).is_dir():
         raise UsageError(f"a URL is text that begins with {scheme[0]}//, with two slashes")
     if text != "-" and Path(text) == STANDARD_STREAM:  # `Path` drops the "./" of "./-"

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tsvq_codec.storage.acl import remove_acl
-from tsvq_codec.storage.location import Location
 from tsvq_codec.storage.source import Source
 
 _READ, _ENTER = 0o4, 0o1
@@ -74,7 +73,7 @@ def _admitted(gates: Iterable[Gate], group: int) -> int:
     return bits
 
 
-def _gates_above(path: Path, output: Location | None) -> Iterator[Gate]:
+def _gates_above(path: Path, output: object) -> Iterator[Gate]:
     """The folders above `path` that are not also above `output`."""
     shared = "/"
     if isinstance(output, Path):
@@ -103,7 +102,7 @@ class Attributes:
 
     @classmethod
     def like(
-        cls, source: Source, output: Location | None = None, others: Sequence[Source] = ()
+        cls, source: Source, output: object = None, others: Sequence[Source] = ()
     ) -> "Attributes":
         """For a file at `output` that holds `source`, and all of `others`.
 
@@ -163,7 +162,7 @@ def _for_another_group(mode: int) -> int:
     return (mode & ~0o077) | (common << 3) | common
 
 
-def as_recorded(sources: Sequence[Source], top: Source, output: Location) -> list[Source]:
+def as_recorded(sources: Sequence[Source], top: Source, output: object) -> list[Source]:
     """The sources with the modes that an archive at `output` should record for them.
 
     An archive records no groups, and nothing above its top folder. So the folders above narrow
@@ -183,7 +182,7 @@ def as_recorded(sources: Sequence[Source], top: Source, output: Location) -> lis
 
 def restored_attributes(
     archive: Source | None,
-    output: Location,
+    output: object,
     folders: Mapping[str, Attributes],
     files: Mapping[str, Attributes],
 ) -> dict[str, Attributes]:

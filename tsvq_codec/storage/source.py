@@ -2,15 +2,22 @@
 
 import os
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tsvq_codec.errors import InputError
 from tsvq_codec.storage.acl import mode_without_acl
-from tsvq_codec.storage.location import StrPath as StrPath
-from tsvq_codec.storage.location import StrPaths as StrPaths
-from tsvq_codec.storage.location import path_names as path_names
 from tsvq_codec.wire import Bytes
+
+StrPath = str | os.PathLike[str]
+StrPaths = StrPath | Iterable[StrPath]
+
+
+def path_names(paths: StrPaths) -> list[str]:
+    """The names in an argument that may be one path or an iterable of paths."""
+    each = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [os.fspath(path) for path in each]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +48,11 @@ class Source:
     @property
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.mode)
+
+    @property
+    def version(self) -> str:
+        """Its inode, size and time. Unlike `stamp`, it outlasts a rename and a change of mode."""
+        return ":".join(map(str, self.stamp[:3]))
 
     def read(self, start: int, count: int) -> bytes:
         """Up to `count` bytes, fewer only at the end of the file."""

@@ -8,17 +8,16 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tsvq_codec.errors import InputError
 from tsvq_codec.storage.location import STANDARD_STREAM, Location, StrPath, Url, locate
 from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.source import Source, why_not_plain
-from tsvq_codec.storage.standard_input import standard_input
+from tsvq_codec.storage.stream import standard_input
 
 if TYPE_CHECKING:
-
-    class _BinaryFile(io.RawIOBase, BinaryIO): ...
+    from tsvq_codec.storage.store import StoredFile as _BinaryFile
 
 else:
     _BinaryFile = io.RawIOBase
@@ -56,15 +55,15 @@ class StoredFile(_BinaryFile):
     _descriptor: int | None = None
 
     def __init__(self, name: StrPath | Url) -> None:
-        self.location = locate(name)
+        self.location: Location = locate(name)  # type: ignore[assignment]
         self.source: Source | None = None
         self._position = 0
-        self._read: Callable[[int, int], bytes]
+        self._fetch: Callable[[int, int], bytes]
         if isinstance(self.location, Url):
             from tsvq_codec.storage.object_store import ObjectReader
 
             reader = ObjectReader(self.location)
-            self._read, stamp = reader.read_at, reader.stamp
+            self._fetch, stamp = reader.read_at, reader.stamp
         elif self.location == STANDARD_STREAM:
             with standard_input() as copy:
                 stamp = self._open(copy.path)
@@ -72,7 +71,7 @@ class StoredFile(_BinaryFile):
         else:
             stamp = self._open(self.location)
         self.size = int(stamp[0])
-        self.version = Version(self.location.absolute(), stamp)
+        self.version: Version = Version(self.location.absolute(), stamp)  # type: ignore[assignment]
 
     def _open(self, path: Path) -> tuple[int | str, ...]:
         # Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -80,11 +79,11 @@ class StoredFile(_BinaryFile):
         status = os.fstat(self._descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise InputError(why_not_plain(status.st_mode) or "a folder, not a file")
-        self._read = partial(_read_descriptor, self._descriptor)
+        self._fetch = partial(_read_descriptor, self._descriptor)
         self.source = Source.of(path, status=status)
         return local_stamp(status)
 
-    def attributes(self, output: Location) -> Attributes:
+    def attributes(self, output: Location) -> Attributes:  # type: ignore[override]
         """For a file at `output` that is made from this one."""
         return Attributes.like(self.source, output) if self.source else Attributes(0o600)
 
@@ -93,7 +92,7 @@ class StoredFile(_BinaryFile):
         if self.closed:
             raise ValueError("the file is closed")
         count = min(count, self.size - start)
-        return self._read(start, count) if count > 0 else b""
+        return self._fetch(start, count) if count > 0 else b""
 
     def read(self, size: int | None = -1, /) -> bytes:
         data = self.read_at(self._position, self.size if size is None or size < 0 else size)
