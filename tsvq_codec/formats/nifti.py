@@ -18,6 +18,7 @@ from tsvq_codec.formats import gzipped
 from tsvq_codec.formats.array_format import ArrayFormat, ArrayHeader
 from tsvq_codec.formats.image import CutShort, Display, Image, Unmodelled
 from tsvq_codec.formats.measurements import MAP, kind_by_name, kind_by_sidecar
+from tsvq_codec.storage.local import LocalPath
 from tsvq_codec.storage.source import Source
 
 
@@ -124,8 +125,8 @@ def _beside(source: Source, extension: str) -> bytes:
     """The content of the file whose name differs only in its extensions; empty if there is none."""
     if name := source.path.name:
         with suppress(OSError, InputError):
-            other = source.path.with_name(_EXTENSIONS.sub("", name) + extension)
-            return Source.of(other).read(0, _LONGEST_SIDECAR)
+            other = LocalPath(source.path).with_name(_EXTENSIONS.sub("", name) + extension).source()
+            return other.read(0, _LONGEST_SIDECAR) if other else b""
     return b""
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 
 from tsvq_codec.codecs.training_set import TrainingGroup
 from tsvq_codec.errors import InputError
@@ -11,18 +10,28 @@ from tsvq_codec.formats.image import Display as Display
 from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.series import Series, form_series, load_group
 from tsvq_codec.storage.listing import walk
+from tsvq_codec.storage.local import LocalPath
+from tsvq_codec.storage.locate import locate, shown
 from tsvq_codec.storage.source import Source, StrPath, why_not_plain
+from tsvq_codec.storage.sources import check_local
 
 
 def open_image(path: StrPath) -> Image:
     """A file's description. Raises InputError if it has no pixels that tsvq can read."""
-    source = Source.of(Path(path))
+    source = Source.of(_local(path).path)
     if reason := "a folder" if source.is_folder else why_not_plain(source.mode):
         raise InputError(f"{path}: {reason}")
     found = identify(source)
     if image := found.image or found.readable:
         return image
     raise InputError(f"{path}: no usable pixels: {found.reason}")
+
+
+def _local(name: StrPath) -> LocalPath:
+    try:
+        return check_local(locate(name))
+    except InputError as error:
+        raise InputError(f"{shown(name)}: {error}") from None
 
 
 def read_display(image: Image) -> Display:
@@ -43,8 +52,8 @@ def find_series(paths: Iterable[StrPath]) -> tuple[list[Series], int]:
     for name in paths:
         if name == "":  # Path would take it for the current folder
             raise InputError("an input's name is empty")
-        path = Path(name)
-        if not path.is_dir():
+        path = _local(name).path
+        if not LocalPath(path).is_folder():
             images.append(open_image(path))
             if not images[-1].continuous_tone:
                 raise InputError(f"{path}: no usable pixels: {images[-1].never_lossy}")

@@ -14,7 +14,9 @@ from tsvq_codec.formats.dicom.identity import instance_uid
 from tsvq_codec.formats.dicom.skimming import data_set_in, skim
 from tsvq_codec.formats.image import Unmodelled, parts_of
 from tsvq_codec.storage.listing import walk
+from tsvq_codec.storage.local import LocalPath
 from tsvq_codec.storage.source import Source
+from tsvq_codec.storage.store import Location
 
 _POINTERS = (
     tags.REFERENCED_INSTANCE_UID,
@@ -23,6 +25,7 @@ _POINTERS = (
 )
 _LONGEST_ELEMENT = 512  # bytes of an element that `find_values` would find, and some to spare
 _INDEX_NAMES = ("DICOMDIR", "dicomdir", "DICOMDIR;1", "DICOMDIR.dcm")
+_INDEX_PATTERN = "[Dd][Ii][Cc][Oo][Mm][Dd][Ii][Rr]*"
 _FILE_SET_DEPTH = 7  # a DICOMDIR names files by at most eight parts
 # The classes of CR, DX, CT, US, MR, secondary capture, XA, NM and PET images.
 _ORDINARY_IMAGE = re.compile(
@@ -56,11 +59,11 @@ def referenced_uids(inputs: Iterable[Path]) -> dict[Path, frozenset[bytes]]:
     for path, uids in own.items():
         files = []
         with suppress(OSError, LimitError):
-            if path.is_dir():
+            if LocalPath(path).is_folder():
                 files = walk(path).files
                 pointed_to |= references_above(path)
-            elif path.is_file():
-                files = [Source.of(path)]
+            elif file := LocalPath(path).source():
+                files = [file]
                 parents.add(path.parent)
         for source in files:
             uid, references = references_of(source)
@@ -86,15 +89,13 @@ def references_of(source: Source) -> tuple[bytes, frozenset[bytes]]:
 def references_above(folder: Path) -> set[bytes]:
     """The references of any DICOMDIR above `folder`, under whatever name a CD's copy gave it."""
     found: set[bytes] = set()
-    for parent in folder.resolve().parents[:_FILE_SET_DEPTH]:
-        names = set(_INDEX_NAMES)  # a folder that cannot be listed may still be entered
+    for parent in map(LocalPath, LocalPath(folder).resolved().path.parents[:_FILE_SET_DEPTH]):
+        # A folder that cannot be listed may still be entered.
+        indexes: set[Location] = {parent / name for name in _INDEX_NAMES}
         with suppress(OSError):
-            listed = os.listdir(parent)  # noqa: PTH208
-            names.update(name for name in listed if name[:8].upper() == "DICOMDIR")
-        for index in (parent / name for name in names):
-            with suppress(OSError):
-                if index.is_file():
-                    found |= references_of(Source.of(index))[1]
+            indexes.update(parent.glob(_INDEX_PATTERN))
+        for index in indexes:
+            found |= _references_at(index)
     return found
 
 
@@ -118,3 +119,10 @@ def references_near(folder: Path) -> set[bytes]:
                 if not _ORDINARY_IMAGE.search(start) and is_dicom(start):
                     found |= references_of(Source.of(Path(entry.path)))[1]
     return found
+
+
+def _references_at(location: Location) -> frozenset[bytes]:
+    with suppress(OSError):
+        if source := location.source():
+            return references_of(source)[1]
+    return frozenset()
