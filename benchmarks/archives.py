@@ -23,10 +23,10 @@ STUDY_SLICES = 100
 ARCHIVES = ROOT.parent / "shared/archives"
 REAL = ("jpeg-2000", "rle", "jpeg-lossless", "jpeg-ls", "time-series", "other")
 _JPEG_2000 = partial(imagecodecs.jpeg2k_encode, codecformat="J2K", numthreads=1)
-# Studies that are made from CT slices: each has a syntax, an encoder, and a number of slices.
-STUDIES: dict[str, tuple[str, Callable[[np.ndarray], bytes], int]] = {
+# Studies that are made from CT slices: a syntax, an encoder (None for GDCM), and their length.
+STUDIES: dict[str, tuple[str, Callable[[np.ndarray], bytes] | None, int]] = {
     "jpeg-2000 study": (uid.JPEG2000Lossless, partial(_JPEG_2000, reversible=True), STUDY_SLICES),
-    "rle study": (uid.RLELossless, lambda pixels: rle_frame(pixels), STUDY_SLICES),
+    "rle study": (uid.RLELossless, None, STUDY_SLICES),
     "jpeg-lossless study": (
         uid.JPEGLosslessSV1,
         lambda pixels: imagecodecs.jpeg8_encode(pixels.view("u2"), lossless=True, bitspersample=16),
@@ -37,21 +37,17 @@ STUDIES: dict[str, tuple[str, Callable[[np.ndarray], bytes], int]] = {
 }
 
 
-def rle_frame(pixels: np.ndarray) -> bytes:
-    planes = pixels.astype(">u2").view(np.uint8).reshape(*pixels.shape, 2).transpose(2, 0, 1)
-    segments = [imagecodecs.packbits_encode(plane.copy(), axis=-1) for plane in planes]
-    high, low = (segment + bytes(len(segment) % 2) for segment in segments)
-    return np.array([2, 64, 64 + len(high), *[0] * 13], "<u4").tobytes() + high + low
-
-
 def write_study(name: str) -> Path:
     syntax, encode, slices = STUDIES[name]
     write_series(name, slices)
     for path in Path(name).iterdir():
         data = pydicom.dcmread(path)
-        data.PixelData = encapsulate([bytes(encode(data.pixel_array))])
-        data["PixelData"].VR, data["PixelData"].is_undefined_length = "OB", True
-        data.file_meta.TransferSyntaxUID = uid.UID(syntax)
+        if encode:
+            data.PixelData = encapsulate([bytes(encode(data.pixel_array))])
+            data["PixelData"].VR, data["PixelData"].is_undefined_length = "OB", True
+            data.file_meta.TransferSyntaxUID = uid.UID(syntax)
+        else:
+            data.compress(syntax, encoding_plugin="gdcm")
         pydicom.dcmwrite(path, data, implicit_vr=False, little_endian=True)
     return Path(name)
 

@@ -5,6 +5,7 @@ the code-blocks between them, so layers and progression orders need no code of t
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, pairwise, product
 from typing import Any, NamedTuple
 
@@ -91,21 +92,28 @@ def encode(reader: Reader, values: NDArray[np.uint16], threads: int) -> Bytes:
     tiles_down, tiles_across = parameters.down.tiles(rows), parameters.across.tiles(columns)
     if len(tiles_down) * len(tiles_across) > _FREE_TILES + rows * columns // _PIXELS_A_TILE:
         raise LimitError("a JPEG 2000 frame has too many tiles")
-    tiles = list(product(tiles_down, tiles_across))
+    tiles = tuple(product(tiles_down, tiles_across))
     most_blocks = min(_FREE_BLOCKS + rows * columns // _SAMPLES_A_BLOCK, MAX_CODE_BLOCKS)
     jobs = []
     for channel, plane in zip(parameters.channels, _planes(parameters, values), strict=True):
-        found = (block for ys, xs in tiles for block in _blocks(channel, xs, ys))
-        blocks: NDArray[Any] = np.fromiter(islice(found, most_blocks + 1), (np.int64, 6))
-        if len(blocks) > most_blocks:
-            raise LimitError("a JPEG 2000 frame has too many code-blocks")
-        blocks[:, :2] -= (left, top)
+        blocks = _all_blocks(channel, tiles, most_blocks) - (left, top, 0, 0, 0, 0)
         for ys, xs in tiles:
             tile = plane[ys.start - top : ys.stop - top, xs.start - left : xs.stop - left]
             transform(tile, xs.start, ys.start, len(channel.precincts) - 1)
         shares = even_ranges(len(blocks), 1 + plane.size // _SAMPLES_A_JOB if threads > 1 else 1)
         jobs += [(plane, blocks[share.start : share.stop], channel.style) for share in shares]
     return b"".join(thread_map(lambda job: encode_blocks(*job), jobs, threads))
+
+
+@lru_cache(maxsize=4)  # the frames of a series are nearly always cut alike
+def _all_blocks(
+    channel: Channel, tiles: tuple[tuple[range, range], ...], most: int
+) -> NDArray[np.int64]:
+    found = (block for ys, xs in tiles for block in _blocks(channel, xs, ys))
+    blocks: NDArray[Any] = np.fromiter(islice(found, most + 1), (np.int64, 6))
+    if len(blocks) > most:
+        raise LimitError("a JPEG 2000 frame has too many code-blocks")
+    return blocks
 
 
 def _planes(parameters: Parameters, values: NDArray[np.uint16]) -> list[NDArray[np.int32]]:

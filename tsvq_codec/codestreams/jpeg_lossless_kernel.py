@@ -240,7 +240,10 @@ def _read_differences(
     x: Index
     for x in range(width):
         if held < 32 or x % 2 == 0:  # a fixed rhythm keeps this branch predictable
-            bits, held = peek_bits(data, position), 57
+            # `position` is that after the held bits, so this read need not wait for the last code.
+            bits |= peek_bits(data, position) >> held
+            position += 57 - held
+            held = 57
         entry: uint32_t = lookup[(channel << LOOKUP_BITS) + (bits >> (64 - LOOKUP_BITS))]
         if not entry:
             entry = _long_code(codes + 34 * channel, bits, extra_mask)
@@ -254,9 +257,8 @@ def _read_differences(
         out[x] = 0x8000 if category > extra_mask else difference
         bits <<= length
         held -= length
-        position += length
         channel = channel + 1 if channel + 1 < step else 0
-    return position
+    return position - held
 
 
 def decode_scan(
@@ -277,7 +279,7 @@ def decode_scan(
     first_prediction: int32_t = scan.first_prediction
     extra_mask: uint32_t = _extra_mask(scan)
     # The data's end is checked once a row, so there is room to read a whole row beyond it.
-    slack: Index = 4 * width + 16
+    slack: Index = 4 * width + 32
     unstuffed: uint8_t[::1] = np.empty(stream.shape[0] + slack, np.uint8)
     lookup: uint16_t[::1] = np.zeros(step << LOOKUP_BITS, np.uint16)
     data: BytePointer = cython.address(unstuffed[0])

@@ -9,6 +9,7 @@ by their numbers.
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import zip_longest
+from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +57,7 @@ class OrderTrial:
         frames = sum(map(len, groupings[0]))
         count = min(_MOST_PROBES, 2 + frames // _FRAMES_PER_PROBE)
         # A fixed seed gives the same archive each time. Even steps could all hit one slice.
-        probes = np.random.default_rng(0).choice(frames, min(count, frames), replace=False).tolist()
+        probes = Random(0).sample(range(frames), min(count, frames))
         if min(self._patch(probes[0]).shape) < _SMALLEST_SIDE:
             return 0
         bits = cache(self._bits)
@@ -132,6 +133,7 @@ def _neighbours(groups: Stacks, probes: Iterable[int]) -> dict[int, int | None]:
     """The frame before each probe in its group, or else the one after it, if there is one."""
     found: dict[int, int | None] = dict.fromkeys(probes)
     for group in groups:
-        for probe in found.keys() & group if len(group) > 1 else ():
-            found[probe] = group[abs(group.index(probe) - 1)]
+        if len(group) > 1:
+            for probe in found.keys() & group:
+                found[probe] = group[abs(group.index(probe) - 1)]
     return found

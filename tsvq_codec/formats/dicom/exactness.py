@@ -61,10 +61,10 @@ def why_loss_falsifies(header: Header, tail: bytes) -> str | None:
         return "a part of a concatenation"  # all parts must carry the same labels
     if class_uid(header) in _MAPS:
         return MAP
-    if header.word(tags.GE_IMAGE_TYPE) == _GE_PHASE and header.value(
-        tags.GE_PARAMETERS_CREATOR
-    ).startswith(b"GEMS_PARM_01"):
-        return PHASE
+    if header.value(tags.GE_PARAMETERS_CREATOR).startswith(b"GEMS_PARM_01"):
+        phase = struct.pack(f"{header.order}H", _GE_PHASE)
+        if any(header.data[start:end] == phase for start, end in header.nested(tags.GE_IMAGE_TYPE)):
+            return PHASE
     terms = {header.value(tags.IMAGE_TYPE), header.value(tags.COMPLEX_IMAGE_COMPONENT)}
     if has_functional_groups(header):
         for tag in (tags.FRAME_TYPE, tags.COMPLEX_IMAGE_COMPONENT, tags.ULTRASOUND_DATA_TYPE):

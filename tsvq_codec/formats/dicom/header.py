@@ -107,7 +107,7 @@ class Header:
         return numbers[0] if numbers else 0.0
 
     def nested(self, tag: int) -> Iterator[tuple[int, int]]:
-        """Where a short text element's value lies, at any depth, even in private sequences."""
+        """Where a short element's value lies, at any depth, even in private sequences."""
         return find_values(self.data, tag, self.order, self.end)
 
     def nested_values(self, tag: int) -> list[bytes]:
@@ -135,10 +135,10 @@ def parse_numbers(value: bytes) -> list[float]:
 def find_values(data: bytes, tag: int, order: str, stop: int) -> Iterator[tuple[int, int]]:
     """Search by tag alone, which also sees into sequences whose structure is unknown or broken."""
     needle, at = struct.pack(f"{order}HH", tag >> 16, tag & 0xFFFF), -1
-    while 0 <= (at := data.find(needle, at + 1, stop)) <= stop - 12:
+    while 0 <= (at := data.find(needle, at + 1, stop)) <= stop - 8:
         _, _, vr, length = _START[order](data, at)
         start = at + 12 if vr == b"UN" else at + 8
-        if vr not in SHORT_VRS:
+        if vr not in SHORT_VRS and start <= stop:
             length = _LENGTH[order](data, start - 4)[0]
         if length <= 256 and start + length <= stop:
             yield start, start + length

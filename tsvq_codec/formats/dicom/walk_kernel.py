@@ -114,6 +114,7 @@ def walk(
 ) -> tuple:
     """Add each whole element's span to `elements`, up to the pixels or the end of the file meta.
 
+    Private data elements, which are most of many headers, are left out unless they start a group.
     Of an element that occurs again, the tag and the earlier span go to `repeats`.
     Returns the place reached, and the pixel element's tag and length, or None and 0. Raises
     EOFError if the data ends within an element, and ValueError if it is malformed.
@@ -121,6 +122,7 @@ def walk(
     raw: Bytes = data
     size: int64_t = len(data)
     end: int64_t
+    group: uint32_t = 0
     element: Element
     while 0 <= at < size:
         if meta and (at + 2 > size or word(raw + at, False) != 2):
@@ -130,11 +132,14 @@ def walk(
             elements[element.tag] = (at, element.start, element.start)
             return at, element.tag, element.length
         end = end_of(raw, size, element, big_endian, implicit, 0)
-        tag, span = cython.cast(object, element.tag), (at, element.start, end)
-        earlier = elements.setdefault(tag, span)
-        if earlier is not span:
-            elements[tag] = span
-            if element.tag:  # tag 0 is how a run of zeros reads
-                repeats.append((tag, earlier))
+        is_private_data: cython.bint = element.tag & 0x10000 and element.tag & 0xF000
+        if not is_private_data or element.tag >> 16 != group:
+            tag, span = cython.cast(object, element.tag), (at, element.start, end)
+            earlier = elements.setdefault(tag, span)
+            if earlier is not span:
+                elements[tag] = span
+                if element.tag:  # tag 0 is how a run of zeros reads
+                    repeats.append((tag, earlier))
+        group = element.tag >> 16
         at = end
     return at, None, 0
