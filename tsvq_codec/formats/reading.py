@@ -18,13 +18,17 @@ from tsvq_codec.storage.sources import check_local
 
 def open_image(path: StrPath) -> Image:
     """A file's description. Raises InputError if it has no pixels that tsvq can read."""
-    source = Source.of(_local(path).path)
+    return image_in(Source.of(_local(path).path), str(path))
+
+
+def image_in(source: Source, shown_as: str) -> Image:
+    """Like `open_image`. Errors call the file `shown_as`."""
     if reason := "a folder" if source.is_folder else why_not_plain(source.mode):
-        raise InputError(f"{path}: {reason}")
+        raise InputError(f"{shown_as}: {reason}")
     found = identify(source)
     if image := found.image or found.readable:
         return image
-    raise InputError(f"{path}: no usable pixels: {found.reason}")
+    raise InputError(f"{shown_as}: no usable pixels: {found.reason}")
 
 
 def _local(name: StrPath) -> LocalPath:

@@ -86,6 +86,11 @@ def references_of(source: Source) -> tuple[bytes, frozenset[bytes]]:
     return b"", frozenset()
 
 
+def may_refer(start: bytes) -> bool:
+    """Whether a file with these first 512 bytes is likely to point to others."""
+    return not _ORDINARY_IMAGE.search(start) and is_dicom(start)
+
+
 def references_above(folder: Path) -> set[bytes]:
     """The references of any DICOMDIR above `folder`, under whatever name a CD's copy gave it."""
     found: set[bytes] = set()
@@ -116,7 +121,7 @@ def references_near(folder: Path) -> set[bytes]:
                     start = os.read(descriptor, 512)
                 finally:
                     os.close(descriptor)
-                if not _ORDINARY_IMAGE.search(start) and is_dicom(start):
+                if may_refer(start):
                     found |= references_of(Source.of(Path(entry.path)))[1]
     return found
 
