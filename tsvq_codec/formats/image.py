@@ -67,6 +67,8 @@ class Image:
     recoded: bool = False  # whether head, samples and tail make another kind of file than it was
     compressed: bool = False  # a DICOM file's pixels
     rebuildable: bool = False  # whether its compressed frames can be made again from their pixels
+    lossy_jpeg: bool = False  # whether they are sequential JPEG, whose coefficients can be coded
+    tiles: bool = False  # whether its frames lie side by side, as in a whole-slide image
     inflated: tuple[int, int] | None = None  # if gzipped: where its samples start, and its size
 
     @property

@@ -77,6 +77,8 @@ def describe_dicom(source: Source, header: Header) -> Image:
         recoded=not plain,
         compressed=header.syntax in SYNTAX_BY_UID or header.syntax == DEFLATED,
         rebuildable=is_rebuildable(header, coding),
+        lossy_jpeg=bool(coding and coding.sequential_jpeg),
+        tiles=tags.TOTAL_PIXEL_MATRIX_COLUMNS in header.elements,
     )
 
 

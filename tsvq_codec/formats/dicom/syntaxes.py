@@ -20,6 +20,7 @@ from tsvq_codec.formats.image import Fidelity
 _JPEG_UID = "1.2.840.10008.1.2.4."  # how the UIDs of all kinds of JPEG begin
 RLE_UID = "1.2.840.10008.1.2.5"
 _END_OF_IMAGE = b"\xff\xd9"
+_SEQUENTIAL_HUFFMAN_FRAMES = (0xC0, 0xC1)  # baseline and extended
 _MOST_THREADS = 8  # of one decoder; their stacks count against its memory
 
 Decoder = Callable[[bytes, FrameShape, int], Parsed]  # the last argument is a number of threads
@@ -31,6 +32,7 @@ class Coding(NamedTuple):
     fidelity: Fidelity  # UNCERTAIN if it is reversible, but may have been cut to meet a rate
     rebuildable: bool  # whether it can be made again from its pixels
     comes_as_rgb: bool = False  # whether its decoder converts YCbCr unasked
+    sequential_jpeg: bool = False  # whether it can be made again from its DCT coefficients
 
 
 class Syntax(NamedTuple):
@@ -52,9 +54,12 @@ def syntax_of(stream: bytes) -> Syntax:
 
 def _is_jpeg(frame_marker: int | None, stream: bytes) -> bool:
     """With no `frame_marker`, any kind of JPEG or JPEG-LS will do."""
-    if not stream.startswith(markers.START_OF_IMAGE):
-        return False
-    return frame_marker in (None, markers.frame_header(markers.segments_to_scan(stream, 0)[0])[0])
+    is_jpeg = stream.startswith(markers.START_OF_IMAGE)
+    return is_jpeg and frame_marker in (None, _frame_marker(stream))
+
+
+def _frame_marker(stream: bytes) -> int:
+    return markers.frame_header(markers.segments_to_scan(stream, 0)[0])[0]
 
 
 def _is_jpeg_2000(high_throughput: bool, stream: bytes) -> bool:
@@ -70,6 +75,11 @@ def _inspect_predictive(has_tolerance: bool, stream: bytes) -> Coding:
     if has_tolerance and tolerance:
         return Coding(Fidelity.LOSSY, rebuildable=False)
     return Coding(Fidelity.LOSSY if point_transform & 15 else Fidelity.FULL, rebuildable=True)
+
+
+def _inspect_lossy_jpeg(stream: bytes) -> Coding:
+    sequential = _frame_marker(stream) in _SEQUENTIAL_HUFFMAN_FRAMES
+    return Coding(Fidelity.LOSSY, rebuildable=False, sequential_jpeg=sequential)
 
 
 def _inspect_jpeg_2000(stream: bytes) -> Coding:
@@ -147,7 +157,7 @@ LOSSY_JPEG = Syntax(
     "ISO_10918_1",
     {_JPEG_UID + "50": Fidelity.LOSSY, _JPEG_UID + "51": Fidelity.LOSSY},
     partial(_is_jpeg, None),
-    lambda stream: Coding(Fidelity.LOSSY, rebuildable=False),
+    _inspect_lossy_jpeg,
     _decode_jpeg,
 )
 JPEG_2000 = Syntax(
