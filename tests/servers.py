@@ -16,6 +16,7 @@ import pytest
 from tests.command import ROOT
 
 ACCESS_KEY, SECRET_KEY = "made-up-access-key", "made-up-secret-key"
+KMS_KEY = "made-up-kms-key"
 
 
 def program(name):
@@ -54,6 +55,7 @@ def minio_port(tmp_path_factory):
         "PATH": os.environ["PATH"],
         "MINIO_ROOT_USER": ACCESS_KEY,
         "MINIO_ROOT_PASSWORD": SECRET_KEY,
+        "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{'A' * 43}=",
         "MINIO_BROWSER": "off",
         "MINIO_UPDATE": "off",
     }
@@ -158,8 +160,11 @@ class Relay:
                 if self.loses_reply(request):
                     is_lost.set()
                 if reply := self.answer(request):
+                    if request.startswith("HEAD"):
+                        reply = b"".join(reply.partition(b"\r\n\r\n")[:2])
                     with suppress(OSError):
                         client.sendall(reply)
+                        client.shutdown(socket.SHUT_WR)
                         while client.recv(1 << 16):  # until the client has read it, and hangs up
                             pass
                     return
@@ -198,7 +203,8 @@ def relay(s3, minio_port, monkeypatch):
     with between.listener:
         use_endpoint(monkeypatch, between.listener.getsockname()[1])
         yield between
-        between.listener.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError):
+            between.listener.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from tests.batch.studies import archived, files_in, image, study
 from tests.command import contents, run
 from tests.servers import program
 from tsvq_codec.errors import InputError
-from tsvq_codec.storage.new_file import write_bytes
+from tsvq_codec.storage.locate import locate
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -68,7 +68,7 @@ def test_without_hard_links_one_of_several_racing_runs_wins(monkeypatch):
 
     def write(number):
         try:
-            write_bytes("out", bytes([number]))
+            locate("out").write_bytes(bytes([number]))
         except InputError:
             return None
         return bytes([number])

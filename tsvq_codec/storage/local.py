@@ -121,6 +121,18 @@ class LocalPath(Location):
     def glob(self, pattern: str) -> Sequence[Location]:
         return [LocalPath(path) for path in sorted(self.path.glob(pattern))]
 
+    def file_starts(self, count: int) -> Iterator[tuple[str, bytes]]:
+        with suppress(OSError), os.scandir(self.path) as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    if entry.is_file():
+                        descriptor = os.open(entry.path, os.O_RDONLY | os.O_NONBLOCK)
+                        try:
+                            start = os.read(descriptor, count)
+                        finally:
+                            os.close(descriptor)
+                        yield entry.name, start
+
     def drafts_beside(self) -> Sequence[Location]:
         found = self.resolved().parent.glob(f".*{SUFFIX}")
         return [draft for draft in found if draft.name != LOCK_NAME]

@@ -30,6 +30,7 @@ from tsvq_codec.storage.store import (
 Fields = dict[str, Any]  # of a request or a reply, under botocore's names
 
 _TAIL_BYTES = 1 << 14  # what opening fetches, since an archive's index is at its end
+_PAGE_OBJECTS = 1000  # the most that S3 lists in one reply
 _PART_BYTES = 1 << 24
 _MOST_PARTS = 9000  # S3 allows 10,000 in an upload
 _READ_ATTEMPTS = 3  # for a reply that breaks off, which botocore does not ask for again
@@ -82,7 +83,7 @@ class S3Url(Url):
         prefix = self._prefix
         position: Fields = {}
         while True:
-            page = self.request("list_objects_v2", Prefix=prefix, **position)
+            page = self.request("list_objects_v2", Prefix=prefix, MaxKeys=_PAGE_OBJECTS, **position)
             for each in page.get("Contents", ()):
                 name, storage_class = each["Key"][len(prefix) :], each.get("StorageClass", "")
                 if name and not name.endswith("/"):  # consoles make such objects to show folders
@@ -211,8 +212,8 @@ class S3Url(Url):
             fields |= {"Bucket": bucket, "Key": self._key}
             try:
                 return dict(sync(store.loop, _call, store, method, fields))
-            except PermissionError as error:
-                error.add_note(method)
+            except Exception as error:
+                error.add_note(method)  # a 403 is explained by what was asked
                 raise
 
     def _connect(self) -> tuple[Any, str]:

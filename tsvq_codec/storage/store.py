@@ -176,6 +176,10 @@ class Location(ABC):
         """What matches directly in a folder on a disk. A prefix may be too large to look into."""
         return []
 
+    def file_starts(self, count: int) -> Iterator[tuple[str, bytes]]:
+        """The name and first bytes of each readable file directly in a folder on a disk."""
+        return iter(())
+
     def drafts_beside(self) -> Sequence["Location"]:
         """The drafts of runs that are at work in its folder on a disk, or that were killed."""
         return []

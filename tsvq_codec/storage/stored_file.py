@@ -14,6 +14,7 @@ from tsvq_codec.errors import InputError
 from tsvq_codec.storage.location import STANDARD_STREAM, Location, StrPath, Url, locate
 from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.source import Source, why_not_plain
+from tsvq_codec.storage.store import ObjectChangedError as ObjectChangedError
 from tsvq_codec.storage.stream import standard_input
 
 if TYPE_CHECKING:
@@ -21,10 +22,6 @@ if TYPE_CHECKING:
 
 else:
     _BinaryFile = io.RawIOBase
-
-
-class ObjectChangedError(FileExistsError):
-    """The object at a URL is not the one that was expected."""
 
 
 class Version(NamedTuple):
