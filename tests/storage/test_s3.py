@@ -217,3 +217,23 @@ def test_a_listing_takes_one_request_a_page(s3, relay, monkeypatch):
     s3.pipe({f"archive/p/{number}.tsvq": b"1" for number in range(7)})
     assert len({entry.name for entry in locate("s3://archive/p").list()}) == 7
     assert relay.log == relay.listings and relay.requests == 2
+
+
+def test_settings_from_fsspecs_configuration_reach_new_and_rewritten_objects(s3, monkeypatch):
+    import fsspec
+
+    study("s", [0]), run("encode", "s"), image("s/late", 1)
+    old = {"Bucket": "archive", "Key": "s.tsvq"}
+    s3.call_s3("put_object", **old, Body=Path("s.tsvq").read_bytes(), ServerSideEncryption="AES256")
+    settings = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": f"arn:aws:kms:{KMS_KEY}"}
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"s3_additional_kwargs": settings})
+    run(*UPDATE), run("encode", "s", "-o", "s3://archive/new.tsvq", "--rm")
+    for key in ("s.tsvq", "new.tsvq"):
+        assert settings.items() <= s3.call_s3("head_object", Bucket="archive", Key=key).items()
+
+
+def test_only_a_bucket_with_versioning_keeps_other_copies(locked):
+    urls = [URL, f"s3://{locked['Bucket']}/s.tsvq"]
+    for url in urls:
+        publish(b"1", url=url)
+    assert ["versions" in locate(url).open().other_copies for url in urls] == [False, True]

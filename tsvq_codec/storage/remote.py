@@ -282,7 +282,7 @@ def _lock(store: Any, path: str) -> Iterator[None]:
         finally:
             with suppress(FileNotFoundError):
                 store.rm_file(f"{folder}/{ticket}")
-            with suppress(OSError):  # it fails while the folder holds another run's ticket
+            with suppress(Exception):  # it holds another ticket, or the store has no folders
                 store.rmdir(folder)
         if time.monotonic() > deadline:
             raise InputError(f"it is locked; if no other run is at work, delete {folder}")

@@ -169,6 +169,9 @@ class S3Url(Url):
     def _settings_of(self, head: Fields) -> Fields:
         """All that an object's replacement must be given, since S3 carries nothing over."""
         settings = {name: head[name] for name in _KEPT_FIELDS if head.get(name)}
+        with self.connected() as (store, _):
+            if "SSEKMSKeyId" in store.s3_additional_kwargs and "SSEKMSKeyId" not in settings:
+                settings.pop("ServerSideEncryption", None)  # the user has since chosen a key
         if tags := self._setting("get_object_tagging").get("TagSet"):
             pairs = [(tag["Key"], tag["Value"]) for tag in tags]
             settings["Tagging"] = urlencode(pairs, quote_via=quote)

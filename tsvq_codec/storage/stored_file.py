@@ -55,6 +55,7 @@ class StoredFile(_BinaryFile):
         self.location: Location = locate(name)  # type: ignore[assignment]
         self.source: Source | None = None
         self._position = 0
+        stamp: tuple[int | str, ...]
         self._fetch: Callable[[int, int], bytes]
         if isinstance(self.location, Url):
             from tsvq_codec.storage.object_store import ObjectReader
