@@ -13,6 +13,7 @@ _DEFAULTS = {
     "exact-fast": "exact-fast-1-4279aa85f9194b04.model",
     "exact-best": "exact-best-1-4b96301584b71542.model",
     "transform": "transform-1-89c1cebb5654bef6.model",
+    "jpeg": "jpeg-1-4e745368d33d5def.model",
 }
 
 
@@ -27,7 +28,7 @@ def _names_by_id() -> dict[str, str]:
 
 
 def default_model(purpose: str) -> Model:
-    """The model that encoders use for "transform", "exact", "exact-fast" or "exact-best"."""
+    """The model that encoders use for one of the purposes in `_DEFAULTS`."""
     return _load(_DEFAULTS[purpose])
 
 

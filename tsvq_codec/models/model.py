@@ -15,10 +15,10 @@ from tsvq_codec.limits import MAX_MODEL_BYTES
 from tsvq_codec.wire import Reader, Writer
 
 MAGIC = b"\x89TSM"
-NEWEST_VERSION = 2  # a model has the lowest version that can decode its files
+NEWEST_VERSION = 3  # a model has the lowest version that can decode its files
 ID_BYTES = 8
 _DIGEST_BYTES = 32
-_KINDS = ("pixels", "residuals", "transform", "exact")
+_KINDS = ("pixels", "residuals", "transform", "exact", "jpeg")
 _DTYPES = tuple(map(np.dtype, ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<f4", "<f8")))
 
 Parsed = TypeVar("Parsed")
@@ -34,9 +34,9 @@ class Model:
     id : str
         The content hash by which .tsvq files name the model, as 16 hexadecimal digits.
     kind : str
-        "pixels", "residuals" or "transform"; "exact" for the built-in lossless model.
+        "pixels", "residuals" or "transform"; "exact" and "jpeg" for the built-in lossless models.
     version : int
-        Of the file format: 2 for a residuals model with classes, and else 1.
+        Of the file format: the lowest that can decode its files.
     facts : dict
         Numbers that describe the model and its training. Decoding never depends on them.
     """

@@ -1,0 +1,1 @@
+"""Sequential Huffman JPEG, coded by its DCT coefficients; see docs/format/lossy-jpeg.md."""
