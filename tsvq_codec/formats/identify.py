@@ -7,12 +7,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tsvq_codec.errors import InputError
+from tsvq_codec.formats.dicom.editing import TIFF_SIGNATURES
 from tsvq_codec.formats.dicom.format import Dicom, file_of_one_frame
 from tsvq_codec.formats.dicom.header import has_preamble
 from tsvq_codec.formats.gzipped import first_bytes
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.image import Approximation as Approximation
-from tsvq_codec.formats.image import Fidelity, Image, Unmodelled
+from tsvq_codec.formats.image import Fidelity, Image, JpegRun, Unmodelled
 from tsvq_codec.formats.image import FileInfo as FileInfo
 from tsvq_codec.formats.image_format import ImageFormat
 from tsvq_codec.formats.nifti import Nifti, is_second_of_two_files
@@ -27,17 +28,32 @@ from tsvq_codec.wire import Bytes
 FORMATS: dict[str, ImageFormat] = {each.name: each for each in (Png(), Nifti(), Npy(), Dicom())}
 NOT_AN_IMAGE_FILE = "neither DICOM nor PNG, NIfTI or NumPy"
 
+_JPEG_SIGNATURE = b"\xff\xd8\xff"
 _START_BYTES = 1 << 15  # holds the whole header of most files
 
 
 def identify(source: Source, with_references: bool = False) -> FileInfo:
     """What a file is. Only its header is read, unless it is gzipped or its samples are wide."""
     start = source.read(0, _START_BYTES)
+    if start.startswith((*TIFF_SIGNATURES, _JPEG_SIGNATURE)) and not has_preamble(start):
+        return _identify_by_codestreams(source, start)
     if found := _format_of(start):
         return found.identify(source, start, with_references)
     if is_second_of_two_files(source):
         return FileInfo(source, reason="the pixels of a two-file NIfTI image")
     return FileInfo(source, reason=NOT_AN_IMAGE_FILE)
+
+
+def _identify_by_codestreams(source: Source, start: bytes) -> FileInfo:
+    """The pixels of a TIFF or JPEG file are never read, so it needs no `ImageFormat`."""
+    from tsvq_codec.formats import jpeg, tiff
+
+    find_runs = jpeg.find_runs if start.startswith(_JPEG_SIGNATURE) else tiff.find_runs
+    try:
+        runs = tuple(JpegRun(*run) for run in find_runs(source))
+    except Unmodelled as error:
+        return FileInfo(source, reason=str(error))
+    return FileInfo(source, reason="its pixels are lossy JPEG", jpeg_runs=runs)
 
 
 def read_frames(image: Image, first: int, count: int) -> Iterator[bytes]:

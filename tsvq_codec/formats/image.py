@@ -1,7 +1,7 @@
 """What a file's header says of its pixels: enough to sort it into a series and to load it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -81,6 +81,15 @@ class Image:
         return math.prod((channels + self.layout.alpha, rows, columns, self.sample_bytes))
 
 
+class JpegRun(NamedTuple):
+    """Codestreams that lie back to back in a file."""
+
+    start: int
+    sizes: Sequence[int]
+    tables: bytes  # that abbreviated codestreams leave out
+    frame_samples: int  # rows x columns x channels of the largest
+
+
 @dataclass(frozen=True, slots=True)
 class FileInfo:
     """What `identify` found."""
@@ -94,6 +103,7 @@ class FileInfo:
     header_bytes: int = 0  # before the pixels of a DICOM file; 0 where that is not known
     readable: Image | None = None  # pixels that can be read, though the file can only be stored
     syntax: str = ""  # a DICOM file's transfer syntax
+    jpeg_runs: tuple[JpegRun, ...] = ()  # of a TIFF or JPEG file, which has no `image`
 
 
 class Approximation(NamedTuple):

@@ -7,7 +7,7 @@ from tsvq_codec.formats.dicom.header import ITEM, UNDEFINED, Header, parse_item
 from tsvq_codec.formats.dicom.walk_kernel import LONG_VRS, span_at
 
 _PREAMBLE_BYTES = 128
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def encode_element(tag: int, vr: bytes, value: bytes, order: str, implicit: bool) -> bytes:
@@ -101,7 +101,7 @@ class Editor:
         self._update_group_lengths()
         data, elements = self.header.data, self.header.elements
         stop = elements[self.header.pixel_tag][1] if self.header.pixel_tag else len(data)
-        if data.startswith(_TIFF_SIGNATURES) and data[_PREAMBLE_BYTES:][:4] == b"DICM":
+        if data.startswith(TIFF_SIGNATURES) and data[_PREAMBLE_BYTES:][:4] == b"DICM":
             # The file doubles as TIFF, but the offsets in its preamble would now be wrong.
             data = bytes(_PREAMBLE_BYTES) + data[_PREAMBLE_BYTES:]
         splices = [(at, end, tag, b"") for tag, at, end in self._outdated_copies()]
