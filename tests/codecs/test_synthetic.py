@@ -11,12 +11,10 @@ from tests.pictures import mutations, random_group, scan
 from tests.reference.group import decode_group as reference_decode
 from tsvq_codec.codecs.group_decoder import decode_group
 from tsvq_codec.codecs.group_encoder import encode_group
-from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.method import Method
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.codecs.synthetic.encode.patterns import Patterns
 from tsvq_codec.errors import FormatError, NewerFormatError, TsvqError
-from tsvq_codec.wire import Reader
 
 GROUPS = {
     name: np.moveaxis(pixels, 2, 0)[None] if options else pixels.reshape(-1, 1, *pixels.shape[-2:])
@@ -29,28 +27,32 @@ def coded(pixels, **settings):
 
 
 @pytest.mark.parametrize(
-    ("name", "method", "compressor"),
+    ("name", "method"),
     [
-        ("lzma", Method.COMPRESSED, 0),
-        ("bzip2", Method.COMPRESSED, 1),
-        ("reduced-enlarged", Method.REDUCED, None),
-        ("reduced-rotated", Method.REDUCED, None),
-        ("reduced-compressed", Method.REDUCED, None),
-        ("masked-text", Method.LOSSLESS, None),
+        ("lzma", Method.PALETTE),
+        ("bzip2", Method.PALETTE),
+        ("reduced-enlarged", Method.REDUCED),
+        ("reduced-rotated", Method.REDUCED),
+        ("reduced-compressed", Method.REDUCED),
+        ("masked-text", Method.LOSSLESS),
     ],
 )
-def test_each_kind_beats_prediction_and_xz_and_both_decoders_agree(name, method, compressor):
+def test_each_kind_beats_prediction_and_xz_and_both_decoders_agree(name, method):
     pixels = GROUPS[name]
     group, predicted = coded(pixels), coded(pixels, effort="fast")
     assert group.header.method == method
-    if compressor is not None:
-        reader = Reader(group.data)
-        GroupHeader.read(reader)
-        assert reader.unsigned() == compressor
     assert len(group.data) < 0.95 * len(predicted.data)
     assert len(group.data) < len(lzma.compress(np.moveaxis(pixels, 1, 3).tobytes()))
     assert np.array_equal(decode_group(group.data, {}.get), pixels)
     assert np.array_equal(reference_decode(group.data, {}), pixels)
+
+
+def test_repeats_among_too_many_colours_for_a_palette_go_through_lzma():
+    pixels = np.random.default_rng(0).integers(256, size=(1, 3, 64, 100), dtype=np.uint8)
+    pixels[..., 60:] = pixels[..., :40]
+    group = coded(pixels)
+    assert group.header.method == Method.COMPRESSED and len(group.data) < 0.65 * pixels.nbytes
+    assert np.array_equal(decode_group(group.data, {}.get), pixels)
 
 
 @pytest.mark.parametrize("bits", [12, 16])
@@ -110,7 +112,7 @@ def test_damaged_data_is_refused_or_has_the_shape_that_it_claims(name):
 
 
 def test_what_a_later_release_may_add_asks_for_it():
-    for data in (bytes([6, 0, 1, 1]), bytes([4, 0, 1, 1, 2])):
+    for data in (bytes([7, 0, 1, 1]), bytes([0xC4, 1, 0, 1, 1]), bytes([4, 0, 1, 1, 4])):
         with pytest.raises(NewerFormatError, match="newer tsvq"):
             decode_group(data, {}.get)
 

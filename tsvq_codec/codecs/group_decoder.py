@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tsvq_codec.codecs.canvas import Canvas
+from tsvq_codec.codecs.canvas import Canvas, Shape
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
 from tsvq_codec.codecs.method import CODECS, Codec, LossyCodec, Method
@@ -24,13 +25,27 @@ def describe_group(data: Bytes) -> GroupHeader:
     return GroupHeader.read(Reader(data))
 
 
-def decode_group(data: Bytes, find_model: ModelFinder, threads: int = 1) -> Pixels:
-    """The pixels, as slices x channels x rows x columns."""
+def decode_group(
+    data: Bytes, find_model: ModelFinder, threads: int = 1, within: tuple[Method, ...] = ()
+) -> Pixels:
+    """The pixels, as slices x channels x rows x columns.
+
+    `within` has the methods of the groups that hold this one.
+    """
     reader = Reader(data)
     header = GroupHeader.read(reader)
     threads = min(threads, MOST_THREADS_A_GROUP)
     if header.model_id is None:
-        return _decode_without_model(reader, header, find_model, threads)
+
+        def decode_inner(inner: Bytes, shape: Shape, *dtypes: DTypeLike) -> Pixels:
+            found, holders = describe_group(inner), (*within, header.method)
+            is_exact = not (found.errors or found.quantized)
+            fits = found.shape == shape and found.dtype in dtypes
+            if not (is_exact and fits) or found.method in holders:
+                raise FormatError("damaged: a group holds the wrong kind of group")
+            return decode_group(inner, find_model, threads, holders)
+
+        return _decode_without_model(reader, header, decode_inner)
     codec = CODECS[header.method]
     model = _model(header.model_id, codec, find_model)
     canvas = Canvas.read(reader, header.shape, header.dtype)
@@ -50,9 +65,10 @@ def preview_group(prefix: Bytes, find_model: ModelFinder) -> Pixels:
 
 
 def _decode_without_model(
-    reader: Reader, header: GroupHeader, find_model: ModelFinder, threads: int
+    reader: Reader, header: GroupHeader, decode_inner: Callable[..., Pixels]
 ) -> Pixels:
     shape, dtype = header.shape, header.dtype
+    slices, channels, rows, columns = shape
     if header.method == Method.COMPRESSED:
         from tsvq_codec.codecs.synthetic.compressed import read_compressed
 
@@ -60,16 +76,17 @@ def _decode_without_model(
     if header.method == Method.REDUCED:
         from tsvq_codec.codecs.synthetic.reduction import Reduction
 
-        reduction, data = Reduction.read(reader, shape, dtype), reader.rest()
-        inner = describe_group(data)
-        if (
-            inner.method not in (Method.STORED, Method.LOSSLESS, Method.COMPRESSED)
-            or inner.errors
-            or inner.shape != (*shape[:2], *reduction.reduced_sides)
-            or inner.dtype != f"u{dtype.itemsize}"
-        ):
-            raise FormatError("damaged: a reduced group holds the wrong kind of group")
-        return reduction.undo(decode_group(data, find_model, threads), dtype)
+        reduction = Reduction.read(reader, shape, dtype)
+        reduced_shape = (slices, channels, *reduction.reduced_sides)
+        return reduction.undo(
+            decode_inner(reader.rest(), reduced_shape, f"u{dtype.itemsize}"), dtype
+        )
+    if header.method == Method.PALETTE:
+        from tsvq_codec.codecs.synthetic.palette import MOST_VALUES, look_up
+
+        tables, values = reader.unsigned(slices, least=1), reader.unsigned(MOST_VALUES, least=1)
+        table = decode_inner(reader.counted(), (tables, channels, 1, values), dtype)
+        return look_up(table, decode_inner(reader.rest(), (slices, 1, rows, columns), "u1", "u2"))
     stored = reader.raw(math.prod(shape) * dtype.itemsize)
     reader.end()
     return np.frombuffer(stored, dtype.newbyteorder("<")).astype(dtype).reshape(shape)

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tsvq_codec.codecs.group_header import GroupHeader, check_shape
+from tsvq_codec.codecs.group_header import GroupHeader, check_shape, is_wide
 from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.lossless.encode import encoder as predictive
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
@@ -21,6 +22,9 @@ from tsvq_codec.models.builtin import default_model
 from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Padding, Pixels
 from tsvq_codec.wire import Bytes, Reader, Writer
+
+if TYPE_CHECKING:
+    from tsvq_codec.codecs.synthetic.encode.trials import Trials
 
 # Lossless coding is tried once a lossy size passes this share of the estimate of its own.
 LOSSLESS_WORTH_TRYING = 0.6
@@ -39,11 +43,14 @@ class CodedGroup:
 def encode_group(
     pixels: Pixels, padding: Padding, settings: Settings, goal: Goal, threads: int = 1
 ) -> CodedGroup:
-    """Code slices x channels x rows x columns of 8 or 16 bits; `goal` is from `plan_series`."""
+    """Code slices x channels x rows x columns; `goal` is from `plan_series`.
+
+    Floats and integers of more than 16 bits are always kept exact.
+    """
     check_shape(pixels.shape)
     threads = min(threads, MOST_THREADS_A_GROUP)
     pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
-    if settings.lossless:
+    if settings.lossless or is_wide(pixels.dtype):
         return encode_lossless(pixels, settings.effort, threads)
     lossless = cache(partial(encode_lossless, pixels, settings.effort, threads))
     if pixels.shape[1] in (2, 4):
@@ -63,12 +70,14 @@ def encode_group(
 
 
 def encode_lossless(pixels: Pixels, effort: str, threads: int) -> CodedGroup:
+    if pixels.shape[1] > 1 or is_wide(pixels.dtype):
+        return _exact_group(_trials(pixels, effort, threads).smallest(), pixels)
     group = _predicted_exactly(pixels, None, effort, threads)
     return _synthetic_coding(pixels, len(group.data) - 1, effort, threads) or group
 
 
 def _predicted_exactly(pixels: Pixels, masked: Padding, effort: str, threads: int) -> CodedGroup:
-    """By the exact codec, with the values in the range `masked` stored as a mask."""
+    """By the lossless codec, with the values in the range `masked` stored as a mask."""
     group_input = GroupInput.of(pixels, masked, "bounded" if masked else "lossless", threads)
     return _encode_exact(group_input, 0, None, effort, threads)
 
@@ -79,16 +88,23 @@ def _synthetic_coding(
     """A lossless coding within `most_bytes`, if the group is of a kind that prediction misses."""
     if effort == "fast" or not (patterns := Patterns.of(pixels, most_bytes)):
         return None
+    trials = replace(_trials(pixels, effort, threads), most_bytes=most_bytes)
+    trials.try_patterns(patterns)
+    return _exact_group(trials.best, pixels) if trials.best else None
+
+
+def _trials(pixels: Pixels, effort: str, threads: int) -> "Trials":
+    """Ordinary scans need none, and are spared the time of this import."""
     from tsvq_codec.codecs.synthetic.encode.trials import Trials
 
-    def code_exactly(samples: Pixels, masked: Padding) -> bytes:
+    def predict(samples: Pixels, masked: Padding) -> bytes:
         return _predicted_exactly(samples, masked, effort, threads).data
 
-    trials = Trials(pixels, most_bytes, code_exactly)
-    trials.try_all(patterns)
-    if trials.best is None:
-        return None
-    return CodedGroup(trials.best, GroupHeader.read(Reader(trials.best)), pixels)
+    return Trials(pixels, predict, effort)
+
+
+def _exact_group(data: bytes, pixels: Pixels) -> CodedGroup:
+    return CodedGroup(data, GroupHeader.read(Reader(data)), pixels)
 
 
 def _size(group: CodedGroup) -> int:

@@ -10,11 +10,17 @@ from tsvq_codec import limits
 from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.codecs.method import CODECS, LossyCodec, Method
 from tsvq_codec.codecs.quality import Quality
-from tsvq_codec.errors import LimitError, NewerFormatError
+from tsvq_codec.errors import FormatError, LimitError, NewerFormatError
 from tsvq_codec.models.model import ID_BYTES
 from tsvq_codec.wire import Reader, Writer
 
-DTYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2")))
+# Their order is part of the file format. The codecs take the first four, and the rest are "wide".
+DTYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2", "i4", "u4", "i8", "u8", "f2", "f4", "f8")))
+_INEXACT = 32  # in a group's kind, between the low and the high bits of its type
+
+
+def is_wide(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or dtype.itemsize > 2
 
 
 def check_shape(shape: Shape) -> None:
@@ -58,7 +64,8 @@ class GroupHeader:
 
     def write(self, writer: Writer) -> None:
         slices, channels, rows, columns = self.shape
-        writer.unsigned(self.method | (DTYPES.index(self.dtype) << 3) | (bool(self.errors) << 5))
+        high, low = divmod(DTYPES.index(self.dtype), 4)
+        writer.unsigned(self.method + 8 * low + _INEXACT * bool(self.errors) + 64 * high)
         writer.unsigned((slices - 1) | ((channels - 1) << 4), rows, columns)
         writer.raw(bytes.fromhex(self.model_id or ""))
         if self.errors:
@@ -68,10 +75,17 @@ class GroupHeader:
 
     @classmethod
     def read(cls, reader: Reader) -> "GroupHeader":
-        kind, counts = reader.unsigned(63), reader.unsigned(63)
-        if kind & 7 > max(Method):
-            raise NewerFormatError(f"coding method {kind & 7} needs a newer tsvq")
-        method = Method(kind & 7)
+        kind, counts = reader.unsigned(), reader.unsigned(63)
+        if kind % 8 > max(Method):
+            raise NewerFormatError(f"coding method {kind % 8} needs a newer tsvq")
+        method, type_number = Method(kind % 8), kind // 8 % 4 + 4 * (kind // 64)
+        if type_number >= len(DTYPES):
+            raise NewerFormatError(f"a group of kind {kind} needs a newer tsvq")
+        dtype = DTYPES[type_number]
+        if is_wide(dtype) and (
+            kind & _INEXACT or method not in (Method.COMPRESSED, Method.PALETTE)
+        ):
+            raise FormatError("damaged: a group's method does not suit its type")
         shape = (
             counts % 16 + 1,
             counts // 16 + 1,
@@ -81,10 +95,10 @@ class GroupHeader:
         check_shape(shape)
         model_id = reader.raw(ID_BYTES).hex() if method in CODECS else None
         peak, errors, size = 0, [], math.prod(shape[1:])
-        if kind & 32:
+        if kind & _INEXACT:
             peak = reader.unsigned(65535)
             for _ in range(shape[0]):
                 errors.append(
                     (reader.unsigned(), size - reader.unsigned(size), reader.unsigned(65535))
                 )
-        return cls(method, shape, DTYPES[(kind >> 3) & 3], model_id, tuple(errors), peak)
+        return cls(method, shape, dtype, model_id, tuple(errors), peak)

@@ -29,6 +29,7 @@ class Method(IntEnum):
     TREE = 3
     COMPRESSED = 4  # the samples, by a general-purpose compressor
     REDUCED = 5  # another group, with repeated rows and columns left out or its range rotated
+    PALETTE = 6  # a table of the different values, and another group with their ranks
 
 
 class Decoder(Protocol):

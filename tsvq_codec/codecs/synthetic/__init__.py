@@ -1,5 +1,5 @@
-"""Lossless methods for pictures that a program drew, enlarged or mislabelled.
+"""Lossless methods for pixels that a program drew, coloured, enlarged, mislabelled or computed.
 
-A linear predictor cannot see their repeats. The modules here are what a decoder needs, and are
-frozen by docs/format/groups.md; `encode` decides when they pay.
+A linear predictor of 16-bit values does not suit them as they are. The modules here are what a
+decoder needs, and are frozen by docs/format/groups.md; `encode` decides when they pay.
 """

@@ -24,9 +24,10 @@ _SCRAMBLED_BITS = 5  # a sample of 8 bits costs this many only if it is an index
 
 
 class Patterns(NamedTuple):
-    """Signs of what may code a group in fewer bytes than the exact codec alone."""
+    """Signs of what may code a group in fewer bytes than the lossless codec alone."""
 
     repeats: bool  # text, graphics, few colours or palette indices
+    drawn: bool  # so many repeats that they cannot be chance
     enlarged: bool  # rows or columns that are doubled
     jumps: bool  # from one end of the range to the other: negative values that wrap, or text
 
@@ -34,16 +35,16 @@ class Patterns(NamedTuple):
     def of(cls, pixels: Pixels, bytes_to_beat: int) -> "Patterns":
         slices, channels, rows, columns = pixels.shape
         if rows < 3:
-            return cls(False, False, False)
-        pairs = max(rows // _ROWS_A_SAMPLE, _FEWEST_PIXELS // (2 * slices * columns), 1)
-        tops = _spread_rows(rows, min(pairs, rows))
+            return cls(False, False, False, False)
+        tops = _sampled_rows(slices, rows, columns)
         bits, repeated, wrapped, busy, doubled_rows, doubled_columns = measure_rows(pixels, tops)
         bits_to_beat = 8 * bytes_to_beat * 2 * len(tops) / rows
         within_reach = bits - repeated < _REPEAT_MARGIN * bits_to_beat
         scrambled = pixels.itemsize == 1 and bits > _SCRAMBLED_BITS * channels * busy
+        drawn = repeated > _SURE_REPEAT_SHARE * bits
         return cls(
-            repeated > (_LEAST_REPEAT_SHARE if within_reach else _SURE_REPEAT_SHARE) * bits
-            or scrambled,
+            drawn or scrambled or (within_reach and repeated > _LEAST_REPEAT_SHARE * bits),
+            drawn,
             doubled_rows > LEAST_DOUBLED_SHARE * 2 * len(tops) * slices
             or doubled_columns > LEAST_DOUBLED_SHARE * columns,
             wrapped > _LEAST_JUMP_SHARE * bits and bits - wrapped < _JUMP_MARGIN * bits_to_beat,
@@ -54,7 +55,8 @@ class Patterns(NamedTuple):
 
 
 @lru_cache
-def _spread_rows(rows: int, pairs: int) -> NDArray[np.intp]:
+def _sampled_rows(slices: int, rows: int, columns: int) -> NDArray[np.intp]:
     """Even rows, each with two more below it, so that no row is looked at twice."""
+    pairs = min(max(rows // _ROWS_A_SAMPLE, _FEWEST_PIXELS // (2 * slices * columns), 1), rows)
     places = (np.arange(pairs) * _GOLDEN + 0.5) % 1 * ((rows - 1) // 2)
     return 2 * np.array(sorted(set(places.astype(int).tolist())), np.intp)
