@@ -3,6 +3,7 @@
 MAX_SIDE = 1 << 24  # rows or columns
 MAX_CHANNELS = 4
 MAX_GROUP_SLICES = 16
+MAX_JPEG_GROUP_FRAMES = 256
 MAX_GROUP_SAMPLES = 1 << 28  # so also in one frame: 16,384 x 16,384 grey pixels
 MAX_MODEL_BYTES = 1 << 26
 MAX_DICTIONARY_BYTES = 1 << 20

@@ -1,49 +1,70 @@
-"""An open .tsvq file. It reads no more than each question needs."""
+"""An open .tsvq file, and the list of what it holds. It reads no more than each question needs."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
-from typing import BinaryIO, Generic, TypeVar
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, Generic, NamedTuple, TypeVar
 
-from tsvq_codec.archive.model_store import ModelStore
-from tsvq_codec.archive.read.catalogue import Catalogue
-from tsvq_codec.container.framing import ARRAY, FOLDER, RecordType
-from tsvq_codec.container.index import (
-    FOLDER_MODE,
-    Entry,
-    Index,
-    SeriesTotal,
-    SharedPlace,
-    series_totals,
+from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
+from tsvq_codec.archive.read.frames import open_record
+from tsvq_codec.archive.read.records import (
+    MISSING,
+    WRONG_INDEX,
+    ArchivedFile,
+    RecordMap,
+    SharedKey,
+    SharedRecords,
 )
+from tsvq_codec.container.entries import FOLDER_MODE, MODES, Entry, SeriesTotal, series_totals
+from tsvq_codec.container.framing import ARRAY, FOLDER
+from tsvq_codec.container.index import Index, SharedPlace
 from tsvq_codec.container.names import Name
-from tsvq_codec.container.packed import Dictionary, unpack
+from tsvq_codec.container.pieces import read_envelopes
 from tsvq_codec.container.reader import RecordReader
-from tsvq_codec.errors import FormatError, LimitError, ModelError, NewerFormatError
-from tsvq_codec.limits import MAX_DICTIONARY_BYTES, MAX_MODEL_BYTES
-from tsvq_codec.models.model import Model
+from tsvq_codec.errors import FormatError, LimitError, NewerFormatError
+from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.formats.identify import identifiers_in
+from tsvq_codec.storage.locate import locate
+from tsvq_codec.storage.store import Location, StoredFile, StrPath
 from tsvq_codec.wire import Bytes
 
-Shared = TypeVar("Shared", Model, Dictionary)
+SUFFIX = ".tsvq"
+MOST_BUFFERED_BYTES = 1 << 25  # of records that are fetched at once, since each request is slow
+
 Value = TypeVar("Value")
-_MOST_DICTIONARIES_KEPT = 64
 
 
-class _computed_once(Generic[Value]):
-    """Like `functools.cached_property`, whose lock in Python 3.11 is shared by all archives.
+class _Once(Generic[Value]):
+    """A value that is worked out when it is first needed.
 
-    That lock would make threads wait for each other's reads, and could be held across a fork.
+    `functools.cached_property` has one lock for all instances in Python 3.11. That would make
+    threads wait for each other's reads, and could be held across a fork.
     """
 
-    def __init__(self, compute: "Callable[[Archive], Value]") -> None:
+    def __init__(self, compute: Callable[[], Value]) -> None:
         self._compute = compute
+        self._values: list[Value] = []
 
-    def __get__(self, archive: "Archive", owner: type) -> Value:
-        value: Value = vars(archive).setdefault(self._compute.__name__, self._compute(archive))
-        return value
+    @property
+    def is_known(self) -> bool:
+        return bool(self._values)
+
+    def __call__(self) -> Value:
+        if not self._values:
+            self._values.append(self._compute())
+        return self._values[0]
+
+
+class _Listing(NamedTuple):
+    entries: dict[str, Entry]
+    folders: dict[str, Entry]
+    names: list[str]
+    faults: list[str]
+    is_from_index: bool
 
 
 class Archive:
-    """A folder archive answers from its index. Without an intact index, the records are scanned.
+    """Its listing comes from the index, or where there is no intact one, from the records.
 
     Parameters
     ----------
@@ -53,166 +74,215 @@ class Archive:
     """
 
     def __init__(self, file: BinaryIO | Bytes, models: ModelStore | None = None) -> None:
-        self.reader = RecordReader(file)
-        self.size = self.reader.size
-        self.is_folder = self.reader.header.kind == FOLDER
-        self.is_array = self.reader.header.kind >= ARRAY
-        self._model_store = models or ModelStore(None)
-        self._models: dict[str, Model] = {}
-        self._dictionaries: dict[bytes, Dictionary] = {}
-        self.has_scanned = False
+        self.reader = reader = RecordReader(file)
+        self.size = reader.size
+        self.is_folder = reader.header.kind == FOLDER
+        self.is_array = reader.header.kind >= ARRAY
+        self._index = _Once(lambda: Index.of(reader) if self.is_folder else None)
+        self._records = _Once(lambda: (RecordMap if self.is_array else RecordMap.scan)(reader))
+        self._listing = _Once(self._list)
+        self.shared = SharedRecords(reader, self._shared_places, models or ModelStore(None))
+        self.find_model = self.shared.find_model
 
-    @_computed_once
-    def index(self) -> Index | None:
-        return Index.of(self.reader) if self.is_folder else None
+    @property
+    def version(self) -> int:
+        return self.reader.header.version
 
-    @_computed_once
-    def catalogue(self) -> Catalogue:
-        """Of all the records."""
-        catalogue = Catalogue(self.reader) if self.is_array else Catalogue.scan(self.reader)
-        self.has_scanned = True
-        return catalogue
-
-    @_computed_once
-    def indexed(self) -> list[Entry] | None:
-        """All that the index lists, folders too; None unless it is intact."""
-        with suppress(FormatError):
-            return list(self.index.entries()) if self.index else None
-        return None
-
-    @_computed_once
+    @property
     def entries(self) -> dict[str, Entry]:
-        """The files by name. Those that were found by a scan may lack their `sha256`."""
-        if self.indexed is not None:
-            return {entry.name: entry for entry in self.indexed if entry.mode != FOLDER_MODE}
-        return self._scanned[0]
+        """The files by name. `read.files.completed` adds what these may lack."""
+        return self._listing().entries
 
-    @_computed_once
-    def _scanned(self) -> tuple[dict[str, Entry], list[str]]:
-        from tsvq_codec.archive.read.scanning import scan_entries
+    @property
+    def names(self) -> list[str]:
+        """Those of `entries`, and of the files that damage has left only the names of."""
+        with suppress(FormatError):
+            if index := self._index():
+                return index.file_names()
+        return self._listing().names
 
-        return scan_entries(self)
+    @property
+    def folders(self) -> list[Name]:
+        """Parents first."""
+        return [entry.as_name for entry in self._listing().folders.values()]
+
+    @property
+    def series(self) -> list[SeriesTotal]:
+        index = self._index()
+        return index.series if index else series_totals(self.entries.values())
+
+    @property
+    def lists_people(self) -> bool:
+        """Whether entries have issuers, birth dates and names, which a version 2 index lacks."""
+        return self.version != 2 or not self.is_folder
+
+    @property
+    def has_index(self) -> bool:
+        """Whether the listing is that of an intact index."""
+        return self._listing().is_from_index
 
     @property
     def faults(self) -> list[str]:
         """Why `entries` may be incomplete; empty if it surely lists every file."""
-        return [] if self.indexed is not None else self._scanned[1]
+        return self._listing().faults
+
+    @property
+    def known_faults(self) -> list[str]:
+        """Like `faults`, but empty if the index has answered every question so far."""
+        return self.faults if self._records.is_known else []
 
     @property
     def hides_files(self) -> bool:
         """Whether damage has left files that no question about headers can find."""
         if not self.faults:
             return False
-        has_names = self.catalogue.contents is not None or not self.is_folder
+        has_names = self.records().contents is not None or not self.is_folder
         return not (has_names and self.entries and self.entries.keys() >= set(self.names))
-
-    @property
-    def names(self) -> list[str]:
-        """Every file that the archive is known to have held, whether or not it is intact."""
-        contents = self.catalogue.contents
-        names = [*self.catalogue.files, *(contents.files if contents else ())]
-        if contents is None and self.indexed:
-            names += self.entries
-        return list(dict.fromkeys(names))
-
-    @property
-    def listed_names(self) -> list[str]:
-        """Like `names`, but from the index alone where that is intact."""
-        with suppress(FormatError):
-            if self.index:
-                return self.index.file_names()
-        return self.names
-
-    @property
-    def folders(self) -> list[Name]:
-        """Parents first."""
-        if self.indexed is not None:
-            return [entry.as_name for entry in self.indexed if entry.mode == FOLDER_MODE]
-        return self.catalogue.contents.folders if self.catalogue.contents else []
-
-    @property
-    def series(self) -> list[SeriesTotal]:
-        return self.index.series if self.index else series_totals(self.entries.values())
 
     def find(self, name: str) -> Entry | None:
         """The entry of a file or a folder. It takes one page of the index."""
         with suppress(FormatError):
-            if self.index:
-                return self.index.find(name)
-        return self.entries.get(name) or self._scanned_folders.get(name)
+            if not self._listing.is_known and (index := self._index()):
+                return index.find(name)
+        return self.entries.get(name) or self._listing().folders.get(name)
 
-    @_computed_once
-    def _scanned_folders(self) -> dict[str, Entry]:
-        return {folder.path: Entry(*folder, FOLDER_MODE) for folder in self.folders}
+    def names_in_series(
+        self, is_wanted: Callable[[Identifiers], bool], instances: Collection[str] = ()
+    ) -> list[str]:
+        """The files of some series, and if `instances` are given, only those of them."""
+        of_series = [is_wanted(series.identifiers) for series in self.series]
+        if not any(of_series):
+            return []
+        with suppress(FormatError):
+            if index := self._index():
+                return index.file_names(of_series, instances)
+        found = ((name, entry.identifiers) for name, entry in self.entries.items())
+        return [
+            name
+            for name, each in found
+            if is_wanted(each) and (not instances or each.instance in instances)
+        ]
 
-    def catalogue_of(self, names: Collection[str]) -> Catalogue:
-        """One that has these files. Only their records are read, unless those are damaged."""
-        if self.index and not self.has_scanned:
+    def records(
+        self, names: Collection[str] | None = None, most_buffered_bytes: int = MOST_BUFFERED_BYTES
+    ) -> RecordMap:
+        """A map of all records, or of those of these files where the index leads to them."""
+        if names is not None and not self._records.is_known and self._index():
+            spans = [(entry.start, entry.end) for entry in map(self.find, names) if entry]
             try:
-                entries = [entry for name in names if (entry := self.index.find(name))]
-                part = Catalogue.of_spans(self.reader, ((e.start, e.end) for e in entries))
+                part = RecordMap.of_spans(self.reader, spans, most_buffered_bytes)
                 if all(name in part.files and part.files[name].in_order() for name in names):
                     return part
             except NewerFormatError:
                 raise
             except (FormatError, LimitError):
                 pass
-        return self.catalogue
+        return self._records()
 
-    def find_model(self, model_id: str) -> Model:
-        if model_id not in self._models:
-            places = self._places(RecordType.MODEL, bytes.fromhex(model_id))
+    def catalogue_of(self, names: list[str]) -> list[str]:
+        """For the old `Unpacker`, until its user has moved."""
+        return names
+
+    def require_intact(self) -> None:
+        """Raise an error unless the records show that the listing has all that the archive holds.
+
+        A record that a reader may skip may still matter to whoever rewrites the archive.
+        """
+        records = self.records()
+        if not all(record.is_known for record in records.others):
+            raise NewerFormatError("changing this archive needs a newer tsvq")
+        if faults := records.damage.faults or self.faults:
+            raise FormatError(faults[0])
+        if self.entries.keys() != set(records.names) or len(self.entries) != len(records.files):
+            raise FormatError(WRONG_INDEX)
+
+    def index_agrees(self) -> bool:
+        """Whether there is an intact index, and it says what the records' tables say."""
+        index, records = self._index(), self.records()
+        if not (index and self.has_index and records.contents):
+            return False
+        return (
+            index.shared == records.shared
+            and set(self.folders) == set(records.contents.folders)
+            and self.entries.keys() == records.files.keys()
+            and all(_agrees(entry, records.files[name]) for name, entry in self.entries.items())
+        )
+
+    def _shared_places(self, key: SharedKey) -> Iterator[SharedPlace]:
+        if index := self._index():
+            yield from index.shared.get(key, ())
+        yield from self.records().shared.get(key, ())
+
+    def _list(self) -> _Listing:
+        with suppress(FormatError):
+            if index := self._index():
+                listed = list(index.entries())
+                files = {entry.name: entry for entry in listed if entry.mode != FOLDER_MODE}
+                folders = {entry.name: entry for entry in listed if entry.mode == FOLDER_MODE}
+                return _Listing(files, folders, list(files), [], is_from_index=True)
+        records = self.records()
+        files, faults = self._scan_files()
+        names = records.contents.folders if records.contents else []
+        folders = {name.path: Entry(*name, FOLDER_MODE) for name in names}
+        return _Listing(files, folders, records.names, faults, is_from_index=False)
+
+    def _scan_files(self) -> tuple[dict[str, Entry], list[str]]:
+        """The entries of the files that seem intact, and the faults. No pixels are decoded."""
+        records = self.records()
+        faults = list(records.damage.faults)
+        identifiers: dict[ArchivedFile, Identifiers] = {}
+        modes: dict[ArchivedFile, str] = {}
+        sizes: Counter[ArchivedFile] = Counter()
+        for data in records.data:
             try:
-                self._models[model_id] = self._first_intact(places, self.read_model)
-            except FormatError as damage:
-                try:
-                    self._models[model_id] = self._model_store(model_id)
-                except ModelError:
-                    if places:
-                        raise damage from None
-                    raise
-        return self._models[model_id]
+                opened = open_record(data)
+                packed = opened.body.envelopes
+                envelopes = read_envelopes(packed, data.pieces, self.shared.find_dictionary)
+            except (FormatError, LimitError) as error:
+                faults.append(str(error))
+                continue
+            frame_bytes = opened.size.pixel_bytes // max(opened.size.slices, 1)
+            for piece, envelope in zip(data.pieces, envelopes, strict=True):
+                file = records.file_of(piece)
+                modes[file] = max(modes.get(file, MODES[0]), opened.mode_of(piece), key=MODES.index)
+                sizes[file] += len(envelope.head) + piece.slices * frame_bytes + len(envelope.tail)
+                if piece.number == 0:
+                    identifiers[file] = identifiers_in(bytes(envelope.head))
+        entries = {}
+        for file, found in identifiers.items():
+            first, (start, end) = file.first_piece, file.span
+            if self.version == 1 and not first.deflated:  # Its tables have no restored size.
+                first = first._replace(restored_bytes=sizes[file])
+            for entry in first.entries(modes[file], found):
+                entries[entry.name] = entry._replace(start=start, end=end)
+        if not faults and set(records.names) - entries.keys():
+            faults.append(MISSING)
+        return entries, faults
 
-    def find_dictionary(self, dictionary_id: bytes) -> Dictionary:
-        dictionary = self._dictionaries.get(dictionary_id)
-        if dictionary is None:
-            places = self._places(RecordType.DICTIONARY, dictionary_id)
-            dictionary = self._first_intact(places, self.read_dictionary)
-            if len(self._dictionaries) >= _MOST_DICTIONARIES_KEPT:
-                self._dictionaries = {}
-            self._dictionaries[dictionary_id] = dictionary
-        return dictionary
 
-    def read_model(self, place: SharedPlace) -> Model:
-        model = Model(bytes(self._shared_content(place, MAX_MODEL_BYTES)))
-        if model.id != place.id.hex():
-            raise FormatError("damaged: the embedded model is not the one named")
-        return model
+def _agrees(entry: Entry, file: ArchivedFile) -> bool:
+    first = file.first_piece
+    return (
+        entry.as_name in file.names
+        and entry.size == first.file_bytes
+        and entry.sha256.startswith(first.file_hash or first.hash)
+        and (entry.source_hash, entry.target) == (first.source_hash, first.target)
+        and (entry.start, entry.end) == file.span
+    )
 
-    def read_dictionary(self, place: SharedPlace) -> Dictionary:
-        dictionary = Dictionary(self._shared_content(place, MAX_DICTIONARY_BYTES))
-        if dictionary.id != place.id:
-            raise FormatError("damaged: a dictionary is not the one named")
-        return dictionary
 
-    def _shared_content(self, place: SharedPlace, most_bytes: int) -> Bytes:
-        reader = self.reader.buffered(place.start, min(place.end, place.start + most_bytes))
-        record = reader.record_at(place.start, place.end - place.start)
-        return unpack(reader.body(record), most_bytes).rest()
+def archive_in(file: StoredFile, model: ModelLike = None) -> Archive:
+    """Models are also looked for beside the file."""
+    return Archive(file, ModelStore(as_model(model), file.location.folder))
 
-    def _places(self, record_type: RecordType, shared_id: bytes) -> Sequence[SharedPlace]:
-        if self.index and not self.has_scanned:
-            return self.index.shared.get((record_type, shared_id), [])
-        return self.catalogue.shared.get((record_type, shared_id), [])
 
-    @staticmethod
-    def _first_intact(
-        places: Iterable[SharedPlace], read: Callable[[SharedPlace], Shared]
-    ) -> Shared:
-        error = FormatError("damaged: a record is missing")
-        for place in places:
-            try:
-                return read(place)
-            except FormatError as damage:
-                error = damage
-        raise error
+@contextmanager
+def open_archive(name: StrPath | Location, model: ModelLike = None) -> Iterator[Archive]:
+    """`name` may be a path, a URL, or "-" for standard input."""
+    with locate(name).open() as file:
+        yield archive_in(file, model)
+
+
+def own_name(location: Location) -> str:
+    """The name of the file in an archive of one file, which the archive itself does not record."""
+    return location.own_name.removesuffix(SUFFIX)

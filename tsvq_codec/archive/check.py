@@ -1,197 +1,86 @@
-"""Checks a whole .tsvq file, and says what is wrong with it."""
+"""Checks a whole .tsvq file, and says what it holds or what is wrong with it."""
 
-import math
-from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from tsvq_codec.archive.archive import Archive
-from tsvq_codec.archive.arrays.groups import array_groups
-from tsvq_codec.archive.read.catalogue import Catalogue
-from tsvq_codec.archive.read.records import open_record
-from tsvq_codec.archive.read.unpacker import LOST, Unpacker
-from tsvq_codec.archive.report import Report, Tally
-from tsvq_codec.codecs.group_decoder import decode_group
-from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
+from tsvq_codec.archive.array_records import array_groups, tally_array
+from tsvq_codec.archive.read.frames import Proofs, open_record
+from tsvq_codec.archive.read.restoration import Restoration
+from tsvq_codec.archive.read.tally import Tally
+from tsvq_codec.archive.report import Report
 from tsvq_codec.container.framing import RecordType
-from tsvq_codec.container.index import EXACT_MODES, Entry
-from tsvq_codec.container.reader import Damage
-from tsvq_codec.errors import DamageError, FormatError, ModelError, NewerFormatError, TsvqError
-from tsvq_codec.threads import Progress, local_workers, no_progress, thread_count
+from tsvq_codec.threads import Progress, no_progress, thread_count
 from tsvq_codec.wire import Bytes
-
-_WRONG_INDEX = "damaged: the index does not match the records"
 
 
 def check(
-    archive: Archive, *, threads: int | None, decode: bool = True, progress: Progress = no_progress
+    archive: Archive,
+    *,
+    threads: int | None,
+    decode: bool | Collection[str] = True,
+    proofs: Proofs | None = None,
+    progress: Progress = no_progress,
 ) -> Report:
-    """Raises an error unless every checksum holds and, with `decode`, every file's hash."""
-    tally = checked_tally(archive, thread_count(threads), decode, progress)
+    """Raises an error unless every checksum holds, and the hash of every file that is decoded.
+
+    Parameters
+    ----------
+    decode : bool or collection of str
+        All files, none, or those with these names.
+    proofs : optional
+        From `pack`, if it has just written the archive.
+    """
+    tally = _checked(archive, thread_count(threads), decode, proofs, progress)
     return tally.report(archive.is_folder, archive.size)
 
 
-def checked_tally(
-    archive: Archive, threads: int, decode: bool, progress: Progress = no_progress
-) -> Tally:
-    if archive.is_array:
-        return tally_array(archive, threads if decode else 0)
-    unpacker = Unpacker(archive, archive.catalogue, threads, deflate=False)
-    if decode:
-        _take_whole_hashes_from_index(archive)
-        for _, parts in unpacker.files(archive.names, progress):
-            with suppress(*LOST):
-                deque(parts, maxlen=0)
-    else:
-        _tally_without_decoding(archive, unpacker)
-    faults = unpacker.faults or faults_beside_data(archive)
-    if not (faults or unpacker.lost or _modes_agree(archive, unpacker.tally)):
-        faults.append(_WRONG_INDEX)
-    if zeros := archive.catalogue.damage.zeros_after_end:
-        faults.append(f"damaged: {zeros_text(zeros)}")
-    raise_if_damaged(archive, faults, unpacker.lost, len(archive.names))
-    return unpacker.tally
-
-
-def _take_whole_hashes_from_index(archive: Archive) -> None:
-    """A table has only the start of a file's hash, and decoding should check all of it."""
-    for entry in archive.indexed or ():
-        file = archive.catalogue.files.get(entry.name)
-        if file and file.out_of == 1 and file.places:
-            [(record, index)] = file.places[0]
-            piece = record.pieces[index]
-            if not piece.deflated and entry.sha256.startswith(piece.hash):
-                record.pieces[index] = piece._replace(hash=entry.sha256)
-
-
-def _modes_agree(archive: Archive, tally: Tally) -> bool:
-    """Whether the index calls just those files exact that are."""
-    files = (entry for entry in archive.indexed or () if entry.name in tally.modes)
-    return all((e.mode in EXACT_MODES) == (tally.modes[e.name] in EXACT_MODES) for e in files)
-
-
-def zeros_text(count: int) -> str:
-    return f"{count:,} zero bytes follow the end" if count > 1 else "a zero byte follows the end"
-
-
-def _tally_without_decoding(archive: Archive, unpacker: Unpacker) -> None:
-    catalogue, tally = archive.catalogue, unpacker.tally
-    intact = set()
-    for data in catalogue.data:
-        try:
-            opened = open_record(data)
-        except LOST as error:
-            unpacker.faults.append(str(error))
-            continue
-        intact.add(data)
-        tally.add_record(opened)
-        for piece in data.pieces:
-            for name in piece.names:
-                tally.add_piece(name.path, opened.mode_of(piece))
-    for path in archive.names:
-        file = catalogue.files.get(path)
-        chain = file.in_order() if file else None
-        if not (chain and all(any(c.record in intact for c in copies) for copies in chain)):
-            cause = unpacker.faults[0] if unpacker.faults else "damaged: a record is missing"
-            unpacker.lost[path] = FormatError(cause)
-        elif file and archive.reader.header.version > 1:
-            tally.restored_bytes += file.first_piece.file_bytes
-        elif entry := archive.entries.get(path):
-            tally.restored_bytes += entry.size
-
-
-def faults_beside_data(archive: Archive) -> list[str]:
-    """The faults of the records that hold no files: models, dictionaries, contents and index."""
-    catalogue = archive.catalogue
-    try:
-        for record in catalogue.others:
-            archive.reader.body(record)
-        for (record_type, _), copies in catalogue.shared.items():
-            for place in copies:
-                if record_type == RecordType.MODEL:
-                    archive.read_model(place)
-                else:
-                    archive.read_dictionary(place)
-    except LOST as error:
-        return [str(error)]
-    has_index = archive.is_folder and archive.reader.header.version > 1
-    if has_index and not catalogue.damage.zeros_after_end and not _index_agrees(archive):
-        return [_WRONG_INDEX]
-    return []
-
-
-def _index_agrees(archive: Archive) -> bool:
-    catalogue = archive.catalogue
-    if archive.index is None or archive.indexed is None or catalogue.contents is None:
-        return False
-    return (
-        archive.index.shared == catalogue.shared
-        and set(archive.folders) == set(catalogue.contents.folders)
-        and archive.entries.keys() == catalogue.files.keys()
-        and all(_entry_agrees(entry, catalogue) for entry in archive.entries.values())
-    )
-
-
-def _entry_agrees(entry: Entry, catalogue: Catalogue) -> bool:
-    file = catalogue.files[entry.name]
-    first = file.first_piece
-    records = [place.record.record for copies in file.places.values() for place in copies]
-    return (
-        entry.as_name in file.names
-        and entry.size == first.file_bytes
-        and entry.sha256.startswith(first.file_hash or first.hash)
-        and entry.source_hash == first.source_hash
-        and entry.start == min(record.start for record in records)
-        and entry.end == max(record.end for record in records)
-    )
-
-
-def tally_array(archive: Archive, threads: int, damage: Damage | None = None) -> Tally:
-    """With 0 threads, nothing is decoded."""
-    tally = Tally()
-
-    def check_group(group: tuple[GroupHeader, Bytes]) -> GroupHeader:
-        if threads:
-            decode_group(group[1], archive.find_model)
-        return group[0]
-
-    with local_workers(min(threads, MOST_THREADS_A_GROUP), threads) as workers:
-        for header in workers.map(check_group, array_groups(archive.reader, damage)):
-            tally.add_group(header, math.prod(header.shape[1:]) * header.dtype.itemsize, 0)
-            tally.add_piece("", header.mode)
-    tally.coded.coded_bytes, tally.restored_bytes = archive.size, tally.coded.pixel_bytes
-    return tally
+def describe(archive: Archive) -> dict[str, Any]:
+    """The fields of its `Report`, and what it holds. Checksums are tested, and nothing decoded."""
+    tally = _checked(archive, 1, False, None, no_progress)
+    facts = tally.report(archive.is_folder, archive.size).as_dict() | {
+        "kind": "folder" if archive.is_folder else "array" if archive.is_array else "file",
+        "version": archive.version,
+        "model_embedded": any(kind == RecordType.MODEL for kind, _ in archive.records().shared),
+    }
+    if archive.is_folder:
+        facts["mode"] = _folder_mode(Counter(tally.modes.values()))
+        facts["contents"] = [
+            {"name": name, "bytes": entry.size, "mode": entry.mode}
+            for name, entry in sorted(archive.entries.items())
+        ]
+    elif tally.first_group:
+        facts["shape"] = [tally.slices, *tally.first_group.shape[1:]]
+        facts["dtype"] = tally.first_group.dtype.name
+    return facts
 
 
 def coded_groups(archive: Archive) -> Iterator[Bytes]:
-    """The bytes of each group of values in an archive that is intact."""
+    """The bytes of each group of pixels in an archive that is intact."""
     if archive.is_array:
         return (body for _, body in array_groups(archive.reader))
-    return filter(None, (open_record(data).body.group for data in archive.catalogue.data))
+    return (each.body.group for each in map(open_record, archive.records().data) if each.header)
 
 
-def raise_if_damaged(
+def _checked(
     archive: Archive,
-    faults: list[str],
-    lost: dict[str, TsvqError],
-    total: int,
-    restored: bool = False,
-) -> None:
-    """`total` counts the files that were asked for, of which those not `lost` are intact."""
-    errors = list(lost.values())
-    if errors and not faults and all(isinstance(e, ModelError | NewerFormatError) for e in errors):
-        raise errors[0]
-    if not (errors or faults):
-        return
-    cause = (faults or errors)[0]
-    if not archive.is_folder:
-        intact = "; the file was restored" if restored else "; the file is intact"
-        raise FormatError(f"{cause}{'' if errors or not total else intact}")
-    has_list = archive.indexed is not None or archive.catalogue.contents
-    raise DamageError(
-        f"{cause}; {total - len(lost)} of {total} files"
-        f" {'were restored' if restored else 'are intact'}"
-        f"{'' if has_list else ', and the list of contents is lost'}",
-        tuple(sorted(lost)),
-    )
+    threads: int,
+    decode: bool | Collection[str],
+    proofs: Proofs | None,
+    progress: Progress,
+) -> Tally:
+    if archive.is_array:
+        return tally_array(archive, threads if decode else 0)
+    restoration = Restoration(archive, threads)
+    if isinstance(decode, bool):
+        decode = restoration.names if decode else []
+    restoration.check(decode, progress, proofs)
+    restoration.raise_if_damaged(strict=True)
+    return restoration.tally
+
+
+def _folder_mode(files: Counter[str]) -> str:
+    if len(files) == 1:
+        return next(iter(files))
+    return "lossless" if files.keys() <= {"lossless", "stored"} else "mixed"

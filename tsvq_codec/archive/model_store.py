@@ -3,21 +3,20 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from tsvq_codec.errors import FormatError, ModelError
 from tsvq_codec.limits import MAX_MODEL_BYTES
 from tsvq_codec.messages import Message, option
 from tsvq_codec.models.model import ID_BYTES, Model
-from tsvq_codec.storage.location import Location, Url
-from tsvq_codec.storage.stored_file import open_if_present
+from tsvq_codec.storage.locate import locate
+from tsvq_codec.storage.store import Location
 
 ModelLike = Model | str | os.PathLike[str] | None
 _DIGEST_BYTES = 32
 
 
 def as_model(model: ModelLike) -> Model | None:
-    return model if model is None or isinstance(model, Model) else Model.load(Path(model))
+    return model if model is None or isinstance(model, Model) else _read(locate(model))
 
 
 def copy_name(model_id: str) -> str:
@@ -39,18 +38,14 @@ class ModelStore:
 
     def _search(self, model_id: str) -> Model:
         problem = f"wrong model: {self._given.id} was given; " if self._given else ""
-        copy = self._folder / copy_name(model_id) if isinstance(self._folder, Url) else None
-        if copy and (file := open_if_present(copy)):
-            with file:
-                return Model(file.read(MAX_MODEL_BYTES + 1))
-        for path in self._candidates(model_id):
+        for location in self._candidates(model_id):
             try:
                 with suppress(OSError):
-                    named = path.name == copy_name(model_id) or _claimed_id(path) == model_id
-                    if named and (model := _load(path, model_id)):
-                        return model
+                    named = location.name == copy_name(model_id) or _claims(location, model_id)
+                    if named and (model := _read(location)).id == model_id:
+                        return _unpacked_once(model)
             except FormatError:
-                problem = f"{path} is damaged; "
+                problem = f"{location} is damaged; "
         raise ModelError(
             Message(
                 f"{problem}model {model_id} is needed: give it with ",
@@ -59,29 +54,28 @@ class ModelStore:
             )
         )
 
-    def _candidates(self, model_id: str) -> Iterator[Path]:
-        listed = os.environ.get("TSVQ_MODEL_PATH", "").split(os.pathsep)
-        beside = self._folder if isinstance(self._folder, Path) else None
-        for place in filter(None, (beside, *listed)):
-            path = Path(place)
-            yield from filter(Path.is_file, (path, path / copy_name(model_id)))
-            yield from filter(Path.is_file, sorted(path.glob("*.model")))
+    def _candidates(self, model_id: str) -> Iterator[Location]:
+        listed = filter(None, os.environ.get("TSVQ_MODEL_PATH", "").split(os.pathsep))
+        for place in filter(None, (self._folder, *map(locate, listed))):
+            for location in (place, place / copy_name(model_id), *place.glob("*.model")):
+                if not location.is_stream and location.stat():
+                    yield location
 
 
-def _claimed_id(path: Path) -> str:
-    with path.open("rb") as file:
-        file.seek(-_DIGEST_BYTES, os.SEEK_END)
-        return file.read(ID_BYTES).hex()
+def _read(location: Location) -> Model:
+    return Model(location.read_bytes(MAX_MODEL_BYTES + 1))
+
+
+def _claims(location: Location, model_id: str) -> bool:
+    with location.open() as file:
+        return file.read_at(max(0, file.size - _DIGEST_BYTES), ID_BYTES).hex() == model_id
 
 
 _recent: dict[str, Model] = {}
 
 
-def _load(path: Path, model_id: str) -> Model | None:
-    """Read and check the file every time, but unpack a batch's model only once."""
-    model = Model.load(path)
-    if model.id != model_id:
-        return None
-    if model_id not in _recent:
+def _unpacked_once(model: Model) -> Model:
+    """The file is read and checked every time, but a batch's model is unpacked only once."""
+    if model.id not in _recent:
         _recent.clear()
-    return _recent.setdefault(model_id, model)
+    return _recent.setdefault(model.id, model)

@@ -8,23 +8,30 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
 from tsvq_codec.archive.archive import Archive
-from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.read.catalogue import DataRecord
-from tsvq_codec.archive.read.records import OpenedRecord, decode_record, envelopes_of, open_record
-from tsvq_codec.archive.read.scanning import with_hashes
-from tsvq_codec.archive.write.builder import ArchiveBuilder, NewRecord
-from tsvq_codec.archive.write.sharing import InputFile, dictionary_from, source_hash
+from tsvq_codec.archive.read.files import heads, with_hashes
+from tsvq_codec.archive.read.frames import OpenedRecord, decode_record, open_record
+from tsvq_codec.archive.read.records import DataRecord
+from tsvq_codec.archive.write.plan import InputFile, dictionary_from, source_hash
+from tsvq_codec.archive.write.records import ArchiveBuilder, NewRecord
 from tsvq_codec.codecs.group_encoder import encode_group
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.settings import Goal
-from tsvq_codec.container.index import EXACT_MODES
+from tsvq_codec.container.entries import EXACT_MODES, Entry, Target
 from tsvq_codec.container.names import Contents, Name
-from tsvq_codec.container.packed import Dictionary, dictionary_of, pack, pack_files
-from tsvq_codec.container.pieces import Body, Envelope, Piece, join_envelopes
+from tsvq_codec.container.packed import (
+    Dictionary,
+    dictionary_of,
+    has_checksum,
+    pack,
+    pack_files,
+    unpack,
+)
+from tsvq_codec.container.pieces import Body, Envelope, Piece, join_envelopes, read_envelopes
 from tsvq_codec.errors import FormatError, InputError
+from tsvq_codec.formats.identify import identifiers_in
 from tsvq_codec.limits import MAX_NAMES
 from tsvq_codec.models.builtin import builtin_model
-from tsvq_codec.threads import thread_count
+from tsvq_codec.options import EncodeOptions
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Reader, Writer
 
@@ -32,18 +39,13 @@ from tsvq_codec.wire import Reader, Writer
 class Copier:
     """Copies all of the folder archive `base` but the files and folders in `drop`."""
 
-    def __init__(self, base: Archive, drop: Set[str], options: EncodeOptions) -> None:
+    def __init__(self, base: Archive, drop: Set[str], options: EncodeOptions, threads: int) -> None:
         if not base.is_folder:
             raise InputError("it is not the archive of a folder")
-        self._base, self._drop, self._options = base, drop, options
-        self._threads = thread_count(options.threads)
-        base.catalogue.refuse_unknown_records()
-        if faults := base.catalogue.damage.faults or base.faults:
-            raise FormatError(faults[0])
-        kept = (entry for entry in base.entries.values() if entry.name not in drop)
-        self._entries = {entry.name: entry for entry in with_hashes(base, kept, self._threads)}
-        if base.entries.keys() != base.catalogue.files.keys():
-            raise FormatError("damaged: the index does not match the records")
+        base.require_intact()
+        self._base, self._drop, self._options, self._threads = base, drop, options, threads
+        kept = [entry for entry in base.entries.values() if entry.name not in drop]
+        self._entries = {entry.name: entry for entry in _brought_up_to_date(base, kept, threads)}
         if not all(entry.sha256 for entry in self._entries.values()):
             raise FormatError("damaged: a file cannot be restored")
         dropped = (base.entries[name] for name in drop if name in base.entries)
@@ -70,7 +72,7 @@ class Copier:
         for file in inputs:
             may_match = (file.source.size, file.info.identifiers.instance) in alike
             entry = by_hash.get(source_hash(file.source)) if may_match else None
-            names = self._base.catalogue.files[entry.name].names if entry else ()
+            names = self._base.records().files[entry.name].names if entry else ()
             added = self._added_names[names[0].path] if names else []
             if entry is None or len(names) + len(added) + len(file.names) > MAX_NAMES:
                 others.append(file)
@@ -83,7 +85,7 @@ class Copier:
         return others
 
     def copy_into(self, builder: ArchiveBuilder) -> None:
-        for data in self._base.catalogue.data:
+        for data in self._base.records().data:
             kept = {index: self._carried(piece) for index, piece in enumerate(data.pieces)}
             if pieces := {index: piece for index, piece in kept.items() if piece.names}:
                 builder.write(self._record(data, pieces))
@@ -91,11 +93,12 @@ class Copier:
             builder.add_entry(entry)
 
     def _carried(self, piece: Piece) -> Piece:
-        """The piece under the names that it now has, and with the facts that version 1 lacks."""
+        """The piece under the names that it now has, and with the facts that old versions lack."""
         names = [name for name in piece.names if name.path not in self._drop]
         piece = piece._replace(names=(*names, *self._added_names.get(piece.names[0].path, ())))
         if piece.names and piece.number == 0:
             entry = self._entries[piece.names[0].path]
+            piece = piece._replace(target=entry.target)
             if entry.size != piece.source_bytes:
                 piece = piece._replace(restored_bytes=entry.size)
             if piece.out_of > 1 or piece.deflated:
@@ -104,26 +107,36 @@ class Copier:
 
     def _record(self, data: DataRecord, pieces: dict[int, Piece]) -> NewRecord:
         """`pieces` are those that stay, by their places in the record."""
-        opened = open_record(data)
+        opened, shared = open_record(data), self._base.shared
         body, kept = opened.body, list(pieces.values())
         dictionary_id = dictionary_of(body.envelopes)
-        old = self._base.find_dictionary(dictionary_id) if dictionary_id else None
-        dictionary = old
-        if self._drop and (old or len(pieces) < len(data.pieces)):
-            envelopes = [e for n, e in enumerate(envelopes_of(self._base, opened)) if n in pieces]
+        dictionary = old = shared.find_dictionary(dictionary_id) if dictionary_id else None
+        loses_pieces = len(pieces) < len(data.pieces)
+        if self._drop and (old or loses_pieces):
+            envelopes = read_envelopes(body.envelopes, data.pieces, shared.find_dictionary)
+            envelopes = [envelopes[index] for index in pieces]
             dictionary = self._replacement(old, envelopes[0]) if old else None
-            if dictionary is not old or len(pieces) < len(data.pieces):
-                packer = pack if opened.header else pack_files
-                packed = packer(join_envelopes(envelopes), self._options.effort, dictionary)
-                body = body._replace(envelopes=packed)
-                dictionary = dictionary if dictionary_of(packed) else None
+            if dictionary is not old or loses_pieces:
+                body = body._replace(envelopes=self._packed(envelopes, body, dictionary))
         if self._holds_erased_pixels(opened, kept):
-            kept, body = self._with_own_slices(opened, kept, body)
-            return NewRecord(kept, body.write(), dictionary=dictionary)
+            return NewRecord.of(*self._with_own_slices(opened, kept, body), dictionary)
         model_id = opened.header.model_id if opened.header else None
-        is_custom = model_id is not None and not builtin_model(model_id)
-        model = self._base.find_model(model_id) if model_id and is_custom else None
-        return NewRecord(kept, body.write(), dictionary=dictionary, model=model)
+        model = shared.find_model(model_id) if model_id and not builtin_model(model_id) else None
+        return NewRecord.of(kept, body, dictionary)._replace(model=model, is_copy=True)
+
+    def _packed(
+        self, envelopes: Sequence[Envelope], body: Body, dictionary: Dictionary | None
+    ) -> bytes:
+        """They are unpacked again at once, since verification does not decode a copied record."""
+        joined, effort = join_envelopes(envelopes), self._options.effort
+        if body.group:
+            packed = pack(joined, effort, dictionary, has_checksum(body.envelopes))
+        else:
+            packed = pack_files(joined, effort, dictionary)
+        find_dictionary = {dictionary.id: dictionary}.__getitem__ if dictionary else None
+        if unpack(packed, find_dictionary=find_dictionary).rest() != joined:
+            raise FormatError("headers that were packed again do not come back")
+        return packed
 
     def _replacement(self, old: Dictionary, first_user: Envelope) -> Dictionary | None:
         """A dictionary is the start of a file, so it may stay only if such a file stays."""
@@ -138,7 +151,7 @@ class Copier:
 
         A slice that no piece claims belongs to a file that another record holds instead.
         """
-        if opened.header is None or sum(piece.slices for piece in kept) == opened.header.shape[0]:
+        if sum(piece.slices for piece in kept) == opened.size.slices:
             return False
         series = {self._entries[piece.names[0].path].identifiers.series for piece in kept}
         return len(kept) < len(opened.data.pieces) or not series.isdisjoint(self._dropped_series)
@@ -150,7 +163,7 @@ class Copier:
         slices = [n for piece in kept for n in range(piece.in_group.start, piece.in_group.stop)]
         if not slices:
             return list(kept), Body(envelopes=body.envelopes)
-        decoded = decode_record(self._base, opened, self._threads)
+        decoded = decode_record(self._base.shared, opened, self._threads)
         assert decoded.values is not None and opened.header
         group = self._code_exactly(decoded.values[slices], opened.header, slices)
         spare = b"" if decoded.spare is None else self._code_exactly(decoded.spare[slices])
@@ -174,3 +187,15 @@ class Copier:
         errors = tuple(before.errors[index] for index in slices)
         replace(GroupHeader.read(reader), errors=errors, peak=before.peak).write(writer)
         return bytes(writer.data + reader.rest())
+
+
+def _brought_up_to_date(base: Archive, entries: list[Entry], threads: int) -> list[Entry]:
+    """The entries of an archive of any version, with all that the present version records."""
+    entries = with_hashes(base, entries, threads)
+    if not base.lists_people:
+        names = [entry.name for entry in entries]
+        found = {name: identifiers_in(head) for name, head in heads(base, names, threads)}
+        entries = [e._replace(identifiers=found.get(e.name, e.identifiers)) for e in entries]
+    # Without a target, a lossy slice would pass for bounded once its group is coded again.
+    unknown = Target("unknown")
+    return [e._replace(target=e.target or unknown) if e.mode == "lossy" else e for e in entries]

@@ -7,7 +7,7 @@ from zlib import crc32
 from tsvq_codec.wire import Bytes, Writer
 
 MAGIC = b"\x89TSV"
-VERSIONS = (1, 2)  # all are read, and the last is written
+VERSIONS = (1, 2, 3)  # all are read, and the last is written
 HEADER_BYTES = 6
 CHECK_BYTES = 4
 CHUNK_CHECK_BYTES = 2

@@ -8,12 +8,21 @@ import os
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tsvq_codec.container.entries import (
+    FOLDER_MODE,
+    MODES,
+    Entry,
+    SeriesTotal,
+    Target,
+    series_of,
+    series_totals,
+)
 from tsvq_codec.container.framing import RecordType
-from tsvq_codec.container.names import MOST_SECONDS, NANOSECONDS, Name, decode_paths, encode_path
+from tsvq_codec.container.names import MOST_SECONDS, NANOSECONDS, decode_paths, encode_path
 from tsvq_codec.container.packed import pack, unpack
 from tsvq_codec.container.pieces import HASH_BYTES, SHORT_HASH_BYTES
 from tsvq_codec.container.reader import Record, RecordReader
@@ -23,41 +32,14 @@ from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.limits import MAX_FILES
 from tsvq_codec.wire import Bytes, Reader, Writer
 
-# From the least changed to the most. A file's mode is the last that any of its pieces has.
-MODES = ("stored", "lossless", "bounded", "lossy")
-EXACT_MODES = MODES[:2]
-FOLDER_MODE = "folder"
 PAGE_ENTRIES = 1024
 _ENTRY_MODES = (*MODES, FOLDER_MODE)
-_NUMBERS = 11  # of each entry
-_SERIES_COLUMN = 7
-_SERIES_TEXTS = 6  # the fields of Identifiers that a series has in common
+# By version: how many numbers an entry has, and which fields of Identifiers a series has.
+_NUMBERS = {2: 11, 3: 12}
+_STUDY_FIELDS = ("patient", "date", "accession", "modality", "study", "series")
+_SERIES_FIELDS = {2: _STUDY_FIELDS, 3: (*_STUDY_FIELDS, "issuer", "birth_date", "name")}
+_SERIES_COLUMN, _TARGET_COLUMN = 7, 11
 _SHARED_ID_BYTES = 8
-
-
-class Entry(NamedTuple):
-    """One archived file, or a folder."""
-
-    name: str
-    permissions: int
-    mtime_ns: int
-    mode: str  # one of MODES, or FOLDER_MODE
-    size: int = 0  # as it will be restored
-    sha256: bytes = b""  # likewise; empty where only decoding can tell
-    source_hash: bytes = b""  # the start of the original's SHA-256, if it does not come back
-    identifiers: Identifiers = Identifiers()
-    start: int = 0  # its records all lie between these positions
-    end: int = 0
-
-    @property
-    def as_name(self) -> Name:
-        return Name(self.name, self.permissions, self.mtime_ns)
-
-
-class SeriesTotal(NamedTuple):
-    identifiers: Identifiers  # without those of an instance
-    files: int
-    size: int
 
 
 class SharedPlace(NamedTuple):
@@ -69,35 +51,18 @@ class SharedPlace(NamedTuple):
     end: int
 
 
-def series_totals(files: Iterable[Entry]) -> list[SeriesTotal]:
-    totals: dict[tuple[str, ...], tuple[int, int]] = {}
-    for entry in files:
-        key = _series_key(entry.identifiers)
-        count, size = totals.get(key, (0, 0))
-        totals[key] = (count + 1, size + entry.size)
-    return [SeriesTotal(_series_identifiers(key), *total) for key, total in totals.items()]
-
-
-def _series_key(found: Identifiers) -> tuple[str, ...]:
-    return found.patient, found.date, found.accession, found.modality, found.study, found.series
-
-
-def _series_identifiers(texts: Sequence[str]) -> Identifiers:
-    patient, date, accession, modality, study, series = texts
-    return Identifiers(patient, date, accession, modality, study, series)
-
-
 def write_index(
     writer: RecordWriter, entries: Iterable[Entry], shared: Sequence[SharedPlace]
 ) -> None:
     """Write the pages and the root, and so end the file."""
     ordered = sorted(entries, key=lambda entry: os.fsencode(entry.name))
     series = series_totals(entry for entry in ordered if entry.mode != FOLDER_MODE)
-    numbers = {_series_key(total.identifiers): number for number, total in enumerate(series)}
+    numbers = {total.identifiers: number for number, total in enumerate(series)}
+    targets = list(dict.fromkeys(entry.target for entry in ordered if entry.target))
     root = Writer()
     root.unsigned(-(-len(ordered) // PAGE_ENTRIES))
     for first in range(0, len(ordered), PAGE_ENTRIES):
-        page = _write_page(ordered[first : first + PAGE_ENTRIES], numbers)
+        page = _write_page(ordered[first : first + PAGE_ENTRIES], numbers, [None, *targets])
         root.counted(encode_path(ordered[first].name))
         root.unsigned(writer.write(RecordType.INDEX_PAGE, page, b"\0").start)
     root.unsigned(len(shared))
@@ -106,12 +71,18 @@ def write_index(
         root.raw(place.id)
     root.unsigned(len(series))
     for total in series:
-        _write_texts(root, _series_key(total.identifiers))
+        fields = _SERIES_FIELDS[writer.header.version]
+        _write_texts(root, [getattr(total.identifiers, field) for field in fields])
         root.unsigned(total.files, total.size)
+    root.unsigned(len(targets))
+    for target in targets:
+        root.counted(target.write())
     writer.close(pack(root.data))
 
 
-def _write_page(entries: Sequence[Entry], series_numbers: dict[tuple[str, ...], int]) -> bytes:
+def _write_page(
+    entries: Sequence[Entry], series_numbers: dict[Identifiers, int], targets: list[Target | None]
+) -> bytes:
     rows = [
         (
             _ENTRY_MODES.index(entry.mode),
@@ -120,10 +91,11 @@ def _write_page(entries: Sequence[Entry], series_numbers: dict[tuple[str, ...], 
             entry.size,
             entry.start,
             entry.end - entry.start,
-            series_numbers.get(_series_key(entry.identifiers), 0),
+            series_numbers.get(series_of(entry.identifiers), 0),
             entry.identifiers.position_um,
             entry.identifiers.number,
             int.from_bytes(entry.source_hash, "little", signed=True),
+            targets.index(entry.target),
         )
         for entry in entries
     ]
@@ -169,10 +141,16 @@ class Index:
             shared_id = bytes(fields.raw(_SHARED_ID_BYTES))
             copies = self.shared.setdefault((record_type, shared_id), [])
             copies.append(SharedPlace(record_type, shared_id, start, end))
-        self.series = []
+        self.version = reader.header.version
+        self.series, names = [], _SERIES_FIELDS[self.version]
         for _ in range(fields.unsigned(MAX_FILES)):
-            identifiers = _series_identifiers(_read_texts(fields, _SERIES_TEXTS))
-            self.series.append(SeriesTotal(identifiers, fields.unsigned(), fields.unsigned()))
+            texts: dict[str, Any] = dict(zip(names, _read_texts(fields, len(names)), strict=True))
+            totals = fields.unsigned(), fields.unsigned()
+            self.series.append(SeriesTotal(Identifiers(**texts), *totals))
+        self.targets: list[Target | None] = [None]
+        if self.version > 2:
+            count = fields.unsigned(MAX_FILES)
+            self.targets += (Target.read(fields.counted()) for _ in range(count))
         fields.end()
         self._pages: dict[int, _Page] = {}
 
@@ -215,19 +193,19 @@ class Index:
             record = reader.record_at(starts[number], starts[number + 1] - starts[number])
             if record.type != RecordType.INDEX_PAGE:
                 raise FormatError("damaged: the index does not add up")
-            self._pages[number] = _Page(Reader(reader.body(record)), self.series, starts[0])
+            self._pages[number] = _Page(Reader(reader.body(record)), self, starts[0])
 
 
 class _Page:
     """Up to PAGE_ENTRIES entries, as columns. `data_end` is where the data records end."""
 
-    def __init__(self, body: Reader, series: Sequence[SeriesTotal], data_end: int) -> None:
-        self._series = series
+    def __init__(self, body: Reader, index: Index, data_end: int) -> None:
+        self._series, self._targets = index.series, index.targets
         fields = unpack(body.counted())
         self.names = decode_paths(fields.counted(), PAGE_ENTRIES)
         self.rows_by_name = {name: row for row, name in enumerate(self.names)}
         self._instances = _read_texts(fields, len(self.names))
-        planes = np.frombuffer(fields.raw(8 * _NUMBERS * len(self.names)), np.uint8)
+        planes = np.frombuffer(fields.raw(8 * _NUMBERS[index.version] * len(self.names)), np.uint8)
         self._numbers = planes.reshape(-1, len(self.names)).T.copy().view("<i8")
         fields.end()
         self._is_file = self._numbers[:, 0] != _ENTRY_MODES.index(FOLDER_MODE)
@@ -243,6 +221,8 @@ class _Page:
         most = [len(MODES), 0o777, MOST_SECONDS, NANOSECONDS - 1, 1 << 62, data_end, data_end]
         bounded, series = self._numbers[:, : len(most)], self._series_numbers
         is_outside = ((bounded < least) | (bounded > most)).any()
+        targets = self._numbers[:, _TARGET_COLUMN:]
+        is_outside |= ((targets < 0) | (targets >= len(self._targets))).any()
         if is_outside or ((series < 0) | (series >= len(self._series))).any():
             raise FormatError("damaged: a number is out of range")
 
@@ -259,7 +239,7 @@ class _Page:
         name, mtime_ns = self.names[row], seconds * NANOSECONDS + nanoseconds
         if _ENTRY_MODES[mode] == FOLDER_MODE:
             return Entry(name, permissions, mtime_ns, FOLDER_MODE)
-        size, start, length, series, position_um, number, source_hash = rest
+        size, start, length, series, position_um, number, source_hash, *target = rest
         shared, hash_end = self._series[series].identifiers, int(self._hash_ends[row])
         return Entry(
             name,
@@ -269,7 +249,8 @@ class _Page:
             size,
             self._hashes[hash_end - HASH_BYTES : hash_end],
             source_hash.to_bytes(SHORT_HASH_BYTES, "little", signed=True) if source_hash else b"",
-            Identifiers(*shared[:_SERIES_TEXTS], self._instances[row], position_um, number),
+            shared._replace(instance=self._instances[row], position_um=position_um, number=number),
             start,
             start + length,
+            self._targets[target[0]] if target else None,
         )

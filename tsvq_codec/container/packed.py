@@ -2,7 +2,7 @@
 
 import hashlib
 import lzma
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import zstandard
 
@@ -14,6 +14,7 @@ DICTIONARY_ID_BYTES = 8
 # The first byte tells the form. A plain Zstandard frame starts with 0x28.
 _LZMA, _WITH_DICTIONARY = b"\0", b"\1"
 _LEAST_LZMA_WINDOW = 4096
+_MOST_FRAME_HEADER_BYTES = 18
 _ZSTD_LEVELS = {"fast": 4, "default": 6, "best": 19}
 _QUICK_LEVEL = 1
 _LZMA_PRESETS = {"default": 6, "best": 9 | lzma.PRESET_EXTREME}
@@ -23,6 +24,9 @@ _XZ_WINDOW_BYTES = 1 << 23
 # trial beats that by 0.4%. A whole file gains several times as much as a trial on parts of it.
 _PLAINLY_COMPRESSIBLE, _PROMISING = 0.9, 0.996
 _PROBES, _PROBE_BYTES = 3, 1 << 15
+# LZMA takes no less than these shares of what quick Zstandard takes: of bytes that Zstandard does
+# not even halve, and of any others.
+_CLOSE_CALL_DENSE, _CLOSE_CALL = 0.93, 0.5
 
 # Packed bytes are raised by one. A stored .tsvq file would otherwise show its markers, and its
 # records could be taken for the archive's own after damage.
@@ -42,11 +46,16 @@ class Dictionary:
         return zstandard.ZstdCompressionDict(self.content, zstandard.DICT_TYPE_RAWCONTENT)
 
 
-def pack(data: Bytes, effort: str = "default", dictionary: Dictionary | None = None) -> bytes:
-    """Compress names or headers."""
+def pack(
+    data: Bytes,
+    effort: str = "default",
+    dictionary: Dictionary | None = None,
+    checksum: bool = False,
+) -> bytes:
+    """Compress names or headers. A `checksum` lets them be read apart from their record."""
     if effort == "best":
         return pack_files(data, effort, dictionary)
-    return _with_zstd(data, _ZSTD_LEVELS[effort], dictionary).translate(_RAISE)
+    return _with_zstd(data, _ZSTD_LEVELS[effort], dictionary, checksum).translate(_RAISE)
 
 
 def pack_files(data: Bytes, effort: str, dictionary: Dictionary | None = None) -> bytes:
@@ -67,6 +76,20 @@ def quick_size(data: Bytes) -> int:
     return len(zstandard.compress(data, _QUICK_LEVEL))
 
 
+def packs_below(blocks: Iterable[Bytes], size: int, most_bytes: int, effort: str) -> bool:
+    """Whether `pack_files` takes `size` bytes below `most_bytes`. It is run only if in doubt."""
+    total = 0
+    for block in blocks:
+        packed_bytes = quick_size(block)
+        share_of_most = most_bytes * len(block) / size
+        is_dense = packed_bytes > _CLOSE_CALL * len(block)
+        least_share = _CLOSE_CALL_DENSE if is_dense else _CLOSE_CALL
+        if least_share * packed_bytes < share_of_most <= packed_bytes:
+            packed_bytes = len(pack_files(block, effort))
+        total += packed_bytes
+    return total < most_bytes
+
+
 def _compresses(data: Bytes, quick_bytes: int) -> bool:
     """Whether LZMA is likely to do better than the quick pass that gave `quick_bytes`."""
     if quick_bytes < _PLAINLY_COMPRESSIBLE * len(data) or len(data) <= _PROBES * _PROBE_BYTES:
@@ -82,13 +105,14 @@ def _compresses(data: Bytes, quick_bytes: int) -> bool:
     ) < _PROMISING * quick_size(probe)
 
 
-def _with_zstd(data: Bytes, level: int, dictionary: Dictionary | None) -> bytes:
+def _with_zstd(
+    data: Bytes, level: int, dictionary: Dictionary | None, checksum: bool = False
+) -> bytes:
     if len(data) > MAX_PACKED_BYTES:
         raise LimitError(f"names and headers may take at most {MAX_PACKED_BYTES} bytes a record")
-    if dictionary is None:
-        return zstandard.compress(data, level)
-    frame = zstandard.ZstdCompressor(level, dictionary.for_zstd).compress(data)
-    return _WITH_DICTIONARY + dictionary.id + frame
+    known = dictionary.for_zstd if dictionary else None
+    frame = zstandard.ZstdCompressor(level, known, write_checksum=checksum).compress(data)
+    return _WITH_DICTIONARY + dictionary.id + frame if dictionary else frame
 
 
 def _with_lzma(data: Bytes, effort: str) -> bytes:
@@ -109,6 +133,16 @@ def dictionary_of(packed: Bytes) -> bytes | None:
     """The hash of the dictionary that packed data needs, if any."""
     start = bytes(packed[: 1 + DICTIONARY_ID_BYTES]).translate(_LOWER)
     return start[1:] if start.startswith(_WITH_DICTIONARY) else None
+
+
+def has_checksum(packed: Bytes) -> bool:
+    """Whether `unpack` will itself notice damage."""
+    start = 1 + DICTIONARY_ID_BYTES if dictionary_of(packed) else 0
+    frame = bytes(packed[start : start + _MOST_FRAME_HEADER_BYTES]).translate(_LOWER)
+    try:
+        return zstandard.get_frame_parameters(frame).has_checksum
+    except zstandard.ZstdError:
+        return False
 
 
 def unpack(

@@ -4,19 +4,21 @@ A piece is a head, some slices of the record's group, and a tail. Most files are
 stored file's piece is all head. The record's table describes the pieces, and its body holds them.
 """
 
-import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from tsvq_codec.container.entries import Entry, Target
 from tsvq_codec.container.framing import FOLDER, FileHeader
 from tsvq_codec.container.names import Name
 from tsvq_codec.container.packed import Dictionary, pack, unpack
 from tsvq_codec.errors import FormatError
+from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.samples import WIDE_TYPES, SampleLayout
 from tsvq_codec.limits import (
     MAX_FRAMES,
     MAX_GROUP_SLICES,
+    MAX_JPEG_GROUP_FRAMES,
     MAX_NAME_BYTES,
     MAX_NAMES,
     MAX_PACKED_BYTES,
@@ -27,11 +29,12 @@ from tsvq_codec.wire import Bytes, Reader, Writer
 HASH_BYTES = 32
 SHORT_HASH_BYTES = 8
 
-# A piece's flags. Version 1 has the first four. Each from _WIDE on announces a field.
+# A piece's flags. Version 1 has the first four. Each from _WIDE to _POSITION announces a field.
 _PNG, _PLANAR, _BIG_ENDIAN, _ALPHA = 1, 2, 4, 8
 _SHORT_HASH, _REBUILT, _BY_FRAMES, _GZIP = 16, 32, 64, 128
 _WIDE, _RESIZED, _SOURCE_HASH, _FILE_HASH, _COPIES = 256, 512, 1024, 2048, 4096
-_ALL_FLAGS = {1: 2 * _ALPHA - 1, 2: 2 * _COPIES - 1}
+_TARGET, _POSITION, _JPEG = 8192, 16384, 32768
+_ALL_FLAGS = {1: 2 * _ALPHA - 1, 2: 2 * _COPIES - 1, 3: 2 * _JPEG - 1}
 _NO_NAME = Name()
 _MOST_OFFSET = (1 << 62) - 1
 
@@ -47,10 +50,13 @@ class Piece(NamedTuple):
     layout: SampleLayout = SampleLayout()
     rebuilt: bool = False  # each slice becomes a compressed frame, by a recipe
     by_frames: bool = False  # the piece takes one number for each of its slices
+    jpeg: bool = False  # the slices are JPEG codestreams, and not pixels
+    position: int | None = None  # the bytes between the end of piece 0 and this piece
     # What follows describes the whole file, and is given in its piece 0 where it is needed.
     restored_bytes: int | None = None  # where the file does not come back as it was
     source_hash: bytes = b""  # the start of the original's SHA-256, likewise
     file_hash: bytes = b""  # the restored file's SHA-256, where that is not `hash`
+    target: Target | None = None  # where the file has lost something
 
     @property
     def in_group(self) -> slice:
@@ -61,6 +67,12 @@ class Piece(NamedTuple):
         return self.number + (max(self.slices, 1) if self.by_frames else 1)
 
     @property
+    def frames(self) -> int:
+        """Its slices, or 1 if it is a frame that is kept as it was."""
+        is_between_ends = self.by_frames and 0 < self.number < self.out_of - 1
+        return self.slices or int(is_between_ends)
+
+    @property
     def file_bytes(self) -> int:
         """The size of the restored file, if this is its piece 0."""
         return self.source_bytes if self.restored_bytes is None else self.restored_bytes
@@ -69,6 +81,16 @@ class Piece(NamedTuple):
     def deflated(self) -> bool:
         """Whether the restored bytes are a deflate stream, whose exact form is the decoder's."""
         return self.layout.png or self.layout.gzip
+
+    def entries(self, mode: str, identifiers: Identifiers) -> list[Entry]:
+        """One for each name of the file, if this is its piece 0. They do not say where it lies."""
+        is_whole_hash = self.out_of == 1 and not self.deflated and len(self.hash) == HASH_BYTES
+        sha256 = self.file_hash or (self.hash if is_whole_hash else b"")
+        size, source_hash = self.file_bytes, self.source_hash
+        return [
+            Entry(*name, mode, size, sha256, source_hash, identifiers, target=self.target)
+            for name in self.names
+        ]
 
 
 class Envelope(NamedTuple):
@@ -97,18 +119,6 @@ class Body(NamedTuple):
         return cls(reader.counted(), reader.counted(), reader.rest())
 
 
-def size_and_hash(parts: Iterable[Bytes]) -> tuple[int, bytes]:
-    size, digest = 0, hashlib.sha256()
-    for part in parts:
-        size += len(part)
-        digest.update(part)
-    return size, digest.digest()
-
-
-def hash_of(parts: Iterable[Bytes]) -> bytes:
-    return size_and_hash(parts)[1]
-
-
 def join_envelopes(envelopes: Iterable[Envelope]) -> bytearray:
     """The bytes to be packed into a body."""
     writer = Writer()
@@ -119,9 +129,9 @@ def join_envelopes(envelopes: Iterable[Envelope]) -> bytearray:
 
 
 def read_envelopes(
-    body: Body, pieces: Sequence[Piece], find_dictionary: Callable[[bytes], Dictionary]
+    packed: Bytes, pieces: Sequence[Piece], find_dictionary: Callable[[bytes], Dictionary]
 ) -> list[Envelope]:
-    reader = unpack(body.envelopes, find_dictionary=find_dictionary)
+    reader = unpack(packed, find_dictionary=find_dictionary)
     envelopes = []
     for piece in pieces:
         head, tail = reader.counted(), reader.counted()
@@ -135,9 +145,11 @@ def write_table(pieces: Sequence[Piece], named: bool) -> bytearray:
     """In a folder, which is `named`, the index has each file's whole hash, so a start will do."""
     table, names = Writer(), Writer()
     table.unsigned(len(pieces))
+    last_target = None
     for piece in pieces:
-        short = named or piece.out_of > 1
-        _write_piece(table, piece._replace(hash=piece.hash[:SHORT_HASH_BYTES]) if short else piece)
+        is_short = named or piece.out_of > 1
+        _write_piece(table, piece, SHORT_HASH_BYTES if is_short else HASH_BYTES, last_target)
+        last_target = piece.target or last_target
         for name in piece.names:
             name.write(names)
     if named:
@@ -145,21 +157,14 @@ def write_table(pieces: Sequence[Piece], named: bool) -> bytearray:
     return table.data
 
 
-def piece_bytes(piece: Piece) -> int:
-    """What a piece adds to a table, apart from its names."""
-    table = Writer()
-    _write_piece(table, piece)
-    return len(table.data)
-
-
-def _write_piece(table: Writer, piece: Piece) -> None:
-    layout = piece.layout
+def _write_piece(table: Writer, piece: Piece, hash_bytes: int, last_target: Target | None) -> None:
+    layout, piece_hash = piece.layout, piece.hash[:hash_bytes]
     conditions = (
         (_PNG, layout.png),
         (_PLANAR, layout.planar),
         (_BIG_ENDIAN, layout.big_endian),
         (_ALPHA, layout.alpha),
-        (_SHORT_HASH, len(piece.hash) == SHORT_HASH_BYTES),
+        (_SHORT_HASH, len(piece_hash) == SHORT_HASH_BYTES),
         (_REBUILT, piece.rebuilt),
         (_BY_FRAMES, piece.by_frames),
         (_GZIP, layout.gzip),
@@ -168,11 +173,14 @@ def _write_piece(table: Writer, piece: Piece) -> None:
         (_SOURCE_HASH, piece.source_hash),
         (_FILE_HASH, piece.file_hash),
         (_COPIES, len(piece.names) > 1),
+        (_TARGET, piece.target),
+        (_POSITION, piece.position is not None),
+        (_JPEG, piece.jpeg),
     )
     flags = sum(flag for flag, holds in conditions if holds)
     table.unsigned(piece.source_bytes, piece.out_of, piece.number, piece.first_slice, piece.slices)
     table.unsigned(flags, layout.bits, layout.shift)
-    table.raw(piece.hash)
+    table.raw(piece_hash)
     if layout.wide:
         table.unsigned(WIDE_TYPES.index(layout.wide))
         table.signed(layout.offset)
@@ -181,15 +189,20 @@ def _write_piece(table: Writer, piece: Piece) -> None:
     table.raw(piece.source_hash + piece.file_hash)
     if len(piece.names) > 1:
         table.unsigned(len(piece.names))
+    if piece.target:
+        table.counted(b"" if piece.target == last_target else piece.target.write())
+    if piece.position is not None:
+        table.unsigned(piece.position)
 
 
 def read_table(table: Bytes, header: FileHeader) -> tuple[list[Piece], int]:
     """The pieces, and the bytes that their names take."""
     reader, named = Reader(table), header.kind == FOLDER
     count = reader.unsigned(MAX_PIECES if named or header.version > 1 else 1, least=1)
-    pieces, taken = [], 0
+    pieces, taken, last_target = [], 0, None
     for _ in range(count):
-        piece = _read_piece(reader, header.version, MAX_NAMES if named else 1)
+        piece = _read_piece(reader, header.version, MAX_NAMES if named else 1, last_target)
+        last_target = piece.target or last_target
         if header.version == 1 and count > 1 and piece.out_of > 1:
             raise FormatError("damaged: a number is out of range")
         if piece.slices and piece.first_slice < taken:
@@ -207,12 +220,14 @@ def read_table(table: Bytes, header: FileHeader) -> tuple[list[Piece], int]:
     return pieces, name_bytes
 
 
-def _read_piece(reader: Reader, version: int, most_names: int) -> Piece:
+def _read_piece(reader: Reader, version: int, most_names: int, last_target: Target | None) -> Piece:
     """A piece whose names are still blank."""
     source_bytes, out_of = reader.unsigned(), reader.unsigned(MAX_FRAMES + 2, least=1)
     number = reader.unsigned(out_of - 1)
-    first_slice, slices = reader.unsigned(MAX_GROUP_SLICES), reader.unsigned(MAX_GROUP_SLICES)
+    first_slice, slices = reader.unsigned(), reader.unsigned()
     flags = reader.unsigned(_ALL_FLAGS[version])
+    if max(first_slice, slices) > (MAX_JPEG_GROUP_FRAMES if flags & _JPEG else MAX_GROUP_SLICES):
+        raise FormatError("damaged: a number is out of range")
     bits, shift = reader.unsigned(15), reader.unsigned(15)
     piece_hash = bytes(reader.raw(SHORT_HASH_BYTES if flags & _SHORT_HASH else HASH_BYTES))
     wide, offset = "", 0
@@ -223,6 +238,11 @@ def _read_piece(reader: Reader, version: int, most_names: int) -> Piece:
     source_hash = bytes(reader.raw(SHORT_HASH_BYTES)) if flags & _SOURCE_HASH else b""
     file_hash = bytes(reader.raw(HASH_BYTES)) if flags & _FILE_HASH else b""
     names = reader.unsigned(most_names, least=2) if flags & _COPIES else 1
+    target = None
+    if flags & _TARGET:
+        written = reader.counted()
+        target = last_target if last_target and not written else Target.read(written)
+    position = reader.unsigned() if flags & _POSITION else None
     return Piece(
         (_NO_NAME,) * names,
         source_bytes,
@@ -234,9 +254,12 @@ def _read_piece(reader: Reader, version: int, most_names: int) -> Piece:
         _layout(flags, bits, shift, wide, offset),
         bool(flags & _REBUILT),
         bool(flags & _BY_FRAMES),
+        bool(flags & _JPEG),
+        position,
         restored_bytes,
         source_hash,
         file_hash,
+        target,
     )
 
 

@@ -31,6 +31,7 @@ from tsvq_codec.container.writer import LOCATOR_BYTES
 from tsvq_codec.errors import FormatError, NewerFormatError
 from tsvq_codec.limits import MAX_PACKED_BYTES, MAX_RECORD_BYTES
 from tsvq_codec.models.model import MAGIC as MODEL_MAGIC
+from tsvq_codec.storage.store import StoredFile
 from tsvq_codec.wire import Bytes, Reader
 
 TRUNCATED = "truncated: the file ends early"
@@ -39,6 +40,7 @@ _WRONG_HEADER = "damaged: the first bytes are wrong"
 _MOST_WASTE = 8  # times the size of a file, at which a search among false markers is given up
 _PEEK_BYTES = 2048  # enough for the start and the table of most records
 _TAIL_BYTES = 4096  # enough for the index of most archives
+_MOST_ROOT_BYTES = 1 << 20  # that are fetched on the word of the last bytes, yet unchecked
 _SEARCH_BYTES = 1 << 20
 _LOST_START_BYTES = 1 << 26  # how far to look for a record in a file that has no header
 
@@ -172,6 +174,8 @@ class RecordReader:
             return None
         tail = self.buffered(max(0, self.size - _TAIL_BYTES), self.size)
         start = int.from_bytes(tail._read(self.size - trailer_bytes, LOCATOR_BYTES), "little")
+        if _TAIL_BYTES < self.size - start <= _MOST_ROOT_BYTES:
+            tail = self.buffered(start, self.size)
         try:
             record = tail.record_at(start)
             if record.type != RecordType.INDEX or record.end != self.size:
@@ -186,9 +190,10 @@ class RecordReader:
             raise FormatError(TRUNCATED if record.end > self.size else _MISMATCH)
         return chunks[0] if len(chunks) == 1 else b"".join(chunks)
 
-    def peek(self, record: Record, count: int) -> Bytes:
-        """The first bytes of a body, unchecked."""
-        return self._read(record.body_start, min(count, record.body_bytes))
+    def peek(self, record: Record, start: int, count: int) -> Bytes:
+        """Some bytes of a body that is not chunked, unchecked."""
+        start = min(start, record.body_bytes)
+        return self._read(record.body_start + start, min(count, record.body_bytes - start))
 
     def intact_chunks(self, record: Record) -> list[memoryview]:
         """The body as far as its checks hold."""
@@ -252,8 +257,10 @@ class RecordReader:
 
     def _correct_version(self) -> None:
         """A damaged version may be another valid one, under which no checksum holds."""
+        if not self.header.has_markers:
+            return
         trial = copy(self)
-        for version in (self.header.version, *VERSIONS) if self.header.has_markers else ():
+        for version in (self.header.version, *VERSIONS):
             trial.header = self.header._replace(version=version)
             with suppress(FormatError):
                 trial.record_at(HEADER_BYTES)
@@ -263,7 +270,8 @@ class RecordReader:
 
     def _find_header(self, first_bytes: bytes) -> bool:
         """Every checksum covers the header, so an intact record tells what a lost header was."""
-        marked = [FileHeader(FOLDER, 2), FileHeader(LONG_FILE, 2), FileHeader(FOLDER, 1)]
+        marked = [FileHeader(FOLDER, version) for version in VERSIONS]
+        marked += [FileHeader(LONG_FILE, version) for version in VERSIONS[1:]]
         places: Iterator[tuple[FileHeader, int]]
         places = ((h, start) for start in self._markers(0, _LOST_START_BYTES) for h in marked)
         if not first_bytes.startswith(MAGIC):
@@ -327,7 +335,7 @@ def _random_access(file: BinaryIO | Bytes) -> tuple[ReadAt, int]:
     file.seek(0, io.SEEK_END)
     size = file.tell() - origin
     file.seek(origin)
-    if hasattr(file, "read_at"):
+    if isinstance(file, StoredFile):
         return (lambda start, count: file.read_at(origin + start, count)), size
     if isinstance(getattr(file, "raw", file), io.FileIO):
         # A forked process shares the file's position with its parent, and pread does not use it.

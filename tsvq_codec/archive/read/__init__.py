@@ -1,1 +1,1 @@
-"""From records to files. `reader.Archive` and `unpacker.Unpacker` are the ways in."""
+"""From records to frames to files. `Assembler` gives one file, and `Restoration` many in turn."""

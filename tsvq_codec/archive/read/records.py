@@ -1,140 +1,300 @@
-"""Turns one data record back into pixels, and its pieces back into bytes."""
+"""Finds which records hold each file, from their tables alone, and reads what records share."""
 
-import hashlib
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from tsvq_codec.archive.read.catalogue import DataRecord
-from tsvq_codec.codecs.group_decoder import decode_group, describe_group
-from tsvq_codec.codecs.group_header import GroupHeader
-from tsvq_codec.codecs.memory import MemoryBudget, working_bytes
-from tsvq_codec.container.pieces import Body, Envelope, Piece, hash_of, read_envelopes
-from tsvq_codec.errors import FormatError
-from tsvq_codec.formats.samples import join_samples
-from tsvq_codec.vectors.background import Pixels
+from tsvq_codec.archive.model_store import ModelStore
+from tsvq_codec.container.framing import FOLDER, RecordType
+from tsvq_codec.container.index import SharedPlace
+from tsvq_codec.container.names import Contents, Name
+from tsvq_codec.container.packed import Dictionary, unpack
+from tsvq_codec.container.pieces import Piece, read_table
+from tsvq_codec.container.reader import Damage, Record, RecordReader
+from tsvq_codec.errors import FormatError, LimitError, ModelError
+from tsvq_codec.limits import MAX_DICTIONARY_BYTES, MAX_FILES, MAX_MODEL_BYTES
+from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Bytes
 
-if TYPE_CHECKING:
-    from tsvq_codec.archive.archive import Archive
+# What is raised for a file that cannot be restored, while the others still can.
+LOST = (FormatError, LimitError, ModelError)
+MISSING = "damaged: a record is missing"
+WRONG_INDEX = "damaged: the index does not match the records"
 
-_WRONG_HASH = "damaged: the restored bytes do not match their hash"
-_decoding_budget = MemoryBudget()  # shared by all the archives that are being read
+Shared = TypeVar("Shared", Model, Dictionary)
+SharedKey = tuple[int, bytes]  # a record's type, and the hash of what it holds
 
-
-class OpenedRecord(NamedTuple):
-    """A record whose body has been read and checked, and not decoded."""
-
-    data: DataRecord
-    body: Body
-    header: GroupHeader | None
-
-    def mode_of(self, piece: Piece) -> str:
-        if self.header is None or not piece.slices:
-            return "stored"
-        is_approximated = any(largest for _, _, largest in self.header.errors[piece.in_group])
-        return self.header.mode if is_approximated else "lossless"
-
-    def frame_bytes(self, piece: Piece) -> int:
-        """The bytes of one slice's samples."""
-        if self.header is None:
-            return 0
-        _, channels, rows, columns = self.header.shape
-        sample_bytes = np.dtype(piece.layout.wide or self.header.dtype).itemsize
-        return (channels + piece.layout.alpha) * rows * columns * sample_bytes
+_MOST_DICTIONARIES_KEPT = 64
+_MOST_COPIES = 2  # of a model, a dictionary, or a piece
 
 
-class DecodedRecord(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class DataRecord:
+    reader: RecordReader
+    record: Record
     pieces: list[Piece]
-    envelopes: list[Envelope]
-    values: Pixels | None
-    spare: Pixels | None
-
-    def samples(self, index: int, frame: int | None = None) -> Bytes:
-        """Those of a piece, or of one of its frames."""
-        piece = self.pieces[index]
-        if self.values is None or not piece.slices:
-            return b""
-        frames = slice(None) if frame is None else slice(frame, frame + 1)
-        spare = None if self.spare is None else self.spare[piece.in_group][frames]
-        return join_samples(self.values[piece.in_group][frames], spare, piece.layout)
-
-    def content(self, index: int, threads: int = 1) -> tuple[Bytes, Bytes, Bytes]:
-        """A piece's head, frames and tail, checked against its hash."""
-        piece, envelope, frames = self.pieces[index], self.envelopes[index], self.samples(index)
-        if piece.rebuilt and self.values is not None:
-            from tsvq_codec.codestreams.recipe import rebuild
-
-            _, channels, rows, columns = self.values.shape
-            samples = np.frombuffer(frames, self.values.dtype.newbyteorder("<"))
-            each = zip(envelope.recipes, samples.reshape(-1, rows, columns, channels), strict=True)
-            frames = b"".join(rebuild(recipe, frame, threads) for recipe, frame in each)
-        content = (envelope.head, frames, envelope.tail)
-        if not hash_of(content).startswith(piece.hash):
-            raise FormatError(_WRONG_HASH)
-        return content
+    name_bytes: int  # the part of its table that holds names
 
 
-def open_record(data: DataRecord) -> OpenedRecord:
-    body = Body.read(data.reader.body(data.record))
-    header = describe_group(body.group) if body.group else None
-    spare = describe_group(body.spare) if body.spare else None
-    spare_fits = spare is None or (header is not None and spare.dtype == header.dtype)
-    if not (spare_fits and all(_fits(piece, header, spare) for piece in data.pieces)):
-        raise FormatError("damaged: a piece does not fit its group")
-    return OpenedRecord(data, body, header)
+class PiecePlace(NamedTuple):
+    record: DataRecord
+    index_in_record: int
+
+    @property
+    def piece(self) -> Piece:
+        return self.record.pieces[self.index_in_record]
 
 
-def envelopes_of(archive: "Archive", opened: OpenedRecord) -> list[Envelope]:
-    return read_envelopes(opened.body, opened.data.pieces, archive.find_dictionary)
+Copies = list[PiecePlace]  # of one piece; any of them serves
 
 
-def decode_record(archive: "Archive", opened: OpenedRecord, threads: int) -> DecodedRecord:
-    body, envelopes = opened.body, envelopes_of(archive, opened)
-    with _decoding_budget.reserved(working_bytes(opened.header.shape) if opened.header else 0):
-        values = decode_group(body.group, archive.find_model, threads) if body.group else None
-        spare = decode_group(body.spare, archive.find_model, threads) if body.spare else None
-    return DecodedRecord(opened.data.pieces, envelopes, values, spare)
+@dataclass(eq=False, slots=True)
+class ArchivedFile:
+    """One content, with the pieces that were found of it."""
+
+    names: tuple[Name, ...]
+    out_of: int
+    places: dict[int, Copies] = field(default_factory=dict)  # by number
+    _frames: tuple[list[Copies], list[int]] | None = None
+
+    def in_order(self) -> list[Copies] | None:
+        """None if a piece is missing, or two overlap."""
+        chain, number = [], 0
+        while copies := self.places.get(number):
+            chain.append(copies)
+            number = copies[0].piece.next_number
+        return chain if number == self.out_of and len(chain) == len(self.places) else None
+
+    def pieces(self) -> list[Copies]:
+        """Like `in_order`, for a file that must be whole."""
+        if chain := self.in_order():
+            return chain
+        raise FormatError(MISSING)
+
+    @property
+    def first_piece(self) -> Piece:
+        return self.places[min(self.places)][0].piece
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """Where its first record starts, and where its last one ends."""
+        records = [place.record.record for copies in self.places.values() for place in copies]
+        return min(record.start for record in records), max(record.end for record in records)
+
+    @property
+    def frame_count(self) -> int:
+        """0 for a file that is stored."""
+        return self._frame_starts()[1][-1]
+
+    def find_frame(self, frame: int) -> tuple[Copies, int]:
+        """The piece that holds one of `frame_count` frames, and the frame's place in the piece."""
+        chain, starts = self._frame_starts()
+        number = bisect_right(starts, frame) - 1
+        return chain[number], frame - starts[number]
+
+    def _frame_starts(self) -> tuple[list[Copies], list[int]]:
+        if self._frames is None:
+            chain = self.pieces()
+            self._frames = chain, [0, *accumulate(copies[0].piece.frames for copies in chain)]
+        return self._frames
 
 
-def checked_as_a_whole(parts: Iterable[Bytes], first: Piece) -> Iterator[Bytes]:
-    """A file's content. It ends in an error unless it has the hash that its piece 0 gives."""
-    if not first.file_hash or first.deflated:
-        yield from parts
-        return
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-        yield part
-    if digest.digest() != first.file_hash:
-        raise FormatError(_WRONG_HASH)
+class RecordMap:
+    """What the tables of an archive's records, or of some of them, say.
+
+    Attributes
+    ----------
+    files : dict
+        By name. Identical files share their `ArchivedFile`.
+    data, others : list
+        The data records in order, and all the other records.
+    damage : Damage
+    """
+
+    def __init__(self, reader: RecordReader) -> None:
+        self.files: dict[str, ArchivedFile] = {}
+        self.data: list[DataRecord] = []
+        self.others: list[Record] = []
+        self.shared: dict[SharedKey, list[SharedPlace]] = {}
+        self.contents: Contents | None = None
+        self.damage = Damage()
+        self._reader = reader
+        self._contents_tables: list[bytes] = []
+
+    @classmethod
+    def scan(cls, reader: RecordReader) -> "RecordMap":
+        """Read every table. Faults are noted in `damage`, and whatever is intact is found."""
+        found = cls(reader)
+        for record in reader.records(found.damage):
+            try:
+                found.add(reader, record)
+            except (FormatError, LimitError) as error:
+                found.damage.faults.append(str(error))
+        if not found.damage.faults and (fault := found._inconsistency()):
+            found.damage.faults.append(fault)
+        return found
+
+    @classmethod
+    def of_spans(
+        cls, reader: RecordReader, spans: Iterable[tuple[int, int]], most_buffered_bytes: int
+    ) -> "RecordMap":
+        """Read only the tables between these positions, which the index gave. Faults are raised.
+
+        If the spans are within `most_buffered_bytes` in all, each is fetched whole, in one read.
+        """
+        merged: list[list[int]] = []
+        for start, end in sorted(spans):
+            if merged and start <= merged[-1][1]:
+                merged[-1][1] = max(merged[-1][1], end)
+            else:
+                merged.append([start, end])
+        found = cls(reader)
+        is_small = sum(end - start for start, end in merged) <= most_buffered_bytes
+        for start, end in merged:
+            part = reader.buffered(start, end) if is_small else reader
+            for record in part.records_in(start, end):
+                found.add(part, record)
+        return found
+
+    @property
+    def names(self) -> list[str]:
+        """Every file that a table or the list of contents names, whether or not it is intact."""
+        return list(dict.fromkeys([*self.files, *(self.contents.files if self.contents else ())]))
+
+    def file_of(self, piece: Piece) -> ArchivedFile:
+        return self.files[piece.names[0].path]
+
+    def add(self, reader: RecordReader, record: Record) -> None:
+        if record.type == RecordType.DATA:
+            self._add_data(
+                DataRecord(reader, record, *read_table(record.table, self._reader.header))
+            )
+            return
+        self.others.append(record)
+        if record.type in (RecordType.MODEL, RecordType.DICTIONARY):
+            copies = self.shared.setdefault((record.type, record.table), [])
+            copies.append(SharedPlace(record.type, record.table, record.start, record.end))
+            if len(copies) > _MOST_COPIES:
+                raise FormatError("damaged: more than two copies of a model or a dictionary")
+        elif record.type == RecordType.CONTENTS:
+            self._contents_tables.append(record.table)
+            if (
+                self._reader.header.kind != FOLDER
+                or record.body_bytes
+                or len(self._contents_tables) > 2
+            ):
+                raise FormatError("damaged: a list of contents is out of place")
+            self.contents = self.contents or Contents.read(record.table)
+
+    def _add_data(self, record: DataRecord) -> None:
+        for piece in record.pieces:
+            self.files.setdefault(piece.names[0].path, ArchivedFile(piece.names, piece.out_of))
+        for index, piece in enumerate(record.pieces):
+            file = self.file_of(piece)
+            if any(self.files.setdefault(name.path, file) is not file for name in file.names):
+                raise FormatError("damaged: two files have one name")
+            copies = file.places.get(piece.number, [])
+            is_copy = (
+                self._reader.header.version > 1 and len(copies) < _MOST_COPIES and piece.out_of > 1
+            )
+            same_file = file.out_of == piece.out_of and file.names == piece.names
+            if not same_file or (copies and not (is_copy and copies[0].piece == piece)):
+                raise FormatError("damaged: the pieces of a file do not fit together")
+            file.places[piece.number] = [*copies, PiecePlace(record, index)]
+        self.data.append(record)
+        if len(self.files) > MAX_FILES:
+            raise LimitError(f"an archive may hold at most {MAX_FILES} files")
+
+    def _inconsistency(self) -> str | None:
+        if self._reader.header.kind != FOLDER:
+            return None if self.files else "damaged: it holds no file"
+        # Version 1 has no index, and ends with a second copy of its contents.
+        copies = 2 if self._reader.header.version == 1 else 1
+        if len(self._contents_tables) != copies or len(set(self._contents_tables)) != 1:
+            return "damaged: the two lists of contents differ"
+        if self.contents and self.files.keys() - set(self.contents.files):
+            return "damaged: a file is not in the list of contents"
+        return None
 
 
-def group_of_frame(archive: "Archive", name: str, frame: int) -> tuple[Bytes, int] | None:
-    """The coded group that holds a frame of a file, and the frame's slice in it."""
-    for copies in archive.catalogue_of([name]).files[name].in_order() or ():
-        piece = copies[0].piece
-        if frame < piece.slices:
-            return open_record(copies[0].record).body.group, piece.first_slice + frame
-        frame -= piece.slices
-    return None
+class SharedRecords:
+    """The models and dictionaries that data records name by their hashes.
+
+    Parameters
+    ----------
+    places : callable
+        Gives the places of a record's copies, the likeliest first.
+    store : ModelStore
+        Where to look for a model that is not in the archive.
+    """
+
+    def __init__(
+        self,
+        reader: RecordReader,
+        places: Callable[[SharedKey], Iterable[SharedPlace]],
+        store: ModelStore,
+    ) -> None:
+        self._reader, self._places, self._store = reader, places, store
+        self._models: dict[str, Model] = {}
+        self._dictionaries: dict[bytes, Dictionary] = {}
+
+    def find_model(self, model_id: str) -> Model:
+        if model_id not in self._models:
+            key = RecordType.MODEL, bytes.fromhex(model_id)
+            try:
+                self._models[model_id] = self._first_intact(key, self.read_model)
+            except FormatError as damage:
+                try:
+                    self._models[model_id] = self._store(model_id)
+                except ModelError:
+                    if any(self._places(key)):
+                        raise damage from None
+                    raise
+        return self._models[model_id]
+
+    def find_dictionary(self, dictionary_id: bytes) -> Dictionary:
+        dictionary = self._dictionaries.get(dictionary_id)
+        if dictionary is None:
+            key = RecordType.DICTIONARY, dictionary_id
+            dictionary = self._first_intact(key, self.read_dictionary)
+            if len(self._dictionaries) >= _MOST_DICTIONARIES_KEPT:
+                self._dictionaries = {}
+            self._dictionaries[dictionary_id] = dictionary
+        return dictionary
+
+    def read_model(self, place: SharedPlace) -> Model:
+        model = Model(bytes(self._content(place, MAX_MODEL_BYTES)))
+        if model.id != place.id.hex():
+            raise FormatError("damaged: the embedded model is not the one named")
+        return model
+
+    def read_dictionary(self, place: SharedPlace) -> Dictionary:
+        dictionary = Dictionary(self._content(place, MAX_DICTIONARY_BYTES))
+        if dictionary.id != place.id:
+            raise FormatError("damaged: a dictionary is not the one named")
+        return dictionary
+
+    def _content(self, place: SharedPlace, most_bytes: int) -> Bytes:
+        reader = self._reader.buffered(place.start, min(place.end, place.start + most_bytes))
+        record = reader.record_at(place.start, place.end - place.start)
+        return unpack(reader.body(record), most_bytes).rest()
+
+    def _first_intact(self, key: SharedKey, read: Callable[[SharedPlace], Shared]) -> Shared:
+        error = FormatError(MISSING)
+        for place in self._places(key):
+            try:
+                return read(place)
+            except FormatError as damage:
+                error = damage
+        raise error
 
 
-def _fits(piece: Piece, header: GroupHeader | None, spare: GroupHeader | None) -> bool:
-    layout = piece.layout
-    slices, channels, rows, columns = header.shape if header else (0, 0, 0, 0)
-    if piece.in_group.stop > slices or (layout.png and piece.slices != 1):
-        return False
-    if layout.alpha and not (layout.png and spare):
-        return False
-    if layout.wide and (layout.png or layout.bits):
-        return False
-    is_plain = not (layout.png or layout.planar or layout.big_endian or layout.wide)
-    if piece.rebuilt and not (piece.slices and is_plain):
-        return False
-    if header is None or not piece.slices:
-        return True
-    if spare and spare.shape != (slices, 1 if layout.alpha else channels, rows, columns):
-        return False
-    return layout.bits + layout.shift <= 8 * header.dtype.itemsize
+def group_of_frame(archive: Any, name: str, frame: int) -> tuple[Bytes, int] | None:
+    """The old home of `Assembler.group_of_frame`, until its user has moved."""
+    from importlib import import_module
+
+    assembler = import_module("tsvq_codec.archive.read.files").Assembler(archive)
+    found: tuple[Bytes, int] | None = assembler.group_of_frame(name, frame)
+    return found

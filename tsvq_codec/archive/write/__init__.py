@@ -1,1 +1,1 @@
-"""From files to records. `packer.pack` is the way in."""
+"""From files to frames to records. `packer.pack` is the way in."""

@@ -8,23 +8,33 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
 from operator import call
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.write.builder import ArchiveBuilder
-from tsvq_codec.archive.write.job_result import JobResult
-from tsvq_codec.archive.write.long_file import LongFile, PackedFrames
-from tsvq_codec.archive.write.policy import CodingPolicy, choose_policy, policy_after
-from tsvq_codec.archive.write.series import PackingContext, SeriesPacker
-from tsvq_codec.archive.write.sharing import InputFile, assign_dictionaries, distinct_files, name_of
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.read.frames import Proofs
+from tsvq_codec.archive.write.files import PackedGroup, SeriesPacker
+from tsvq_codec.archive.write.frames import FrameCoder, PackingContext
+from tsvq_codec.archive.write.pixels import PixelCoder, memory_to_code, settings_for, share_saved
+from tsvq_codec.archive.write.plan import (
+    KEEPS_BYTES,
+    CodingPolicy,
+    InputFile,
+    assign_dictionaries,
+    choose_policy,
+    distinct_files,
+    is_deflated,
+    name_of,
+    policy_after,
+)
+from tsvq_codec.archive.write.records import ArchiveBuilder, JobResult
 from tsvq_codec.archive.write.stored import STORED_RECORD_BYTES, WORKING_BYTES_A_BYTE, stored_jobs
-from tsvq_codec.codecs.goals import group_lengths
-from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
+from tsvq_codec.codecs.memory import threads_that_fit
 from tsvq_codec.container.framing import FILE, FOLDER, LONG_FILE
 from tsvq_codec.container.names import Contents
 from tsvq_codec.formats.identify import FileInfo
-from tsvq_codec.formats.series import Series, form_series
-from tsvq_codec.messages import Notice, NoticeKind
+from tsvq_codec.formats.series import form_series
+from tsvq_codec.messages import Message, Notice, NoticeKind
+from tsvq_codec.options import DISCARD_ORIGINALS, EncodeOptions
 from tsvq_codec.storage.source import Source
 from tsvq_codec.threads import (
     Progress,
@@ -34,16 +44,32 @@ from tsvq_codec.threads import (
     thread_count,
     threads_within,
 )
+from tsvq_codec.wire import Bytes
 
-if TYPE_CHECKING:
-    from tsvq_codec.archive.archive import Archive
-
-Job = Callable[[], JobResult | PackedFrames]
+Job = Callable[[], JobResult | PackedGroup]
 
 
-class PackResult(NamedTuple):
+class Packed(NamedTuple):
     notices: list[Notice]
     needs_model: bool  # whether the custom model was used
+    coded: Set[str]  # the files that are not just copied, and that verification should decode
+    proofs: Proofs
+
+
+class _Series(NamedTuple):
+    """One that is cut into groups, and not yet read."""
+
+    groups: int
+    working_bytes: int  # that a group takes
+    coder: Callable[[PackingContext, Workers], FrameCoder]
+
+
+class _Turn(NamedTuple):
+    """The work of one policy."""
+
+    policy: CodingPolicy
+    files: list[InputFile]
+    series: list[_Series]  # none for the files that are stored
 
 
 def pack(
@@ -52,13 +78,13 @@ def pack(
     folders: Sequence[Source],
     options: EncodeOptions,
     *,
+    threads: int | None = None,
     referenced: Set[bytes] = frozenset(),
     embed_model: bool = False,
-    base: "Archive | None" = None,
+    base: Archive | None = None,
     drop: Set[str] = frozenset(),
-    other_bytes: int = 0,
     progress: Progress = no_progress,
-) -> PackResult:
+) -> Packed:
     """Write a whole .tsvq file, from front to back.
 
     Parameters
@@ -66,144 +92,172 @@ def pack(
     files, folders
         What to pack, under their sources' names. With no folders and no `base`, it is one file.
     referenced : set of bytes
-        The UIDs that other objects point to.
+        The UIDs that other objects point to, besides those in `base`.
     embed_model : bool
         Put a custom model inside a single file too; a folder archive always holds it.
     base : Archive, optional
         A folder archive whose files are carried over, without being coded again.
     drop : set of str
         The files and folders of `base` to erase instead.
-    other_bytes : int
-        Bytes that a rate must cover besides the coded pixels.
     """
-    inputs = distinct_files(files)
+    threads = thread_count(threads or options.threads)
+    packer, inputs = Packer(options, threads, progress), distinct_files(files)
     contents = Contents([name_of(folder) for folder in folders], [f.source.name for f in files])
-    kind = FOLDER if folders or base else _kind_of_file(files[0], options)
-    if base:
-        from tsvq_codec.archive.update import Copier
+    if base is None:
+        packer.plan(inputs, referenced)
+        builder = ArchiveBuilder(file, FOLDER if folders else packer.kind, contents, embed_model)
+        return packer.write(builder)
+    from tsvq_codec.archive.match import late_notices, references_within
+    from tsvq_codec.archive.update import Copier
 
-        copier = Copier(base, drop, options)
-        builder = ArchiveBuilder(file, kind, copier.contents_with(contents), embed_model)
-        inputs = copier.adopt_duplicates(inputs)
-        copier.copy_into(builder)
-    else:
-        builder = ArchiveBuilder(file, kind, contents, embed_model)
-    assign_dictionaries(inputs, options.group)
-    packer = _Packer(builder, options, other_bytes, progress)
-    packer.assign_policies(inputs, referenced)
-    for policy in CodingPolicy:
-        packer.pack_queue(policy)
-    builder.close()
-    return PackResult(packer.notices, builder.needs_model)
-
-
-def _kind_of_file(file: FileInfo, options: EncodeOptions) -> int:
-    groups = len(group_lengths(file.image.shape, options.group)) if file.image else 0
-    is_long = groups > 1 or file.source.size > STORED_RECORD_BYTES
-    return LONG_FILE if is_long else FILE
+    copier = Copier(base, drop, options, threads)
+    builder = ArchiveBuilder(file, FOLDER, copier.contents_with(contents), embed_model)
+    inputs = copier.adopt_duplicates(inputs)
+    if inputs and options.changes_uids:
+        referenced = {*referenced, *references_within(base)}
+    copier.copy_into(builder)
+    packer.plan(inputs, referenced)
+    packed = packer.write(builder)
+    return packed._replace(notices=packed.notices + late_notices(base, files, drop))
 
 
-class _Packer:
+class Packer:
+    """`plan` comes first, and then `write`.
+
+    Parameters
+    ----------
+    rate_covers_headers : bool
+        For an array that is archived as a .npy file, where a rate holds for all the bytes.
+    """
+
     def __init__(
-        self, builder: ArchiveBuilder, options: EncodeOptions, other_bytes: int, progress: Progress
+        self,
+        options: EncodeOptions,
+        threads: int,
+        progress: Progress = no_progress,
+        rate_covers_headers: bool = False,
     ) -> None:
-        self._builder, self._options, self._other_bytes = builder, options, other_bytes
-        self._threads = thread_count(options.threads)
-        self._progress = progress
+        self._options, self._threads, self._progress = options, threads, progress
+        self._rate_covers_headers = rate_covers_headers
         self._queues: dict[CodingPolicy, list[InputFile]] = defaultdict(list)
         self._notices: dict[InputFile, list[Notice]] = defaultdict(list)
+        self._proofs: dict[bytes, Callable[[], Bytes]] = {}
+        self._turn: _Turn | None = None
         self._share_done = 0.0
 
+    def plan(self, files: Sequence[InputFile], referenced: Set[bytes] = frozenset()) -> None:
+        assign_dictionaries(files, self._options)
+        for file in files:
+            policy, notice = choose_policy(file.info, self._options, referenced)
+            if file.archived_as and is_deflated(file.info) and not file.archived_as.deflated:
+                policy, notice = CodingPolicy.STORE, None  # Its very bytes have come back so far.
+            self._queues[policy].append(file)
+            if notice:
+                self._notices[file].append(notice)
+        self._tell_cost_of_keeping_bytes()
+        self._turn = self._next_turn()
+
     @property
-    def notices(self) -> list[Notice]:
-        return [
+    def kind(self) -> int:
+        """That of an archive of just the one file that was planned."""
+        assert self._turn
+        is_large = self._turn.files[0].source.size > STORED_RECORD_BYTES
+        return LONG_FILE if is_large or any(s.groups > 1 for s in self._turn.series) else FILE
+
+    def write(self, builder: ArchiveBuilder) -> Packed:
+        while self._turn:
+            self._pack(self._turn, builder)
+            self._turn = self._next_turn()
+        builder.close()
+        notices = [
             notice.about(name.path)
             for file in sorted(self._notices, key=lambda file: file.source.name)
             for name in file.names
             for notice in dict.fromkeys(self._notices[file])
         ]
+        return Packed(notices, builder.needs_model, builder.coded, self._proofs)
 
-    def assign_policies(self, files: Sequence[InputFile], referenced: Set[bytes]) -> None:
-        for file in files:
-            policy, notice = choose_policy(file.info, self._options, referenced)
-            self._queues[policy].append(file)
-            if notice:
-                self._notices[file].append(notice)
+    def _tell_cost_of_keeping_bytes(self) -> None:
+        files = [file for file, notices in self._notices.items() if notices[0] is KEEPS_BYTES]
+        if images := [file.info.image for file in files if file.info.image]:
+            share = share_saved(images, self._options, self._threads)
+            saving = Message(" (", DISCARD_ORIGINALS, f" would save about {share:.0%})")
+            notice = Notice(KEEPS_BYTES.kind, Message(KEEPS_BYTES.reason, saving))
+            self._notices.update((file, [notice]) for file in files)
 
-    def pack_queue(self, policy: CodingPolicy) -> None:
-        """Pack the files that wait for this policy. Those that it turns down join a later queue."""
-        if not self._queues[policy]:
-            return
-        files = sorted(self._queues[policy], key=lambda file: file.source.name)
-        options = self._options
-        left_bytes = sum(f.source.size for queue in self._queues.values() for f in queue)
-        share = (1 - self._share_done) * sum(f.source.size for f in files) / max(left_bytes, 1)
-        del self._queues[policy]
-        stored: list[Job] = []
-        series: list[Series] = []
+    def _next_turn(self) -> _Turn | None:
+        if not self._queues:
+            return None
+        policy, options = min(self._queues), self._options
+        files = sorted(self._queues.pop(policy), key=lambda file: file.source.name)
         if policy == CodingPolicy.STORE:
-            stored += stored_jobs(files, options.effort, options.group)
-            largest = min(sum(f.source.size for f in files), STORED_RECORD_BYTES)
-            job_bytes = largest * WORKING_BYTES_A_BYTE
-        else:
-            images = [file.info.image for file in files if file.info.image]
-            series = form_series(images, group_slices=options.group, reorder=True)
-            job_bytes = max(self._working_bytes(one, policy) for one in series)
-        count = len(stored) + sum(len(one.groups) for one in series)
+            return _Turn(policy, files, [])
+        images = [file.info.image for file in files if file.info.image]
+        settings = settings_for(policy, options)
+        series = [
+            _Series(len(one.groups), memory_to_code(one, settings), partial(PixelCoder, one))
+            for one in form_series(images, group_slices=options.group, reorder=True)
+        ]
+        return _Turn(policy, files, series)
+
+    def _pack(self, turn: _Turn, builder: ArchiveBuilder) -> None:
+        """The files that this policy turns down join the queue of a later one."""
+        own_bytes = sum(file.source.size for file in turn.files)
+        later_bytes = sum(file.source.size for queue in self._queues.values() for file in queue)
+        share = (1 - self._share_done) * own_bytes / max(own_bytes + later_bytes, 1)
+        stored: list[Job] = [] if turn.series else list(stored_jobs(turn.files, self._options))
+        count = len(stored) + sum(series.groups for series in turn.series)
+        stored_bytes = min(own_bytes, STORED_RECORD_BYTES) * WORKING_BYTES_A_BYTE
+        job_bytes = max((series.working_bytes for series in turn.series), default=stored_bytes)
         side_by_side = threads_that_fit(self._threads, job_bytes)
-        by_name = {file.source.name: file for file in files}
-        context = PackingContext(self._builder.header, options, policy, by_name, self._other_bytes)
+        by_name = {file.source.name: file for file in turn.files}
+        context = PackingContext(
+            builder.header, self._options, turn.policy, by_name, self._rate_covers_headers
+        )
         with local_workers(side_by_side, count) as workers:
-            jobs = stored or self._series_jobs(series, context, count, side_by_side, workers)
+            jobs = stored or self._series_jobs(turn.series, context, count, side_by_side, workers)
             for done, packed in enumerate(workers.map(call, jobs), 1):
-                result = packed.file.take(packed) if isinstance(packed, PackedFrames) else packed
-                self._take(result, policy)
+                result = packed.packer.take(packed) if isinstance(packed, PackedGroup) else packed
+                self._take(result, turn.policy, builder)
                 self._progress(self._share_done + share * min(done / count, 1))
         self._share_done += share
 
-    def _working_bytes(self, series: Series, policy: CodingPolicy) -> int:
-        image, options = series.images[0], self._options
-        slices = max(sum(run.frames for run in runs) for runs in series.groups)
-        settings = options if policy == CodingPolicy.APPROXIMATE else options.exact_settings
-        # The samples are held as they were read, and again as they will be restored.
-        return working_bytes((slices, *image.shape[1:]), settings) + 2 * slices * image.frame_bytes
-
     def _series_jobs(
         self,
-        all_series: Sequence[Series],
+        all_series: Sequence[_Series],
         context: PackingContext,
         count: int,
         side_by_side: int,
         workers: Workers,
     ) -> Iterator[Job]:
-        """A job for each group. A series of several groups is planned first, on all the threads."""
+        """A job for each group. A series of several groups is read first, on all the threads."""
 
         def threads_for(index: int) -> int:
             return self._threads // side_by_side * threads_within(index, count, side_by_side)
 
         done = 0
         for series in all_series:
-            if len(series.groups) == 1:
+            if series.groups == 1:
                 yield partial(_pack_short_series, series, context, threads_for(done))
             else:
-                packer = SeriesPacker(series, context, workers)
-                self._take(packer.unreadable, context.policy)
-                is_one_file = len(series.images) == 1 and packer.groups
-                pack_group = LongFile(packer).pack_group if is_one_file else packer.pack_whole_files
-                for index in range(len(packer.groups)):
-                    yield partial(pack_group, index, threads_for(done + index))
-            done += len(series.groups)
+                coder = series.coder(context, workers)
+                if coder.unreadable:
+                    yield partial(_with_unreadable, JobResult(), coder)
+                packer = SeriesPacker(coder)
+                for index in range(len(coder.groups)):
+                    yield partial(packer.pack_group, index, threads_for(done + index))
+            done += series.groups
 
-    def _take(self, result: JobResult, policy: CodingPolicy) -> None:
+    def _take(self, result: JobResult, policy: CodingPolicy, builder: ArchiveBuilder) -> None:
         for record in result.records:
-            self._builder.write(record)
+            builder.write(record)
         for entry in result.entries:
-            self._builder.add_entry(entry)
+            builder.add_entry(entry)
+        self._proofs.update(result.proofs)
         for file, notice in result.notices:
             self._notices[file].append(notice)
         for file in result.turned_down:
-            assert file.info.image
-            later = policy_after(policy, file.info.image, self._options)
+            later = policy_after(policy, file.info, self._options)
             self._queues[later].append(file)
             # The notice must name what will really become of the file.
             kind = NoticeKind.STORED if later == CodingPolicy.STORE else NoticeKind.KEPT_EXACT
@@ -212,10 +266,15 @@ class _Packer:
             self._notices[file] = [] if is_expected else [Notice(kind, reason)]
 
 
-def _pack_short_series(series: Series, context: PackingContext, threads: int) -> JobResult:
-    with local_workers(threads, sum(image.recoded for image in series.images)) as workers:
-        packer = SeriesPacker(series, context, workers)
-    result = packer.pack_whole_files(0, threads) if packer.groups else JobResult()
-    result.notices += packer.unreadable.notices
-    result.turned_down += packer.unreadable.turned_down
+def _pack_short_series(series: _Series, context: PackingContext, threads: int) -> JobResult:
+    with local_workers(threads, threads) as workers:
+        coder = series.coder(context, workers)
+    result = SeriesPacker(coder).pack_group(0, threads) if coder.groups else JobResult()
+    assert isinstance(result, JobResult)
+    return _with_unreadable(result, coder)
+
+
+def _with_unreadable(result: JobResult, coder: FrameCoder) -> JobResult:
+    for file, problem in coder.unreadable:
+        result.turn_down(file, [Notice(NoticeKind.STORED, problem)])
     return result

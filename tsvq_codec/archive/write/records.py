@@ -1,16 +1,19 @@
 """Puts the records of a file or folder archive in order, and keeps what its index needs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
+from tsvq_codec.archive.write.plan import InputFile
+from tsvq_codec.container.entries import FOLDER_MODE, Entry
 from tsvq_codec.container.framing import CHUNKED, FOLDER, RecordType
-from tsvq_codec.container.index import FOLDER_MODE, Entry, SharedPlace, write_index
-from tsvq_codec.container.names import Contents, Name
-from tsvq_codec.container.packed import Dictionary, pack
-from tsvq_codec.container.pieces import HASH_BYTES, Piece, write_table
+from tsvq_codec.container.index import SharedPlace, write_index
+from tsvq_codec.container.names import Contents
+from tsvq_codec.container.packed import Dictionary, dictionary_of, pack
+from tsvq_codec.container.pieces import Body, Piece, write_table
 from tsvq_codec.container.writer import RecordWriter
-from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.messages import Notice
 from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Bytes
 
@@ -20,22 +23,33 @@ class NewRecord(NamedTuple):
 
     pieces: Sequence[Piece]
     body: Bytes
-    chunked: bool = False
     dictionary: Dictionary | None = None
     model: Model | None = None  # if it is not built in
+    chunked: bool = False
+    is_copy: bool = False  # whether its group comes from another archive, under a checksum
+
+    @classmethod
+    def of(cls, pieces: Sequence[Piece], body: Body, offered: Dictionary | None) -> "NewRecord":
+        """The dictionary that was `offered` is needed only if the envelopes came to use it."""
+        return cls(pieces, body.write(), offered if dictionary_of(body.envelopes) else None)
 
 
-def entry_for(piece: Piece, name: Name, mode: str, identifiers: Identifiers) -> Entry:
-    """The entry for one name of a file, from the file's piece 0."""
-    is_whole_hash = piece.out_of == 1 and not piece.deflated and len(piece.hash) == HASH_BYTES
-    return Entry(
-        *name,
-        mode,
-        size=piece.file_bytes,
-        sha256=piece.file_hash or (piece.hash if is_whole_hash else b""),
-        source_hash=piece.source_hash,
-        identifiers=identifiers,
-    )
+@dataclass
+class JobResult:
+    """What one job of packing comes to."""
+
+    records: Iterable[NewRecord] = ()
+    entries: list[Entry] = field(default_factory=list)  # of the files that these records complete
+    notices: list[tuple[InputFile, Notice]] = field(default_factory=list)
+    turned_down: list[InputFile] = field(default_factory=list)  # for the next coding policy
+    proofs: dict[bytes, Callable[[], Bytes]] = field(default_factory=dict)  # see `Proofs`
+
+    def tell(self, file: InputFile, notices: Sequence[Notice]) -> None:
+        self.notices += ((file, notice) for notice in notices)
+
+    def turn_down(self, file: InputFile, notices: Sequence[Notice]) -> None:
+        self.turned_down.append(file)
+        self.tell(file, notices)
 
 
 class ArchiveBuilder:
@@ -45,12 +59,15 @@ class ArchiveBuilder:
     ----------
     needs_model : bool
         Whether any record needs a model that is not built in.
+    coded : set of str
+        The files that have a record which is not a copy.
     """
 
     def __init__(self, file: BinaryIO, kind: int, contents: Contents, embed_models: bool) -> None:
         self._writer = RecordWriter(file, kind)
         self.header = self._writer.header
         self.needs_model = False
+        self.coded: set[str] = set()
         self._embed_models = embed_models or kind == FOLDER
         self._entries = [Entry(*name, FOLDER_MODE) for name in contents.folders]
         self._spans: dict[str, range] = {}
@@ -74,6 +91,8 @@ class ArchiveBuilder:
         for piece in record.pieces:
             for name in piece.names:
                 self._spans[name.path] = range(self._spans.get(name.path, span).start, span.stop)
+                if not record.is_copy:
+                    self.coded.add(name.path)
 
     def add_entry(self, entry: Entry) -> None:
         """Enter a file in the index, once all its records are written."""

@@ -1,1 +1,0 @@
-"""Random access to an open archive from Python."""

@@ -1,0 +1,71 @@
+"""Adds up the groups and pieces of one .tsvq file, for its report."""
+
+import math
+from collections import Counter
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+from tsvq_codec.archive.read.frames import OpenedRecord
+from tsvq_codec.archive.report import Report
+from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.quality import Quality
+from tsvq_codec.container.entries import MODES
+from tsvq_codec.container.framing import HEADER_BYTES
+
+
+@dataclass
+class Tally:
+    modes: dict[str, str] = field(default_factory=dict)  # by file
+    qualities: list[Quality] = field(default_factory=list)
+    pixels: int = 0
+    pixel_bytes: int = 0
+    coded_bytes: int = HEADER_BYTES
+    restored_bytes: int = 0
+    model: str | None = None
+    first_group: GroupHeader | None = None
+    slices: int = 0
+
+    def add_record(self, opened: OpenedRecord, names: Container[str]) -> None:
+        """Count its group, and its pieces of the files with these names."""
+        data = opened.data
+        for piece in data.pieces:
+            for name in piece.names:
+                if name.path in names:
+                    self._add_mode(name.path, opened.mode_of(piece))
+        if opened.size.slices:
+            other_bytes = data.name_bytes + len(opened.body.envelopes)
+            self.coded_bytes += data.record.end - data.record.start - other_bytes
+            self.pixels += opened.size.pixels
+            self.pixel_bytes += opened.size.pixel_bytes
+        if opened.header:
+            self._add_header(opened.header)
+
+    def add_array_group(self, header: GroupHeader) -> None:
+        samples = math.prod(header.shape)
+        self.pixels += samples // header.shape[1]
+        self.pixel_bytes += samples * header.dtype.itemsize
+        self.restored_bytes = self.pixel_bytes
+        self._add_mode("", header.mode)
+        self._add_header(header)
+
+    def report(self, is_folder: bool, archive_bytes: int) -> Report:
+        """As for `verify`: the .tsvq file is the input, and there is no output."""
+        mode = "mixed" if is_folder else self.modes.get("", "stored")
+        report = Report("", None, mode, archive_bytes, self.restored_bytes, model=self.model)
+        report.files = dict(Counter(self.modes.values()))
+        report.ratio = self.restored_bytes / archive_bytes
+        if self.pixels:
+            report.ratio = self.pixel_bytes / self.coded_bytes
+            report.bpp = 8 * self.coded_bytes / self.pixels
+        report.set_quality(self.qualities)
+        return report
+
+    def _add_mode(self, name: str, mode: str) -> None:
+        self.modes[name] = max(mode, self.modes.get(name, mode), key=MODES.index)
+
+    def _add_header(self, header: GroupHeader) -> None:
+        self.slices += header.shape[0]
+        self.qualities += header.slice_qualities
+        self.first_group = self.first_group or header
+        if header.model_id and (self.model is None or header.quantized):
+            self.model = header.model_id
