@@ -16,8 +16,8 @@ from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_serie
 from tests.golden.digests import FOLDER as GOLDEN
 from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.check import check
-from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.write import builder
+from tsvq_codec.options import EncodeOptions
+from tsvq_codec.archive.write import records as builder
 from tsvq_codec.archive.write.packer import pack
 from tsvq_codec.container.framing import FOLDER, MARKER, FileHeader, RecordType
 from tsvq_codec.errors import DamageError, FormatError, LimitError

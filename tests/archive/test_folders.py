@@ -13,8 +13,8 @@ import tsvq_codec
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, write_dicom, write_png, write_series, write_structure_set
 from tests.restored import judge, quiet_pydicom
-from tsvq_codec.archive.read import records
-from tsvq_codec.archive.read.opening import open_archive
+from tsvq_codec.archive.read import frames
+from tsvq_codec.archive.archive import open_archive
 from tsvq_codec.archive.write import stored
 
 pytestmark = [quiet_pydicom, pytest.mark.usefixtures("here")]
@@ -83,7 +83,7 @@ def test_a_series_is_coded_in_groups_and_its_headers_together():
     files = write_series("study", 20)
     report = tsvq_codec.encode_file("study", ratio=6)
     with open_archive("study.tsvq") as archive:
-        groups = [[piece.names[0].path for piece in data.pieces] for data in archive.catalogue.data]
+        groups = [[piece.names[0].path for piece in data.pieces] for data in archive.records().data]
     assert groups == [[file.name for file in part] for part in (files[:10], files[10:])]
     assert 6 <= report.ratio < 6.4
     assert report.bytes_out - 20 * 48 * 48 * 2 / report.ratio < 20 * 300
@@ -109,8 +109,8 @@ def test_one_series_range_does_not_flatter_anothers_psnr():
 
 def test_only_decodes_one_group(export, monkeypatch):
     run("encode", export)
-    calls, decode = [], records.decode_group
-    monkeypatch.setattr(records, "decode_group", lambda *a, **k: calls.append(1) or decode(*a, **k))
+    calls, decode = [], frames.decode_group
+    monkeypatch.setattr(frames, "decode_group", lambda *a, **k: calls.append(1) or decode(*a, **k))
     run("decode", "export.tsvq", "--only", "IM00007", "-o", "one")
     assert contents("one") == {"IM00007": (export / "IM00007").read_bytes()} and len(calls) == 1
     run("decode", "export.tsvq", "--only", "odd/-rf/", "--only", "empty", "-o", "one")

@@ -20,8 +20,8 @@ import tsvq_codec
 from tests.archive.records import CountingFile, data_records, flip
 from tests.command import contents
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_png, write_series
-from tsvq_codec.archive.access import lazy_array
-from tsvq_codec.archive.read import records
+from tsvq_codec.archive import lazy_array
+from tsvq_codec.archive.read import frames
 from tsvq_codec.codestreams import recipe
 from tsvq_codec.errors import FormatError, InputError
 
@@ -95,7 +95,7 @@ def test_what_is_not_there_is_named(slices):
 
 
 def test_the_cache_is_used_bounded_and_cannot_be_changed(slices, monkeypatch):
-    decoded = count_calls(monkeypatch, records, "decode_group")
+    decoded = count_calls(monkeypatch, frames, "decode_group")
     with tsvq_codec.open("in.tsvq") as archive:
         archive.pixels(slices[0])[:] = 0
         assert np.array_equal(archive.volume("1.2.3"), ct_pixels(20, 32)) and len(decoded) == 2
@@ -193,7 +193,7 @@ def test_an_array_with_its_channels_first():
         assert np.array_equal(array[key], pixels[key])
 
 
-@pytest.mark.parametrize(("dtype", "module"), [("i2", lazy_array), ("i4", records)])
+@pytest.mark.parametrize(("dtype", "module"), [("i2", lazy_array), ("i4", frames)])
 def test_an_array_decodes_only_the_groups_that_it_needs(dtype, module, monkeypatch):
     pixels = ct_pixels(48, 40).astype(dtype)
     Path("a.tsvq").write_bytes(tsvq_codec.encode(pixels))

@@ -68,7 +68,8 @@ def test_a_file(target):
 
 
 def test_the_index_says_what_list_does():
-    write_series("in/ct", 3, side=64, AccessionNumber="A1")
+    person = {"IssuerOfPatientID": "RIS", "PatientBirthDate": "19700101", "PatientName": "Doe^Jo"}
+    write_series("in/ct", 3, side=64, AccessionNumber="A1", **person)
     for number in range(1100):
         Path(f"in/{number}").write_text(str(number))
     tsvq_codec.encode_file("in", max_error=2)
@@ -77,4 +78,7 @@ def test_the_index_says_what_list_does():
     for file in tsvq_codec.list_files("in.tsvq"):
         known = [file.patient, file.accession, file.study, file.series, file.instance]
         expected = {"mode": file.mode, "bytes": file.bytes, "sha256": file.sha256}
-        assert index[file.name.encode()] == {**expected, "identifiers": [k or "" for k in known]}
+        expected["identifiers"] = [each or "" for each in known]
+        expected["person"] = ["RIS", "19700101", "Doe^Jo"] if file.patient else ["", "", ""]
+        expected["target"] = ("max_error", 2, "", False) if file.patient else None
+        assert index[file.name.encode()] == expected

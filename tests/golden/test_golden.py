@@ -59,4 +59,4 @@ def test_a_folder_is_listed_read_and_carried_into_the_present_version(name, here
     if len(files) > 1:
         tsvq_codec.remove_files(copy, only=os.fsdecode(min(files)))
         del files[min(files)]
-        assert decoded(copy) == files and tsvq_codec.describe_file(copy)["version"] == 2
+        assert decoded(copy) == files and tsvq_codec.describe_file(copy)["version"] == 3

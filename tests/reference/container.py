@@ -1,8 +1,9 @@
-"""A whole .tsvq file of either version, as docs/format.md describes it. Plain on purpose."""
+"""A whole .tsvq file of any version, as docs/format.md describes it. Plain on purpose."""
 
 import gzip
 import hashlib
 import lzma
+import struct
 import zlib
 from collections import defaultdict
 from types import SimpleNamespace
@@ -18,12 +19,13 @@ DATA, MODEL, CONTENTS, DICTIONARY, INDEX_PAGE, INDEX = range(6)
 CHUNKED, LAST, SKIPPABLE = 4, 8, 16
 PNG, PLANAR, BIG_ENDIAN, ALPHA, SHORT_HASH, REBUILT, BY_FRAMES, GZIP = (2**n for n in range(8))
 WIDE, RESIZED, SOURCE_HASH, FILE_HASH, COPIES = (2**n for n in range(8, 13))
+TARGET, POSITION, JPEG = (2**n for n in range(13, 16))
 WIDE_TYPES = ["i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 
 
 def decode(data, models):
     """An array, a file's bytes, or a folder's files by name. `models` has files by their hash."""
-    assert data[:4] == b"\x89TSV" and data[4] in (1, 2)
+    assert data[:4] == b"\x89TSV" and data[4] in (1, 2, 3)
     kind, models, dictionaries = data[5], dict(models), {}
     if kind >= ARRAY:
         bodies = [body for holds, _, body in records(data) if holds == DATA]
@@ -46,6 +48,8 @@ def join(pieces):
     content, number, first = b"", 0, pieces[0]
     while number < first.out_of:
         piece = pieces[number]
+        if piece.flags & POSITION:
+            assert len(content) == len(first.content) + piece.position
         content += piece.content
         number += max(piece.slices, 1) if piece.flags & BY_FRAMES else 1
     if first.flags & FILE_HASH and not first.flags & (PNG | GZIP):
@@ -119,6 +123,10 @@ def read_row(table):
     if row.flags & FILE_HASH:
         row.file_hash = table.raw(32)
     row.copies = table.unsigned() if row.flags & COPIES else 1
+    if row.flags & TARGET:
+        table.counted()
+    if row.flags & POSITION:
+        row.position = table.unsigned()
     return row
 
 
@@ -194,6 +202,9 @@ def read_index(data):
     for _ in range(root.unsigned()):
         series.append(root.counted().decode().split("\0"))
         _files, _bytes = root.unsigned(), root.unsigned()
+    targets = [None]
+    if data[4] > 2:
+        targets += [read_target(root.counted()) for _ in range(root.unsigned())]
     files = {}
     for start in pages:
         body = Fields(body_at(data, start))
@@ -202,18 +213,24 @@ def read_index(data):
         planes = page.rest()
         for index, (name, instance) in enumerate(zip(names, instances, strict=True)):
             own = planes[index :: len(names)]
-            numbers = [
-                int.from_bytes(own[n : n + 8], "little", signed=True) for n in range(0, 88, 8)
-            ]
+            numbers = struct.unpack("<12q" if data[4] > 2 else "<11q", own)
             if numbers[0] != 4:
-                patient, _date, accession, _modality, study, series_uid = series[numbers[7]]
+                patient, _date, accession, _modality, study, series_uid, *person = series[numbers[7]]
                 files[name] = {
                     "mode": ["stored", "lossless", "bounded", "lossy"][numbers[0]],
                     "bytes": numbers[4],
                     "sha256": body.raw(32).hex(),
                     "identifiers": [patient, accession, study, series_uid, instance],
+                    "person": person,
+                    "target": targets[numbers[11]] if data[4] > 2 else None,
                 }
     return files
+
+
+def read_target(data):
+    kind, value = struct.unpack("<Bd", data[:9])
+    name = ["unknown", "max_error", "psnr", "ratio", "rate", "model"][kind % 8]
+    return name, value, data[9:].hex(), kind >= 8
 
 
 def body_at(data, start):

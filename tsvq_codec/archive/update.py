@@ -37,9 +37,19 @@ from tsvq_codec.wire import Reader, Writer
 
 
 class Copier:
-    """Copies all of the folder archive `base` but the files and folders in `drop`."""
+    """Copies all of the folder archive `base` but the files and folders in `drop`.
 
-    def __init__(self, base: Archive, drop: Set[str], options: EncodeOptions, threads: int) -> None:
+    Unless it `erases` those, the copied records may keep traces of them.
+    """
+
+    def __init__(
+        self,
+        base: Archive,
+        drop: Set[str],
+        options: EncodeOptions,
+        threads: int,
+        erases: bool = True,
+    ) -> None:
         if not base.is_folder:
             raise InputError("it is not the archive of a folder")
         base.require_intact()
@@ -48,8 +58,9 @@ class Copier:
         self._entries = {entry.name: entry for entry in _brought_up_to_date(base, kept, threads)}
         if not all(entry.sha256 for entry in self._entries.values()):
             raise FormatError("damaged: a file cannot be restored")
-        dropped = (base.entries[name] for name in drop if name in base.entries)
-        self._dropped_series = {entry.identifiers.series for entry in dropped}
+        self._erased = drop if erases else set()
+        erased = (base.entries[name] for name in self._erased if name in base.entries)
+        self._erased_series = {entry.identifiers.series for entry in erased}
         self._added_names: dict[str, list[Name]] = defaultdict(list)  # by the file's first name
         self._dictionaries: dict[bytes, Dictionary | None] = {}  # what takes each one's place
 
@@ -112,7 +123,7 @@ class Copier:
         dictionary_id = dictionary_of(body.envelopes)
         dictionary = old = shared.find_dictionary(dictionary_id) if dictionary_id else None
         loses_pieces = len(pieces) < len(data.pieces)
-        if self._drop and (old or loses_pieces):
+        if loses_pieces or (old and self._erased):
             envelopes = read_envelopes(body.envelopes, data.pieces, shared.find_dictionary)
             envelopes = [envelopes[index] for index in pieces]
             dictionary = self._replacement(old, envelopes[0]) if old else None
@@ -154,7 +165,7 @@ class Copier:
         if sum(piece.slices for piece in kept) == opened.size.slices:
             return False
         series = {self._entries[piece.names[0].path].identifiers.series for piece in kept}
-        return len(kept) < len(opened.data.pieces) or not series.isdisjoint(self._dropped_series)
+        return len(kept) < len(opened.data.pieces) or not series.isdisjoint(self._erased_series)
 
     def _with_own_slices(
         self, opened: OpenedRecord, kept: Sequence[Piece], body: Body
