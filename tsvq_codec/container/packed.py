@@ -20,13 +20,13 @@ _QUICK_LEVEL = 1
 _LZMA_PRESETS = {"default": 6, "best": 9 | lzma.PRESET_EXTREME}
 _XZ_WINDOW_BYTES = 1 << 23
 
-# LZMA is many times slower than Zstandard. It is used only if quick Zstandard saves 10%, or if a
-# trial beats that by 0.4%. A whole file gains several times as much as a trial on parts of it.
-_PLAINLY_COMPRESSIBLE, _PROMISING = 0.9, 0.996
-_PROBES, _PROBE_BYTES = 3, 1 << 15
-# LZMA takes no less than these shares of what quick Zstandard takes: of bytes that Zstandard does
-# not even halve, and of any others.
-_CLOSE_CALL_DENSE, _CLOSE_CALL = 0.93, 0.5
+# LZMA is thirty times slower than Zstandard. It is used where Zstandard halves the bytes, and else
+# only if it saves this much more on a few probes. A whole file gains several times as much.
+_PLAINLY_COMPRESSIBLE, _LEAST_PROBE_GAIN = 0.5, 0.005
+_PROBES, _PROBED_SHARE = 3, 1 / 8
+_LEAST_PROBE_BYTES, _MOST_PROBE_BYTES = 1 << 12, 1 << 15
+# Beyond its usual window, Zstandard is told to look as far back for repeats as LZMA would.
+_NEAR_BYTES, _FAR_WINDOW_LOG = 1 << 21, 24
 
 # Packed bytes are raised by one. A stored .tsvq file would otherwise show its markers, and its
 # records could be taken for the archive's own after damage.
@@ -59,15 +59,12 @@ def pack(
 
 
 def pack_files(data: Bytes, effort: str, dictionary: Dictionary | None = None) -> bytes:
-    """Compress stored files: as well as xz does, but without its time where that gains nothing."""
-    packed = _with_zstd(
-        data, _ZSTD_LEVELS[effort] if effort == "fast" else _QUICK_LEVEL, dictionary
-    )
-    if effort != "fast" and _compresses(data, len(packed)):
-        candidates = [packed, _with_lzma(data, effort)]
-        if dictionary or effort == "best":
-            candidates.append(_with_zstd(data, _ZSTD_LEVELS[effort], dictionary))
-        packed = min(candidates, key=len)
+    """Compress stored files: as well as xz does, but without its time where that gains little."""
+    packed = _with_zstd(data, _ZSTD_LEVELS["fast" if effort == "fast" else "default"], dictionary)
+    if effort != "fast" and _is_worth_lzma(data, len(packed)):
+        packed = min(packed, _with_lzma(data, effort), key=len)
+        if effort == "best":
+            packed = min(packed, _with_zstd(data, _ZSTD_LEVELS[effort], dictionary), key=len)
     return packed.translate(_RAISE)
 
 
@@ -80,29 +77,23 @@ def packs_below(blocks: Iterable[Bytes], size: int, most_bytes: int, effort: str
     """Whether `pack_files` takes `size` bytes below `most_bytes`. It is run only if in doubt."""
     total = 0
     for block in blocks:
-        packed_bytes = quick_size(block)
-        share_of_most = most_bytes * len(block) / size
-        is_dense = packed_bytes > _CLOSE_CALL * len(block)
-        least_share = _CLOSE_CALL_DENSE if is_dense else _CLOSE_CALL
-        if least_share * packed_bytes < share_of_most <= packed_bytes:
+        packed_bytes, share_of_most = quick_size(block), most_bytes * len(block) / size
+        # The less a quick pass saves, the less is left for LZMA. This bound was found by trial.
+        least_bytes = packed_bytes * max(0.5, 0.95 * packed_bytes / len(block))
+        if least_bytes < share_of_most <= packed_bytes:
             packed_bytes = len(pack_files(block, effort))
         total += packed_bytes
     return total < most_bytes
 
 
-def _compresses(data: Bytes, quick_bytes: int) -> bool:
-    """Whether LZMA is likely to do better than the quick pass that gave `quick_bytes`."""
-    if quick_bytes < _PLAINLY_COMPRESSIBLE * len(data) or len(data) <= _PROBES * _PROBE_BYTES:
+def _is_worth_lzma(data: Bytes, zstd_bytes: int) -> bool:
+    size = min(max(int(_PROBED_SHARE * len(data) / _PROBES), _LEAST_PROBE_BYTES), _MOST_PROBE_BYTES)
+    if zstd_bytes < _PLAINLY_COMPRESSIBLE * len(data) or len(data) <= 2 * _PROBES * size:
         return True
-    far = zstandard.ZstdCompressionParameters.from_level(
-        _QUICK_LEVEL, window_log=24, enable_ldm=True
-    )
-    far_bytes = len(zstandard.ZstdCompressor(compression_params=far).compress(data))
-    starts = (len(data) * (2 * n + 1) // (2 * _PROBES) - _PROBE_BYTES // 2 for n in range(_PROBES))
-    probe = b"".join(data[start : start + _PROBE_BYTES] for start in starts)
-    return far_bytes < _PROMISING * quick_bytes or len(
-        _with_lzma(probe, "default")
-    ) < _PROMISING * quick_size(probe)
+    starts = (len(data) * (2 * n + 1) // (2 * _PROBES) - size // 2 for n in range(_PROBES))
+    probe = b"".join(data[start : start + size] for start in starts)
+    by_zstd = len(_with_zstd(probe, _ZSTD_LEVELS["default"], None))
+    return len(_with_lzma(probe, "default")) < (1 - _LEAST_PROBE_GAIN) * by_zstd
 
 
 def _with_zstd(
@@ -111,7 +102,13 @@ def _with_zstd(
     if len(data) > MAX_PACKED_BYTES:
         raise LimitError(f"names and headers may take at most {MAX_PACKED_BYTES} bytes a record")
     known = dictionary.for_zstd if dictionary else None
-    frame = zstandard.ZstdCompressor(level, known, write_checksum=checksum).compress(data)
+    compressor = zstandard.ZstdCompressor(level, known, write_checksum=checksum)
+    if len(data) > _NEAR_BYTES:
+        far = zstandard.ZstdCompressionParameters.from_level(
+            level, window_log=_FAR_WINDOW_LOG, enable_ldm=True, write_checksum=checksum
+        )
+        compressor = zstandard.ZstdCompressor(dict_data=known, compression_params=far)
+    frame = compressor.compress(data)
     return _WITH_DICTIONARY + dictionary.id + frame if dictionary else frame
 
 
