@@ -175,8 +175,13 @@ class Copier:
         if not slices:
             return list(kept), Body(envelopes=body.envelopes)
         decoded = decode_record(self._base.shared, opened, self._threads)
-        assert decoded.values is not None and opened.header
-        group = self._code_exactly(decoded.values[slices], opened.header, slices)
+        if decoded.values is None:
+            from tsvq_codec.codestreams.lossy_jpeg.encoder import encode_frames
+
+            codestreams = [decoded.codestreams[n] for n in slices]
+            group = encode_frames(codestreams, self._options.effort, loop=kept[0].rebuilt).data
+        else:
+            group = self._code_exactly(decoded.values[slices], opened.header, slices)
         spare = b"" if decoded.spare is None else self._code_exactly(decoded.spare[slices])
         moved = [
             piece._replace(first_slice=slices.index(piece.first_slice) if piece.slices else 0)

@@ -18,6 +18,7 @@ from tsvq_codec.errors import FormatError
 from tsvq_codec.formats.png import png_data
 from tsvq_codec.formats.samples import join_samples
 from tsvq_codec.hashing import hash_of
+from tsvq_codec.limits import MAX_FRAGMENTS
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes, Reader
 
@@ -26,6 +27,7 @@ from tsvq_codec.wire import Bytes, Reader
 Proofs = Mapping[bytes, Callable[[], Bytes]]
 
 WRONG_HASH = "damaged: the restored bytes do not match their hash"
+ITEM_TAG = b"\xfe\xff\x00\xe0"  # starts a fragment in a DICOM file
 
 _GROUP_HEADER_BYTES = 512
 _decoding_budget = MemoryBudget()  # shared by all the archives that are being read
@@ -80,6 +82,11 @@ class DecodedRecord(NamedTuple):
         piece, envelope = self.pieces[index], self.envelopes[index]
         if not piece.slices:
             return envelope.head
+        if piece.jpeg:
+            codestream = self.codestreams[piece.first_slice + frame]
+            return (
+                _in_fragments(codestream, envelope.recipes[frame]) if piece.rebuilt else codestream
+            )
         assert self.values is not None
         samples = self.samples(index, slice(frame, frame + 1))
         if not piece.rebuilt:
@@ -115,6 +122,18 @@ class DecodedRecord(NamedTuple):
         return [envelope.head, *frames, envelope.tail]
 
 
+def _in_fragments(codestream: bytes, recipe: Bytes) -> bytes:
+    """As DICOM items. The recipe has the length of each but the last."""
+    lengths, rest, items = Reader(recipe), Reader(codestream), bytearray()
+    for _ in range(MAX_FRAGMENTS):
+        is_last = not lengths.remaining
+        fragment = rest.rest() if is_last else rest.raw(lengths.unsigned())
+        items += ITEM_TAG + len(fragment).to_bytes(4, "little") + fragment
+        if is_last:
+            return bytes(items)
+    raise FormatError("damaged: a number is out of range")
+
+
 def proof_key(recipe: Bytes, samples: NDArray[Any]) -> bytes:
     """A hash of all that rebuilding a frame depends on. `samples` are rows x columns x channels."""
     form = f"{samples.shape} {samples.itemsize} {len(recipe)} ".encode()
@@ -137,6 +156,10 @@ def decode_record(shared: SharedRecords, opened: OpenedRecord, threads: int) -> 
     if not body.group:
         return DecodedRecord(pieces, envelopes)
     with _decoding_budget.reserved(opened.size.working_bytes):
+        if opened.header is None:
+            from tsvq_codec.codestreams.lossy_jpeg.decoder import decode_frames
+
+            return DecodedRecord(pieces, envelopes, codestreams=decode_frames(body.group))
         values = decode_group(body.group, shared.find_model, threads)
         spare = decode_group(body.spare, shared.find_model, threads) if body.spare else None
     return DecodedRecord(pieces, envelopes, values, spare)
@@ -171,6 +194,11 @@ def decoding_bytes(data: DataRecord) -> int:
 def _describe(group: Bytes, pieces: Sequence[Piece]) -> tuple[GroupHeader | None, GroupSize]:
     if not group:
         return None, GroupSize()
+    if any(piece.jpeg for piece in pieces):
+        from tsvq_codec.codestreams.lossy_jpeg.decoder import describe_frames
+
+        facts = describe_frames(group)
+        return None, GroupSize(facts.frames, facts.pixels, facts.pixel_bytes, facts.working_bytes)
     header = describe_group(group)
     slices, channels, rows, columns = header.shape
     sample_bytes = max(np.dtype(piece.layout.wide or header.dtype).itemsize for piece in pieces)

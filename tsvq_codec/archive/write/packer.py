@@ -192,6 +192,14 @@ class Packer:
         files = sorted(self._queues.pop(policy), key=lambda file: file.source.name)
         if policy == CodingPolicy.STORE:
             return _Turn(policy, files, [])
+        if policy == CodingPolicy.JPEG:
+            from tsvq_codec.archive.write.jpeg import JpegCoder, jpeg_series
+
+            series = [
+                _Series(max(len(one.groups), 1), one.working_bytes, partial(JpegCoder, one))
+                for one in jpeg_series(files, options)
+            ]
+            return _Turn(policy, files, series)
         images = [file.info.image for file in files if file.info.image]
         settings = settings_for(policy, options)
         series = [

@@ -21,6 +21,7 @@ from tsvq_codec.storage.source import Source
 from tsvq_codec.wire import Bytes
 
 KEEPS_BYTES = Notice(NoticeKind.STORED, "coding would bring back its content but not its bytes")
+_ALREADY_JPEG = Notice(NoticeKind.KEPT_EXACT, "already lossy JPEG")
 
 _MOST_DICTIONARY_BYTES = 1 << 18
 # A dictionary is written twice, so that no damage to one record costs more than a group. It pays
@@ -36,6 +37,7 @@ class CodingPolicy(IntEnum):
     APPROXIMATE = 0  # the pixels are coded to the target
     TRANSCODE = 1  # compressed pixels are coded exactly, and come back uncompressed
     EXACT = 2  # the pixels are coded exactly, and compressed frames are rebuilt from them
+    JPEG = 3  # lossy JPEG frames are coded as codestreams
     STORE = 4  # the file's bytes go through a general compressor
 
 
@@ -72,6 +74,8 @@ def choose_policy(
     `referenced` holds the UIDs that other objects point to.
     """
     image = file.image
+    if file.jpeg_runs:
+        return CodingPolicy.JPEG, None if options.lossless else _ALREADY_JPEG
     if image is None:
         return CodingPolicy.STORE, Notice(NoticeKind.STORED, file.reason)
     if options.keeps_bytes and is_deflated(file):
@@ -91,6 +95,8 @@ def policy_after(policy: CodingPolicy, file: FileInfo, options: EncodeOptions) -
         return CodingPolicy.TRANSCODE
     if image and policy < CodingPolicy.EXACT and (image.rebuildable or not image.recoded):
         return CodingPolicy.EXACT
+    if image and policy < CodingPolicy.JPEG and image.lossy_jpeg:
+        return CodingPolicy.JPEG
     return CodingPolicy.STORE
 
 
@@ -190,7 +196,7 @@ def _share(files: Sequence[InputFile]) -> None:
 
 def _head_bytes(file: FileInfo) -> int:
     """Where the pixels start, or the size of a file that will be stored whole."""
-    if file.image and file.image.rebuildable:
+    if file.image and (file.image.rebuildable or file.image.lossy_jpeg):
         from tsvq_codec.formats.dicom.rebuilding import frame_bounds
 
         with suppress(Unmodelled):
