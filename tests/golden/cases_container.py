@@ -6,8 +6,10 @@ from PIL import Image
 
 import tsvq_codec
 from tests.archive.records import put_together, renumbered, take_apart
+from tests.archive.test_jpeg import codestreams, write_loop, write_slide
 from tests.dicom_files import ct_pixels, write_dicom, write_series
 from tests.golden.digests import FOLDER
+from tsvq_codec.container.entries import Target
 from tsvq_codec.container.framing import SKIPPABLE, RecordType
 from tsvq_codec.container.pieces import read_table, write_table
 
@@ -42,6 +44,13 @@ def files(scratch):
     yield "folder", study, {}
     yield "folder-with-dictionary", study / "ct", {"group": 2}
     yield "folder-with-long-stored-file", scratch / "stored", {}
+    yield "folder-bounded", scratch / "lossy", {"max_error": 2}
+    (scratch / "jpeg").mkdir()
+    streams = codestreams(4, side=96)
+    write_loop(scratch / "jpeg/loop", streams[:3], side=96, fragments=2)
+    (scratch / "jpeg/still.jpg").write_bytes(streams[3])
+    yield "folder-of-jpeg", scratch / "jpeg", {}
+    yield "long-file-of-tiles", write_slide(scratch / "slide.tif", 128, 64), {"group": 2}
     yield "folder-with-model", scratch / "lossy", {"model": FOLDER / "models/residuals.model"}
 
 
@@ -54,21 +63,33 @@ def changed(scratch):
 
 
 def _with_later_record(flags):
-    header, records = take_apart((FOLDER / "valid/v2-dicom.tsvq").read_bytes())
+    header, records = take_apart((FOLDER / "valid/v3-dicom.tsvq").read_bytes())
     later = {"record_type": _LATER_TYPE, "body": b"from the future", "flags": flags}
     return put_together(header, renumbered([later, *records]))
 
 
+def _with_pieces(name, **changes):
+    """A valid archive of one file, with some fields of each piece changed by these functions."""
+    header, records = take_apart((FOLDER / f"valid/v3-{name}.tsvq").read_bytes())
+    for record in records:
+        pieces = [
+            piece._replace(**{key: new(getattr(piece, key)) for key, new in changes.items()})
+            for piece in read_table(record["table"], header)[0]
+        ]
+        record["table"] = write_table(pieces, named=False)
+    return put_together(header, records)
+
+
 def invalid():
     yield "record-that-may-not-be-skipped", _with_later_record(0)
-    header, records = take_apart((FOLDER / "valid/v2-long-file.tsvq").read_bytes())
+    header, records = take_apart((FOLDER / "valid/v3-long-file.tsvq").read_bytes())
     yield "file-piece-missing", put_together(header, renumbered(records[1:]))
-    for record in records:
-        pieces, _ = read_table(record["table"], header)
-        wrong = [p._replace(file_hash=bytes(len(p.file_hash))) for p in pieces]
-        record["table"] = write_table(wrong, named=False)
-    yield "file-wrong-whole-hash", put_together(header, records)
-    folder = (FOLDER / "valid/v2-folder-with-dictionary.tsvq").read_bytes()
+    yield "file-wrong-whole-hash", _with_pieces("long-file", file_hash=lambda old: bytes(len(old)))
+    yield "piece-out-of-position", _with_pieces("long-file", position=lambda old: old and old + 1)
+    yield "pixels-called-jpeg", _with_pieces("dicom", jpeg=lambda old: True)
+    negative = Target("ratio", -8)
+    yield "target-out-of-range", _with_pieces("dicom-lossy", target=lambda old: negative)
+    folder = (FOLDER / "valid/v3-folder-with-dictionary.tsvq").read_bytes()
     header, records = take_apart(folder)
     yield "folder-without-index", folder[:-100]
     others = [r for r in records if r["record_type"] != RecordType.DICTIONARY]
@@ -76,5 +97,5 @@ def invalid():
     first, second, *_ = (n for n, r in enumerate(records) if r["record_type"] == RecordType.DATA)
     records[first], records[second] = records[second], records[first]
     yield "folder-index-out-of-date", put_together(header, renumbered(records))
-    header, records = take_apart((FOLDER / "valid/v2-array-with-index.tsvq").read_bytes())
+    header, records = take_apart((FOLDER / "valid/v3-array-with-index.tsvq").read_bytes())
     yield "array-group-missing", put_together(header, renumbered(records[1:]))
