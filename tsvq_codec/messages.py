@@ -27,6 +27,23 @@ def option(keyword: str, flag: str) -> Message:
     return message
 
 
+# The names of the options that several modules speak of.
+BY_STUDY = option("by='study'", "--by study")
+CATALOG = option("catalog", "--catalog")
+DISCARD_ORIGINALS = option("discard_originals=True", "--discard-originals")
+EACH = option("each=True", "--each")
+FORCE = option("force=True", "-f")
+NO_VERIFY = option("verify=False", "--no-verify")
+OUTPUT = option("output", "-o")
+OUTPUT_DIR = option("output_dir", "--output-dir")
+PARTIAL = option("partial=True", "--partial")
+RELATIVE_TO = option("relative_to", "--relative-to")
+REMOVE = option("remove=True", "--rm")
+SCHEDULER = option("scheduler", "--scheduler")
+SKIP_EXISTING = option("skip_existing=True", "--skip-existing")
+UPDATE = option("update=True", "--update")
+
+
 class NoticeKind(Enum):
     """What happened to a file. The value is the start of the notice's text."""
 

@@ -1,28 +1,49 @@
-"""What the user asks of `encode`: every option, declared and checked once."""
+"""What the user asks of the commands on files: every option, declared and checked once."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.errors import UsageError
-from tsvq_codec.messages import Message, option
+from tsvq_codec.limits import MAX_MODEL_BYTES
+from tsvq_codec.messages import (
+    BY_STUDY,
+    CATALOG,
+    EACH,
+    FORCE,
+    NO_VERIFY,
+    OUTPUT,
+    OUTPUT_DIR,
+    PARTIAL,
+    RELATIVE_TO,
+    REMOVE,
+    SKIP_EXISTING,
+    UPDATE,
+    Message,
+    option,
+)
+from tsvq_codec.messages import DISCARD_ORIGINALS as DISCARD_ORIGINALS
+from tsvq_codec.models.model import Model
+from tsvq_codec.selection import Selection
+from tsvq_codec.storage.locate import locate
+from tsvq_codec.storage.source import StrPath
 
-StrPath = str | os.PathLike[str]
+ModelLike = Model | StrPath | None
 
-# The names of options, for messages.
-BY_STUDY = option("by='study'", "--by study")
-DISCARD_ORIGINALS = option("discard_originals=True", "--discard-originals")
-EACH = option("each=True", "--each")
-FORCE = option("force=True", "-f")
-NO_VERIFY = option("verify=False", "--no-verify")
-OUTPUT = option("output", "-o")
-OUTPUT_DIR = option("output_dir", "--output-dir")
-RELATIVE_TO = option("relative_to", "--relative-to")
-REMOVE = option("remove=True", "--rm")
-SCHEDULER = option("scheduler", "--scheduler")
-SKIP_EXISTING = option("skip_existing=True", "--skip-existing")
-UPDATE = option("update=True", "--update")
+
+def as_model(model: ModelLike) -> Model | None:
+    if model is None or isinstance(model, Model):
+        return model
+    return Model(locate(model).read_bytes(MAX_MODEL_BYTES + 1))
+
+
+def selection_in(arguments: Mapping[str, Any], literal: bool = False) -> Selection:
+    """From the selectors among the arguments of a public function or of a command."""
+    selectors = {each.name: arguments.get(each.name) for each in fields(Selection)}
+    del selectors["literal"]
+    return Selection.given(literal=literal, **selectors)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +79,13 @@ class BatchOptions:
     catalog: StrPath | None = None
     threads: int | None = None
     scheduler: str | None = None
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments of a public function or of a command, among which are these."""
+        given = {**arguments, "model": as_model(arguments.get("model"))}
+        given["selection"] = selection_in(arguments)
+        return cls(**{each.name: given[each.name] for each in fields(cls) if each.name in given})
 
     def __post_init__(self) -> None:
         places = [os.fspath(each) for each in (self.output, self.output_dir) if each is not None]
@@ -149,7 +177,7 @@ class EncodeOptions(Settings, BatchOptions):
 
     @property
     def settings(self) -> Settings:
-        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        return Settings(**{each.name: getattr(self, each.name) for each in fields(Settings)})
 
     @property
     def exact_settings(self) -> Settings:
@@ -159,6 +187,71 @@ class EncodeOptions(Settings, BatchOptions):
     @property
     def changes_uids(self) -> bool:
         return not (self.lossless or self.keep_uids)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodeOptions(BatchOptions):
+    """The options of `BatchOptions`, and these.
+
+    Attributes
+    ----------
+    model : Model, optional
+        Looked at before the file's own folder and TSVQ_MODEL_PATH.
+    selection : Selection
+        Only these files are restored, and nothing else is decoded.
+    format : {"original", "png"}
+        "png" writes the pixels alone; several frames become a folder.
+    partial : bool
+        Write a PNG preview from the intact start of the file.
+    salvage : bool
+        Also write what is left of a damaged multi-frame file, as NAME.damaged.
+    reference : path, optional
+        The original file or folder, against which the error is measured afresh.
+    """
+
+    model: Model | None = None
+    selection: Selection = field(default_factory=Selection)
+    format: str = "original"
+    partial: bool = False
+    salvage: bool = False
+    reference: StrPath | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.format not in ("original", "png"):
+            raise UsageError("format must be 'original' or 'png'")
+        if self.partial and (self.selection or self.reference):
+            raise UsageError(Message(PARTIAL, " does not go with a selector or a reference"))
+        if self.remove and (self.pictures or self.selection):
+            raise UsageError(Message(REMOVE, " needs everything restored: no selector and no PNG"))
+
+    @property
+    def pictures(self) -> bool:
+        return self.partial or self.format == "png"
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions(BatchOptions):
+    """The catalog, threads and scheduler of `BatchOptions`, and these.
+
+    Attributes
+    ----------
+    model : Model, optional
+    quick : bool
+        Check the checksums, and decode nothing.
+    older_than : float, optional
+        Take only the catalog's archives that have not passed for so many days, oldest first.
+    """
+
+    model: Model | None = None
+    quick: bool = False
+    older_than: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.older_than is not None and not self.older_than >= 0:
+            raise UsageError("older-than must be a number of days, from 0")
+        if self.older_than is not None and self.catalog is None:
+            raise UsageError(Message(option("older_than", "--older-than"), " needs ", CATALOG))
 
 
 def not_both(first: str, second: str) -> UsageError:

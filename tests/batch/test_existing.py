@@ -9,7 +9,7 @@ import tsvq_codec
 from tests.batch.studies import archived, files_in, image, study
 from tests.command import contents, refused, run, run_json, spawn
 from tests.dicom_files import ct_pixels, write_dicom, write_png, write_series
-from tsvq_codec.batch import running
+from tsvq_codec.batch import decode, encode
 
 pytestmark = pytest.mark.usefixtures("here")
 LOSSY = ("--max-error", 20)
@@ -210,8 +210,8 @@ def test_two_runs_do_not_each_remove_the_copy_that_the_other_relies_on(first, mo
     originals = files_in("s")
     run("encode", "s")
     commands = {"encode": ("encode", "s", "--rm"), "decode": ("decode", "s.tsvq", "-f", "--rm")}
-    step = "remove_sources" if first == "encode" else "remove_version"
-    remove = getattr(running, step)
+    module, step = (encode, "remove_originals") if first == "encode" else (decode, "remove_archive")
+    remove = getattr(module, step)
 
     def after_the_other(*arguments):
         spawn(
@@ -223,6 +223,6 @@ def test_two_runs_do_not_each_remove_the_copy_that_the_other_relies_on(first, mo
         )
         return remove(*arguments)
 
-    monkeypatch.setattr(running, step, after_the_other)
+    monkeypatch.setattr(module, step, after_the_other)
     run(*commands[first], status=first == "encode")
     assert originals == (files_in("s") if first == "encode" else archived("s.tsvq"))

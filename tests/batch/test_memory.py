@@ -1,54 +1,41 @@
-"""Inputs that run side by side share one budget of memory."""
+"""However many threads a command has, the inputs that run side by side share one budget."""
 
-import time
+import subprocess
+import sys
 
 import pytest
 
-from tests.batch.studies import study
-from tests.command import run
-from tsvq_codec.archive.read import records
-from tsvq_codec.batch.decode import memory as decode_memory
-from tsvq_codec.batch.encode import encoding, memory
-from tsvq_codec.codecs import memory as codecs_memory
-from tsvq_codec.codecs.memory import BUDGET_BYTES, working_bytes
-from tsvq_codec.codecs.settings import Settings
+from tests.command import environment, run
+from tests.dicom_files import ct_pixels, write_dicom
+
+INPUTS = 16
+# Runs the command with a budget that two of the inputs fill, and prints the peak of its memory.
+MEASURE = """
+import sys, tracemalloc
+from tsvq_codec.codecs import memory
+memory.BUDGET_BYTES = int(sys.argv.pop(1))
+import tsvq_codec.batch.api
+from tsvq_codec.cli import tsvq
+tracemalloc.start()
+try:
+    tsvq(sys.argv[1:])
+finally:
+    print(tracemalloc.get_traced_memory()[1])
+"""
 
 
-def test_no_more_inputs_are_coded_at_once_than_fit(here, monkeypatch):
-    for number in range(6):
-        study(f"s{number}", [number])
-    monkeypatch.setattr(memory, "BUDGET_BYTES", 2 * working_bytes((1, 1, 8, 8), Settings()))
-    monkeypatch.setattr(codecs_memory, "BUDGET_BYTES", 2 * working_bytes((1, 1, 8, 8), Settings()))
-    monkeypatch.setattr(memory, "_budget", memory.MemoryBudget())
-    pack, running, seen = encoding.pack, [], []
-
-    def slow_pack(file, files, folders, options, **keywords):
-        running.append(file)
-        seen.append((len(running), options.threads))
-        time.sleep(0.05)
-        running.remove(file)
-        return pack(file, files, folders, options, **keywords)
-
-    monkeypatch.setattr(encoding, "pack", slow_pack)
-    run("encode", *here.iterdir(), "-T", 6)
-    assert len(seen) == 6 and all(count <= 2 and threads == 3 for count, threads in seen)
+def peak_bytes(budget_bytes, *arguments):
+    command = [sys.executable, "-c", MEASURE, str(budget_bytes), *map(str, arguments), "-q"]
+    return int(subprocess.run(command, env=environment(), check=True, capture_output=True).stdout)
 
 
-@pytest.mark.parametrize("command", [("verify",), ("decode", "--output-dir", "back")])
-def test_no_more_archives_are_decoded_at_once_than_fit(command, here, monkeypatch):
-    for number in range(6):
-        study(f"s{number}", [number])
-    run("encode", *here.iterdir(), "--rm")
-    monkeypatch.setattr(decode_memory, "decoding_bytes", lambda record: BUDGET_BYTES // 2)
-    decode, busy, counts = records.decode_group, [], []
-
-    def slow_decode(*arguments):
-        busy.append(None)
-        counts.append(len(busy))
-        time.sleep(0.05)
-        busy.pop()
-        return decode(*arguments)
-
-    monkeypatch.setattr(records, "decode_group", slow_decode)
-    run(*command, *here.glob("*.tsvq"), "-T", 6)
-    assert len(counts) == 6 and max(counts) <= 2
+@pytest.mark.parametrize("command", ["encode", "verify", "decode"])
+def test_more_threads_take_no_more_memory_than_the_budget(command, here):
+    pixels, budget_bytes = ct_pixels(side=1024), 32 << 20
+    for number in range(INPUTS):
+        write_dicom(f"in/{number}", pixels + number)
+    if command != "encode":
+        run("encode", "in", "--each", "--rm", "--effort", "fast")
+    arguments = {"encode": ["--each", "--output-dir", "out"], "decode": ["--output-dir", "out"]}
+    peak = peak_bytes(budget_bytes, command, "in", *arguments.get(command, []), "-T", INPUTS)
+    assert pixels.nbytes < peak < 1.25 * budget_bytes

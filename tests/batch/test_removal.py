@@ -9,7 +9,7 @@ import pytest
 
 from tests.batch.studies import archived, files_in, image, study
 from tests.command import contents, refused, run
-from tsvq_codec.batch import running
+from tsvq_codec.batch import runner
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -45,8 +45,8 @@ def test_a_file_that_is_cut_short_stays_and_is_archived_again_when_whole():
 @pytest.mark.parametrize("options", [(), ("--update",)])
 def test_nothing_goes_unless_the_command_sees_the_output(spoil, options, monkeypatch):
     study("s", [0, 1])
-    originals, run_job = files_in("s"), running._run_job
-    monkeypatch.setattr(running, "_run_job", lambda *a: (run_job(*a), spoil(Path("s.tsvq")))[0])
+    originals, run_job = files_in("s"), runner._run_job
+    monkeypatch.setattr(runner, "_run_job", lambda *a: (run_job(*a), spoil(Path("s.tsvq")))[0])
     assert "nothing was removed" in refused("encode", "s", "--rm", *options)
     assert files_in("s") == originals
 

@@ -11,9 +11,9 @@ import tsvq_codec
 from tests.batch.studies import archived, files_in, image, study
 from tests.command import ROOT, contents, refused, run, run_json
 from tests.dicom_files import write_structure_set
-from tsvq_codec.batch.encode import encoding
-from tsvq_codec.storage import locking, new_file, removal
-from tsvq_codec.storage.new_file import Draft
+from tsvq_codec.batch import encode as encoding
+from tsvq_codec.storage import local
+from tsvq_codec.storage.store import Draft
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -114,14 +114,13 @@ def test_an_update_and_an_erasure_at_once_both_take_effect(overtaken, last_image
         "update": lambda: list(tsvq_codec.encode_files("s", update=True, remove=True)),
         "remove": lambda: tsvq_codec.remove_files("s.tsvq", patient="gone"),
     }
-    first, lock = steps.pop(overtaken), locking.folder_lock
+    first, lock = steps.pop(overtaken), local.folder_lock
 
     def lock_after_the_other(folder):
         if steps:
             steps.popitem()[1]()
         return lock(folder)
 
-    for module in (new_file, removal):
-        monkeypatch.setattr(module, "folder_lock", lock_after_the_other)
+    monkeypatch.setattr(local, "folder_lock", lock_after_the_other)
     first()
     assert not steps and archived("s.tsvq") == expected and contents(".").keys() == {"s.tsvq"}

@@ -10,8 +10,8 @@ from tests.batch.studies import archived, files_in, image, study
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import write_model, write_series
 from tests.servers import ACCESS_KEY, SECRET_KEY
-from tsvq_codec.batch.encode import encoding
-from tsvq_codec.storage import object_store
+from tsvq_codec.batch import encode as encoding
+from tsvq_codec.storage.s3 import S3Url
 
 pytestmark = pytest.mark.usefixtures("here", "s3")
 TO_S3 = ("--output-dir", "s3://archive/2024")
@@ -36,13 +36,13 @@ def test_an_object_is_not_overwritten_by_accident(options):
     assert archived("s3://archive/2024/s.tsvq") == files_in("a/s") and files_in("b/s")
 
 
-def test_an_upload_is_read_back_before_its_sources_go(monkeypatch):
+def test_an_upload_is_read_back_before_its_sources_go(s3, monkeypatch):
     study("s", [0])
 
-    def spoil(store, draft, path, replaces):
-        store.pipe_file(path, draft.read_bytes()[::-1])
+    def spoil(url, draft, replaces):
+        s3.pipe_file(str(url), draft.read_bytes()[::-1])
 
-    monkeypatch.setattr(object_store, "_upload_to_s3", spoil)
+    monkeypatch.setattr(S3Url, "upload", spoil)
     assert "nothing was removed" in refused("encode", "s", *TO_S3, "--rm")
     assert files_in("s")
 

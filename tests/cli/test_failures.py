@@ -16,11 +16,11 @@ from pydicom import uid
 import tsvq_codec
 from tests.command import TSVQ, contents, environment, refused, run, run_json, spawn, start
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_series
-from tsvq_codec.archive.write import group_coding
-from tsvq_codec.batch import running as batch
-from tsvq_codec.batch.encode import encoding
+from tsvq_codec.archive.write import pixels as group_coding
+from tsvq_codec.batch import encode as encoding
+from tsvq_codec.batch import runner as batch
 from tsvq_codec.formats.dicom import plugins
-from tsvq_codec.storage import new_file
+from tsvq_codec.storage import local
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -129,15 +129,15 @@ def test_unwritable_and_unreadable_places():
 def test_of_two_runs_at_one_output_one_wins(monkeypatch):
     sources = [write_dicom(name, ct_pixels(seed=seed)) for seed, name in enumerate("ab")]
     originals = [source.read_bytes() for source in sources]
-    together, publish = Barrier(2, timeout=60), new_file.give_name
-    monkeypatch.setattr(new_file, "give_name", lambda *a: (together.wait(), publish(*a)))
+    together, publish = Barrier(2, timeout=60), local.give_name
+    monkeypatch.setattr(local, "give_name", lambda *a: (together.wait(), publish(*a)))
 
     def encode(source):
         return next(tsvq_codec.encode_files([source], output="out.tsvq", remove=True))
 
     with ThreadPoolExecutor(2) as pool:
         won = [isinstance(result, tsvq_codec.Report) for result in pool.map(encode, sources)]
-    monkeypatch.setattr(new_file, "give_name", publish)
+    monkeypatch.setattr(local, "give_name", publish)
     run("decode", "out.tsvq", "--rm")
     loser = won.index(False)
     assert contents(".") == {"out": originals[1 - loser], "ab"[loser]: originals[loser]}

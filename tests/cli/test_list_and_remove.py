@@ -75,13 +75,13 @@ def all_that_it_holds(path):
 def test_a_line_a_study_and_a_line_a_file(store):
     result = run("list", "store.tsvq")
     size = f"{sum(len(data) for data in contents('store/BORIS').values()):,}"
-    assert len(result.stdout.splitlines()) == 3 and "files of no study: 1" in result.stderr
-    assert result.stdout.splitlines()[2].split() == [
+    assert len(result.stdout.splitlines()) == 4 and "files of no study: 1" in result.stderr
+    assert result.stdout.splitlines()[3].split() == [
         *("BORIS", "20000101", "ACC3", "CT", "1", "3", size, "1.2.3", "store.tsvq")
     ]
     assert len(run("list", "store.tsvq", "-v").stdout.splitlines()) == 10
     [file] = run_json("list", ".", "--only", "BORIS/IM30001")
-    fields = "archive name bytes sha256 mode patient accession study series instance"
+    fields = "archive name bytes sha256 mode patient accession study series instance date modality issuer"
     assert list(file) == fields.split() and file["series"] == "1.2.3.1"
     assert listed("store.tsvq", "--instance", file["instance"]) == ["BORIS/IM30001"]
 
@@ -107,7 +107,7 @@ def test_list_and_decode_select_alike(store, selectors, count):
 
 def test_selecting_nothing_is_an_error_only_if_it_holds_for_all_archives(store):
     run("encode", "store", "--each", "--output-dir", "each")
-    assert len(run("list", "each").stdout.splitlines()) == 3
+    assert len(run("list", "each").stdout.splitlines()) == 4
     assert len(run_json("decode", "each", "--patient", "BORIS", "--output-dir", "out")) == 3
     assert contents("out/each/store") == {
         k: v for k, v in contents("store").items() if "BORIS" in k
@@ -131,7 +131,7 @@ def test_header_text_is_shown_in_its_character_set_and_stays_text():
     write_dicom("in/a", SpecificCharacterSet="ISO_IR 144", PatientID="Иван", StudyInstanceUID="1")
     write_dicom("in/b", PatientID="x\x1b[2J\ry", StudyInstanceUID="2")
     run("encode", "in")
-    for arguments in (["list"], ["list", "-v"], ["remove", "-f", "--only", "*"]):
+    for arguments in (["list"], ["list", "-v"], ["remove", "-f", "--glob", "*"]):
         shown = run(*arguments, "in.tsvq").output
         assert "Иван" in shown and "\x1b" not in shown and "\r" not in shown
 

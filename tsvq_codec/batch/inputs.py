@@ -1,28 +1,31 @@
 """Turns a command's arguments into single inputs, each with the folder that its output goes to."""
 
-import os
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from pathlib import Path, PurePosixPath
+from functools import cache
 from typing import NamedTuple
 
-from tsvq_codec.archive.read.opening import SUFFIX as SUFFIX
 from tsvq_codec.archive.report import Failure, Report
-from tsvq_codec.batch.running import Action, Folders, Outcome, Task, failure
-from tsvq_codec.errors import InputError, TsvqError, UsageError
-from tsvq_codec.messages import Message, Notice, NoticeKind, option
-from tsvq_codec.storage.listing import Listing, parent_name, walk
-from tsvq_codec.storage.location import STANDARD_STREAM, Location, StrPath, Url, locate, shown
-from tsvq_codec.storage.source import Source
+from tsvq_codec.errors import InputError, TsvqError, UsageError, describe_error
+from tsvq_codec.messages import OUTPUT, OUTPUT_DIR, RELATIVE_TO, Message, Notice, NoticeKind
+from tsvq_codec.storage.listing import Skipped, parent_name
+from tsvq_codec.storage.locate import locate, real_locations, shown
+from tsvq_codec.storage.store import Entry, Location, StrPath
 
-OUTPUT, OUTPUT_DIR = option("output", "-o"), option("output_dir", "--output-dir")
-RELATIVE_TO = option("relative_to", "--relative-to")
+SUFFIX = ".tsvq"
 SMALL_ARCHIVE_BYTES = 1 << 18  # about one slice
 
-_OWN_FILE = re.compile(r".*\.tsvq|tsvq-[0-9a-f]{16}\.model", re.DOTALL)
+Outcome = Report | Failure
+Folders = tuple[tuple[Location, int], ...]  # to be made, parents first, with their modes
+
+
+def failure(name: str, error: BaseException) -> Failure:
+    message = describe_error(error)
+    if message.startswith(f"{name}: ") and not isinstance(message, Message):
+        message = message.removeprefix(f"{name}: ")
+    if isinstance(error, FileNotFoundError) and name != name.strip():
+        message += " (the name begins or ends with a space)"
+    return Failure(name, message, getattr(error, "lost", ()))
 
 
 class Destination(NamedTuple):
@@ -34,13 +37,18 @@ class Destination(NamedTuple):
     @classmethod
     def of(cls, output_dir: StrPath) -> "Destination":
         folder = locate(output_dir)
-        return cls(folder, ((folder, 0o777),) if isinstance(folder, Path) else ())
+        return cls(folder, ((folder, 0o777),))
 
     def below(self, name: str, mode: int = 0o777) -> "Destination":
         folder = self.folder / name
-        if isinstance(folder, Url):
-            return Destination(folder)
-        return Destination(folder, (*self.to_make, (folder, (mode & 0o777) | 0o700)))
+        return Destination(folder, (*self.to_make, (folder, mode)))
+
+    def mirroring(self, original: Location, name: str) -> "Destination":
+        """The sub-folder `name`, each of whose parts is as closed as it is below `original`."""
+        if not name:
+            return self
+        above = self.mirroring(original, parent_name(name))
+        return above.below(name.rpartition("/")[2], (original / name).folder_mode())
 
 
 @dataclass(frozen=True)
@@ -48,196 +56,140 @@ class Input:
     name: str  # as it is shown
     location: Location
     destination: Destination | None = None  # by default its output goes beside it
-    found_in: Location | None = None  # the folder argument that it lies below
-    source: Source | None = None  # if it was found in a folder on a file system
-
-    @property
-    def name_below(self) -> str:
-        """Its name relative to `found_in`."""
-        return PurePosixPath(str(self.location)).relative_to(str(self.found_in)).as_posix()
+    name_below: str = ""  # if it was found in a folder: relative to that
+    size: int | None = None  # if it is known to be a file
 
     def is_smaller_than(self, size: int) -> bool:
-        """False for anything but a file on a disk."""
-        if self.source:
-            return self.source.size < size
-        with suppress(OSError):
-            if isinstance(self.location, Path) and self.location.is_file():
-                return self.location.stat().st_size < size
-        return False
+        """A file in an object store is never quick to deal with, however small it is."""
+        return self.size is not None and self.size < size and not self.location.is_remote
 
-    def task(
-        self,
-        output: StrPath | None,
-        default: Callable[[Location], Location],
-        action: Action,
-        small: bool = False,
-    ) -> Task | Outcome:
-        """`default` names the output beside an input."""
-        try:
-            place = default(self.location) if output is None else locate(output)
-        except (OSError, InputError) as error:
-            return failure(self.name, error)
-        if self.destination is None:
-            return Task(self.name, self.location, place, action, small=small)
-        place = self.destination.folder / place.name
-        return Task(self.name, self.location, place, action, self.destination.to_make, small)
+    def output(self, named: StrPath | None, name_of: Callable[[str], str]) -> Location:
+        """`name_of` gives the output's own name from the input's."""
+        if named is not None:
+            return locate(named)
+        beside = self.location.beside(name_of)
+        return self.destination.folder / beside.name if self.destination else beside
+
+    @property
+    def folders(self) -> Folders:
+        return self.destination.to_make if self.destination else ()
 
 
-def check_destination(
-    names: Sequence[str], output: StrPath | None, output_dir: StrPath | None
+def check_arguments(
+    names: Sequence[str], output: StrPath | None = None, output_dir: StrPath | None = None
 ) -> None:
-    if output is not None and output_dir is not None:
-        raise UsageError(Message("give ", OUTPUT, " or ", OUTPUT_DIR, ", not both"))
     if output is not None and len(names) > 1:
         raise UsageError(Message(OUTPUT, " takes one input; use ", OUTPUT_DIR, " for several"))
-    if "" in (os.fspath(place) for place in (output, output_dir) if place is not None):
-        raise UsageError("the output's name is empty")
     if "-" in names and (len(names) > 1 or output_dir is not None):
         raise UsageError(
             Message("standard input must be the only input, and its output is named with ", OUTPUT)
         )
 
 
-def expand(
-    names: Sequence[str],
-    output_dir: StrPath | None,
-    wanted: Callable[[str], bool] | None = None,
-    relative_to: StrPath | None = None,
-) -> Iterator[Input | Outcome]:
-    """The inputs that arguments stand for, each only once however often it is named.
+@dataclass(frozen=True)
+class Expansion:
+    """How arguments become inputs.
 
-    With `wanted`, which is given a file's own name, a folder or a URL prefix stands for those
-    files below it, and they are mirrored under `output_dir`.
+    Attributes
+    ----------
+    wanted : callable, optional
+        Is given a file's own name. With it, a folder or a URL prefix stands for those files below
+        it, and they are mirrored under `output_dir`.
+    must_search_all : bool
+        Whether it is an error, and not just a notice, that a link may hide files.
     """
-    top = None if output_dir is None else Destination.of(output_dir)
-    return _each_once([_entries_of(name, top, wanted, relative_to) for name in names])
+
+    output_dir: StrPath | None = None
+    relative_to: StrPath | None = None
+    wanted: Callable[[str], bool] | None = None
+    exclude: Sequence[str] = ()
+    must_search_all: bool = False
+
+    def of(self, name: str) -> list[Input | Outcome]:
+        try:
+            return list(self._expand(name))
+        except (OSError, TsvqError) as error:
+            return [failure(shown(name), error)]
+
+    def _expand(self, name: str) -> Iterator[Input | Outcome]:
+        location, own_name = locate(name), None
+        top = None if self.output_dir is None else Destination.of(self.output_dir)
+        if top and self.relative_to is not None:
+            outer = locate(self.relative_to)
+            try:
+                parents, _, own_name = location.below(outer).rpartition("/")
+            except InputError as error:
+                raise InputError(Message(f"{error}, the ", RELATIVE_TO)) from None
+            top = top.mirroring(outer, parents)
+        if self.wanted is None:
+            file = None if location.is_remote else location.stat()
+            yield Input(shown(name), location, top, size=file.size if file else None)
+            return
+        listing = list(location.list(self.exclude))
+        files = [each for each in listing if isinstance(each, Entry)]
+        if files and not files[0].name:
+            yield Input(shown(name), location, top, size=files[0].size)
+            return
+        for each in listing:
+            if isinstance(each, Skipped):
+                yield outcome_of_skipping(location, each, self.must_search_all)
+        mirror = mirror_of(location, top, own_name)
+        # Links come first, because removing a source may take away the target of one.
+        for file in sorted(files, key=lambda file: not file.is_link):
+            if self.wanted(file.location.name):
+                destination = mirror(parent_name(file.name))
+                yield Input(str(file.location), file.location, destination, file.name, file.size)
 
 
-def find_archives(names: Sequence[str], output_dir: StrPath | None) -> Iterator[Input | Outcome]:
-    """Like `expand`, for .tsvq files.
+def mirror_of(
+    folder: Location, top: Destination | None, own_name: str | None = None
+) -> Callable[[str], Destination | None]:
+    """For each folder below `folder`, where its output goes: to the same place below `top`."""
+    if top is None:
+        return lambda name: None
+    own_name = folder.resolved().name if own_name is None else own_name
+    mirror = top.below(own_name, folder.folder_mode()) if own_name else top
+    return cache(lambda name: mirror.mirroring(folder, name))
+
+
+def outcome_of_skipping(top: Location, skipped: Skipped, must_search_all: bool = False) -> Outcome:
+    name = str(top / skipped.name)
+    if skipped.error:
+        return failure(name, skipped.error)
+    if skipped.hides_files and must_search_all:
+        return Failure(name, f"not searched: {skipped.reason}")
+    return Report(name, None, "skipped", notices=[Notice(NoticeKind.LEFT_OUT, skipped.reason)])
+
+
+def each_once(by_argument: Sequence[Iterable[Input | Outcome]]) -> list[Input | Outcome]:
+    """All that the arguments stand for. An input may be named twice, or lie within another."""
+    entries = [entry for entries in by_argument for entry in entries]
+    if len(by_argument) < 2:
+        return entries
+    inputs = [entry for entry in entries if isinstance(entry, Input)]
+    first_at: dict[Location, Input] = {}
+    for entry, place in zip(inputs, real_locations(e.location for e in inputs), strict=True):
+        first_at.setdefault(place, entry)
+    firsts = set(map(id, first_at.values()))
+    return [entry for entry in entries if id(entry) in firsts or not isinstance(entry, Input)]
+
+
+def find_archives(
+    names: Sequence[str], output_dir: StrPath | None = None, must_search_all: bool = False
+) -> list[Input | Outcome]:
+    """The .tsvq files that the arguments stand for.
 
     A folder with none is a failure, so that "verify, then delete" does not pass on an empty mount.
     """
-    found = [list(expand([name], output_dir, lambda own: own.endswith(SUFFIX))) for name in names]
+    expansion = Expansion(output_dir, None, lambda own: own.endswith(SUFFIX), (), must_search_all)
+    found = list(map(expansion.of, names))
     for name, entries in zip(names, found, strict=True):
         if all(isinstance(entry, Report) for entry in entries):
-            kind = "no such object, and a prefix" if isinstance(locate(name), Url) else "a folder"
+            kind = "no such object, and a prefix" if locate(name).is_remote else "a folder"
             entries.append(Failure(shown(name), f"{kind} with no .tsvq files"))
-    return _each_once(found)
+    return each_once(found)
 
 
-def _each_once(by_argument: list[list[Input | Outcome]]) -> Iterator[Input | Outcome]:
-    seen = set()
-    for entry in chain.from_iterable(by_argument):
-        if isinstance(entry, Input) and len(by_argument) > 1:
-            identity = real_location(entry.location)
-            if identity in seen:
-                continue
-            seen.add(identity)
-        yield entry
-
-
-def _entries_of(
-    name: str,
-    top: Destination | None,
-    wanted: Callable[[str], bool] | None,
-    relative_to: StrPath | None,
-) -> list[Input | Outcome]:
-    try:
-        return list(_expand_one(name, top, wanted, relative_to))
-    except (OSError, TsvqError) as error:
-        return [failure(shown(name), error)]
-
-
-def is_foreign(name: str) -> bool:
-    """Whether a file's own name is not that of an archive or a model's copy."""
-    return not _OWN_FILE.fullmatch(name)
-
-
-def real_location(location: Location) -> Location:
-    """One spelling for all the ways to name it. A link is not taken for its target."""
-    if isinstance(location, Url) or location == STANDARD_STREAM:
-        return location
-    if location.name in ("", ".."):
-        return Path(os.path.realpath(location))
-    return Path(os.path.realpath(location.parent), location.name)
-
-
-def path_below(path: Path, relative_to: StrPath) -> Path:
-    """The part of `path` that lies below `relative_to`."""
-    for inner, outer in (
-        (os.path.abspath(path), os.path.abspath(relative_to)),  # noqa: PTH100 (it folds "..")
-        (str(real_location(path)), os.path.realpath(relative_to)),
-    ):
-        if Path(inner).is_relative_to(outer):
-            return Path(inner).relative_to(outer)
-    raise InputError(Message(f"it is not below {os.fspath(relative_to)}, the ", RELATIVE_TO))
-
-
-def problems_in(top: Path, listing: Listing) -> Iterator[Outcome]:
-    """An outcome for everything below `top` that cannot be an input."""
-    for name, cause in listing.unreadable:
-        yield failure(str(top / name), cause)
-    for name, reason in listing.left_out:
-        notice = Notice(NoticeKind.LEFT_OUT, reason)
-        yield Report(str(top / name), None, "skipped", notices=[notice])
-
-
-def _expand_one(
-    name: str,
-    top: Destination | None,
-    wanted: Callable[[str], bool] | None,
-    relative_to: StrPath | None,
-) -> Iterator[Input | Outcome]:
-    location = locate(name)
-    if isinstance(location, Url):
-        yield from _objects(location, top, wanted)
-        return
-    own_name = None  # that of the folder which mirrors it
-    if top and relative_to is not None:
-        below = path_below(location, relative_to)
-        for parent in reversed(below.parents[:-1]):
-            top = top.below(parent.name, Source.of(Path(relative_to, parent)).mode)
-        own_name = below.name
-    # As for other tools, a link to a folder is followed only if its name ends with a slash.
-    if wanted and name != "-" and location.is_dir() and not os.path.islink(name):  # noqa: PTH114
-        yield from _files(location, top, own_name, wanted)
-    else:
-        yield Input(name, location, top)
-
-
-def _files(
-    folder: Path, top: Destination | None, own_name: str | None, wanted: Callable[[str], bool]
-) -> Iterator[Input | Outcome]:
-    listing = walk(folder)
-    yield from problems_in(folder, listing)
-    mirrors: dict[str, Destination] = {}
-    if top:
-        own_name = folder.resolve().name if own_name is None else own_name
-        mirrors[""] = top.below(own_name, listing.folders[0].mode) if own_name else top
-        for inner in listing.folders[1:]:
-            above = mirrors[parent_name(inner.name)]
-            mirrors[inner.name] = above.below(inner.path.name, inner.mode)
-    # Links come first, because removing a source may take away the target of one.
-    for file in sorted(listing.files, key=lambda file: not file.is_link):
-        if wanted(file.path.name):
-            path = locate(file.path if file.path != STANDARD_STREAM else "./-")
-            yield Input(str(file.path), path, mirrors.get(parent_name(file.name)), folder, file)
-
-
-def _objects(
-    url: Url, top: Destination | None, wanted: Callable[[str], bool] | None
-) -> Iterator[Input]:
-    from tsvq_codec.storage.object_store import names_below
-
-    names = names_below(url) if wanted else None
-    if wanted is None or names is None:
-        yield Input(str(url), url, top)
-        return
-    for name in names:
-        *parents, own_name = name.split("/")
-        if wanted(own_name):
-            mirror = top
-            for parent in (url.name, *parents):
-                mirror = mirror and mirror.below(parent)
-            yield Input(str(url / name), url / name, mirror, url)
+def nothing_selected(names: Sequence[StrPath]) -> Failure:
+    where = shown(names[0]) if len(names) == 1 else f"{len(names)} inputs"
+    return Failure(where, "no archived file matches the selection")

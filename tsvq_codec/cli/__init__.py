@@ -17,8 +17,7 @@ from tsvq_codec.batch.executors import allow_forking, stop_forked_workers
 from tsvq_codec.cli.console import say
 from tsvq_codec.errors import UsageError, describe_error
 from tsvq_codec.messages import for_command
-from tsvq_codec.storage.locking import remove_idle_locks
-from tsvq_codec.storage.temporary import remove_all_temporaries
+from tsvq_codec.storage.temporary import clean_up_before_exit
 
 # The summaries are here so that `tsvq --help` imports no sub-command.
 COMMANDS = {
@@ -82,8 +81,7 @@ def tsvq() -> None:
 def _stop(number: int, frame: object) -> None:
     """Leave nothing half written, then die of the signal, so that a calling shell stops too."""
     stop_forked_workers()
-    remove_all_temporaries()
-    remove_idle_locks()
+    clean_up_before_exit()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
     os._exit(128 + number)  # reached only as a container's first process

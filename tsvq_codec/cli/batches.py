@@ -3,16 +3,16 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from tsvq_codec.cli.console import json_option, quiet_option, threads_option
-from tsvq_codec.cli.reporting import report_all as report_all
-from tsvq_codec.cli.reporting import summary_line as summary_line
 from tsvq_codec.errors import TsvqError, UsageError
-from tsvq_codec.models.model import Model
-from tsvq_codec.storage.location import STANDARD_OUTPUT_NAMES
+from tsvq_codec.storage.locate import locate, shown
+
+if TYPE_CHECKING:
+    from tsvq_codec.models.model import Model
 
 
 def _silence_dask(context: click.Context, option: click.Parameter, address: str | None) -> Any:
@@ -26,6 +26,14 @@ def _silence_dask(context: click.Context, option: click.Parameter, address: str 
 
 
 PATH = click.Path(allow_dash=True, readable=False)
+catalog_option = click.option(
+    "--catalog",
+    type=PATH,
+    metavar="FILE",
+    envvar="TSVQ_CATALOG",
+    show_envvar=True,
+    help="The catalog that knows the archives.",
+)
 _OPTIONS = (
     click.argument("paths", nargs=-1, type=PATH),
     click.option(
@@ -34,6 +42,7 @@ _OPTIONS = (
         metavar="LIST",
         help="Read more inputs from LIST: one a line, or separated by NUL. - is standard input.",
     ),
+    catalog_option,
     click.option(
         "--scheduler", metavar="ADDRESS", callback=_silence_dask, help="Run on this Dask cluster."
     ),
@@ -56,24 +65,29 @@ def batch_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def load_model(path: str | None) -> Model | None:
+def load_model(path: str | None) -> "Model | None":
+    from tsvq_codec.options import as_model
+
     try:
-        return None if path is None else Model.load(path)
+        return as_model(path)
     except TsvqError as error:
-        raise type(error)(f"{path}: {error}") from None
+        raise type(error)(f"{shown(path or '')}: {error}") from None
 
 
 def refuse_terminal(paths: Sequence[str], output: str | None, force: bool) -> bool:
     """Keep binary data off a terminal. Returns whether the output goes to standard output."""
-    to_stdout = output in STANDARD_OUTPUT_NAMES or (output is None and "-" in paths)
+    to_stdout = locate(output).is_standard_output if output else "-" in paths
     if to_stdout and sys.stdout and sys.stdout.isatty() and not force:
         raise UsageError("binary data is not written to a terminal; use -o, or -f to insist")
     return to_stdout
 
 
-def all_inputs(paths: Sequence[str], files_from: BinaryIO | None) -> list[str]:
+def all_inputs(
+    paths: Sequence[str], files_from: BinaryIO | None = None, catalog: str | None = None
+) -> list[str]:
+    """With a `catalog`, no paths stand for all the archives that it knows."""
     if files_from is None:
-        if not paths:
+        if not paths and catalog is None:
             raise UsageError("name at least one input, or - for standard input")
         return list(paths)
     listed = files_from.read()
@@ -84,12 +98,7 @@ def all_inputs(paths: Sequence[str], files_from: BinaryIO | None) -> list[str]:
         if b"\0" in listed
         else listed.removeprefix(b"\xef\xbb\xbf").splitlines()
     )
-    return [
-        *paths,
-        *("./-" if name == b"-" else os.fsdecode(name) for name in names if name.strip()),
-    ]
-
-
-def take_style(options: dict[str, Any]) -> dict[str, Any]:
-    """Remove the options that say how to report, and return them."""
-    return {name: options.pop(name) for name in ("quiet", "verbose", "as_json")}
+    inputs = [*paths, *("./-" if n == b"-" else os.fsdecode(n) for n in names if n.strip())]
+    if not inputs and catalog is not None:
+        raise UsageError("the --files-from list is empty; leave it out to take the whole catalog")
+    return inputs

@@ -1,14 +1,17 @@
 """`tsvq decode`."""
 
+from functools import partial
 from typing import Any, BinaryIO
 
 import click
 
-from tsvq_codec.batch.decode.api import decode_files
+from tsvq_codec.batch.decode import decode_all
 from tsvq_codec.cli import batches
 from tsvq_codec.cli.console import force_option
+from tsvq_codec.cli.reporting import report_all
 from tsvq_codec.cli.selectors import selector_options
 from tsvq_codec.errors import UsageError
+from tsvq_codec.options import DecodeOptions
 
 
 @click.command("decode")
@@ -33,25 +36,20 @@ from tsvq_codec.errors import UsageError
 )
 @batches.skip_option
 @batches.batch_options
-def command(paths: tuple[str, ...], files_from: BinaryIO | None, **options: Any) -> None:
+def command(paths: tuple[str, ...], files_from: BinaryIO | None, **arguments: Any) -> None:
     """Restore files and folders.
 
     a.dcm.tsvq gives a.dcm, and study.tsvq the folder study. A folder among PATHS stands for the
     .tsvq files below it. With -o - a folder is written as a tar stream.
     """
-    inputs, style = batches.all_inputs(paths, files_from), batches.take_style(options)
-    output = (options["output"] or "").lower()
-    if options["partial"] and (options["format"] == "original" or output.endswith(".dcm")):
+    inputs = batches.all_inputs(paths, files_from, arguments["catalog"])
+    output = (arguments["output"] or "").lower()
+    if arguments["partial"] and (arguments["format"] == "original" or output.endswith(".dcm")):
         raise UsageError("--partial writes a preview as PNG only")
-    if options["format"] is None:
+    if arguments["format"] is None:
         named_so = any(name.lower().endswith(".png.tsvq") for name in inputs)
-        options["format"] = "png" if output.endswith(".png") and not named_so else "original"
-    to_stdout = batches.refuse_terminal(inputs, options["output"], options["force"])
-    options["model"] = batches.load_model(options["model"])
-    batches.report_all(
-        "decode",
-        lambda bar: decode_files(inputs, progress=bar, **options),
-        inputs,
-        style,
-        to_stdout,
-    )
+        arguments["format"] = "png" if output.endswith(".png") and not named_so else "original"
+    to_stdout = batches.refuse_terminal(inputs, arguments["output"], arguments["force"])
+    arguments["model"] = batches.load_model(arguments["model"])
+    run = partial(decode_all, inputs, DecodeOptions.of(arguments))
+    report_all("decode", run, inputs, arguments, to_stdout)

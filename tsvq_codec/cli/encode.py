@@ -1,13 +1,16 @@
 """`tsvq encode`."""
 
+from functools import partial
 from typing import Any, BinaryIO
 
 import click
 
-from tsvq_codec.batch.encode.api import encode_files
+from tsvq_codec.batch.encode import encode_all
 from tsvq_codec.cli import batches
+from tsvq_codec.cli.reporting import report_all
 from tsvq_codec.codecs.settings import EFFORTS
 from tsvq_codec.errors import UsageError
+from tsvq_codec.options import EncodeOptions
 
 
 def _ratio(text: str) -> float:
@@ -26,6 +29,7 @@ def _ratio(text: str) -> float:
 @click.option(
     "--relative-to", type=batches.PATH, metavar="DIR", help="Keep each input's path below DIR."
 )
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Pass over these files and folders.")
 @click.option("--update", is_flag=True, help="Add to each archive what it lacks.")
 @click.option("--rate", type=float, metavar="BPP", help="Lossy: at most this many bits a pixel.")
 @click.option("--ratio", type=_ratio, metavar="R", help="Lossy: at least R:1 for the pixels.")
@@ -65,25 +69,20 @@ def command(
     files_from: BinaryIO | None,
     lossless: bool,
     path_coding: str,
-    **options: Any,
+    **arguments: Any,
 ) -> None:
-    """Compress DICOM, PNG, NIfTI and .npy files, folders, and zip and tar files.
+    """Compress DICOM, JPEG, TIFF, PNG, NIfTI and .npy files, folders, and zip and tar files.
 
     Each of PATHS becomes one file: a.dcm gives a.dcm.tsvq, and the folder study gives study.tsvq.
     With no target and no model, every byte comes back, except that PNG and .nii.gz files come back
     with the same content in other bytes.
     """
     if lossless:
-        if options["max_error"] is not None:
+        if arguments["max_error"] is not None:
             raise UsageError("give only one of rate, ratio, psnr, max-error and lossless")
-        options["max_error"] = 0
-    inputs, style = batches.all_inputs(paths, files_from), batches.take_style(options)
-    to_stdout = batches.refuse_terminal(inputs, options["output"], options["force"])
-    options.update(model=batches.load_model(options["model"]), paths=path_coding)
-    batches.report_all(
-        "encode",
-        lambda bar: encode_files(inputs, progress=bar, **options),
-        inputs,
-        style,
-        to_stdout,
-    )
+        arguments["max_error"] = 0
+    inputs = batches.all_inputs(paths, files_from)
+    to_stdout = batches.refuse_terminal(inputs, arguments["output"], arguments["force"])
+    arguments.update(model=batches.load_model(arguments["model"]), paths=path_coding)
+    run = partial(encode_all, inputs, EncodeOptions.of(arguments))
+    report_all("encode", run, inputs, arguments, to_stdout)

@@ -8,12 +8,14 @@ from typing import Any
 import click
 
 from tsvq_codec.archive.check import coded_groups
-from tsvq_codec.batch.checking import describe_file
-from tsvq_codec.batch.running import failure
+from tsvq_codec.batch.inputs import failure
+from tsvq_codec.batch.verify import describe_file
 from tsvq_codec.cli.batches import PATH, load_model
-from tsvq_codec.cli.console import force_option, json_option, print_json, printable, say
+from tsvq_codec.cli.console import force_option, json_option, print_json, printable
+from tsvq_codec.cli.reporting import report_failure
 from tsvq_codec.errors import ModelError, TsvqError, UsageError
 from tsvq_codec.models.builtin import builtin_model
+from tsvq_codec.storage.locate import shown
 
 _LABELS = {
     "bytes_in": "bytes",
@@ -53,10 +55,8 @@ def command(
             if verbose and facts["kind"] != "model" and path != "-":
                 facts |= _share_of_tree_paths(path, facts["model"], model)
         except (OSError, TsvqError) as error:
-            outcome, failed = failure(path, error), True
-            say(f"tsvq: error: {path}: {outcome.error}")
-            if as_json:
-                print_json(outcome.as_dict())
+            report_failure(failure(shown(path), error), as_json)
+            failed = True
             continue
         if as_json:
             print_json(facts)
@@ -69,7 +69,7 @@ def _share_of_tree_paths(path: str, model_id: str | None, model: str | None) -> 
     """Nothing, unless a pixels or residuals model coded the file, and that model is found."""
     if model_id is None or builtin_model(model_id):
         return {}
-    from tsvq_codec.archive.read.opening import open_archive
+    from tsvq_codec.archive.archive import open_archive
     from tsvq_codec.evaluation.inspection import path_bits
 
     with open_archive(path, load_model(model)) as archive, suppress(ModelError):

@@ -1,22 +1,22 @@
 """Writes what commands derive from their inputs: models, pictures and reports."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from tsvq_codec.errors import InputError, UsageError
 from tsvq_codec.evaluation.extras import require
-from tsvq_codec.storage.new_file import check_free, check_not_input, new_file
+from tsvq_codec.storage.locate import locate
 from tsvq_codec.storage.permissions import Attributes
-from tsvq_codec.storage.source import Source
+from tsvq_codec.storage.sources import check_local
 
 
 def check_output(output: str, force: bool, inputs: Sequence[str]) -> None:
     """Fail before the work is done."""
-    for path in inputs:
-        check_not_input(Path(output), Path(path))
-    check_free(Path(output), force)
-    if not Path(output).parent.is_dir():
-        raise InputError(f"{Path(output).parent}: no such folder")
+    place = locate(output)
+    for name in inputs:
+        place.check_not_input(locate(name))
+    place.check_free(force)
+    if not (place.is_remote or place.is_stream or place.parent.is_folder()):
+        raise InputError(f"{place.parent}: no such folder")
 
 
 def check_drawing(output: str | None, force: bool, inputs: Sequence[str]) -> None:
@@ -29,8 +29,11 @@ def check_drawing(output: str | None, force: bool, inputs: Sequence[str]) -> Non
 
 def write_drawing(output: str, data: bytes, force: bool, inputs: Sequence[str]) -> None:
     """It shows a patient's pixels, so it is no more readable than the inputs that were named."""
-    first, *others = [Source.of(Path(path)) for path in inputs]
-    readable = Attributes.like(first, Path(output), others)
-    attributes = Attributes((readable.mode & 0o066) | 0o600, None, readable.owner)
-    with new_file(Path(output), attributes, force) as draft:
+    place, named = locate(output), list(map(locate, inputs))
+    attributes = Attributes(0o600)
+    if not any(each.is_remote or each.is_stream for each in named):
+        first, *others = [check_local(each).as_input(follow_link=True) for each in named]
+        readable = place.attributes_like(first, others)
+        attributes = Attributes((readable.mode & 0o066) | 0o600, None, readable.owner)
+    with place.draft(attributes, force) as draft:
         draft.file.write(data)

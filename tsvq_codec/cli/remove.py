@@ -1,23 +1,26 @@
 """`tsvq remove`."""
 
 import sys
+from typing import Any
 
 import click
 
 from tsvq_codec.archive.report import Failure
-from tsvq_codec.archive.selection import Selection
-from tsvq_codec.batch.erasing import Erasure, erase, plan_erasures
-from tsvq_codec.cli.batches import PATH
+from tsvq_codec.batch import cataloguing
+from tsvq_codec.batch.remove import Erasure, ErasurePlan, erase, plan_erasure
+from tsvq_codec.cli.batches import PATH, all_inputs, catalog_option
 from tsvq_codec.cli.console import json_option, print_json, quiet_option, say, threads_option
 from tsvq_codec.cli.list import file_line
-from tsvq_codec.cli.reporting import counted
+from tsvq_codec.cli.reporting import counted, report_failure
 from tsvq_codec.cli.selectors import selector_options
 from tsvq_codec.errors import InputError
 from tsvq_codec.messages import for_command
+from tsvq_codec.selection import Selection
 
 
 @click.command("remove")
-@click.argument("archives", nargs=-1, required=True, type=PATH)
+@click.argument("archives", nargs=-1, type=PATH)
+@catalog_option
 @selector_options
 @click.option("-f", "--force", is_flag=True, help="Do not ask first.")
 @threads_option
@@ -25,38 +28,45 @@ from tsvq_codec.messages import for_command
 @quiet_option
 def command(
     archives: tuple[str, ...],
+    catalog: str | None,
     force: bool,
     threads: int,
     as_json: bool,
     quiet: bool,
-    **selectors: tuple[str, ...],
+    **selectors: Any,
 ) -> None:
     """Erase files from archives, headers and pixels alike.
 
-    It names the selected files, and asks. All others come back exactly as before, and an archive
-    that holds nothing else is removed. A folder among ARCHIVES stands for the .tsvq files below it.
+    It names the selected files and their patients, and asks. All others come back exactly as
+    before, and an archive that holds nothing else is removed. A folder among ARCHIVES stands for
+    the .tsvq files below it. The exit status is 1 if anything may be left of the patient there.
     """
-    planned = list(plan_erasures(archives, Selection.of(**selectors)))
-    erasures = [each for each in planned if isinstance(each, Erasure)]
-    failed = [each for each in planned if isinstance(each, Failure)]
-    for failure in failed:
-        _report_failure(failure, as_json)
-    if erasures and not force:
-        _ask(erasures)
-    for erasure in erasures:
-        result = erase(erasure, threads)
-        if isinstance(result, Failure):
-            failed.append(result)
-            _report_failure(result, as_json)
-        else:
-            _report(result, as_json, name_files=force and not quiet, quiet=quiet)
-    sys.exit(bool(failed))
+    names, selection = (
+        all_inputs(archives, catalog=catalog),
+        Selection.given(literal=True, **selectors),
+    )
+    failed = False
+    with cataloguing.opened(catalog) as known:
+        plan = plan_erasure(names, selection, known, threads)
+        if plan.erasures and not force:
+            _ask(plan)
+        for result in erase(plan, known, threads):
+            if isinstance(result, Failure):
+                failed = True
+                report_failure(result, as_json)
+            else:
+                _report(result, as_json, name_files=force and not quiet, quiet=quiet)
+    sys.exit(failed)
 
 
-def _ask(erasures: list[Erasure]) -> None:
-    files = [file for erasure in erasures for file in erasure.files]
+def _ask(plan: ErasurePlan) -> None:
+    files = [file for erasure in plan.erasures for file in erasure.files]
     for file in files:
         say(file_line(file))
+    for person in plan.people:
+        say(f"patient {person.patient or 'with no ID'}: {person}")
+    for failure in plan.failures:
+        say(f"{failure.input}: {for_command(failure.error)}")
     try:
         question = f"Erase {counted(len(files), 'file')} for good?"
         agreed = sys.stdin is not None and click.confirm(question, err=True)
@@ -78,9 +88,3 @@ def _report(erasure: Erasure, as_json: bool, name_files: bool, quiet: bool) -> N
     if not quiet:
         gone = ", and the archive too, which held nothing else" if erasure.is_gone else ""
         say(f"{erasure.archive}: erased {counted(len(erasure.entries), 'file')}{gone}")
-
-
-def _report_failure(failure: Failure, as_json: bool) -> None:
-    say(f"tsvq: error: {failure.input}: {for_command(failure.error)}")
-    if as_json:
-        print_json(failure.as_dict())

@@ -2,14 +2,14 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.cli.console import print_json, progress_bar, say
 from tsvq_codec.messages import Notice, NoticeKind, for_command
-from tsvq_codec.storage.location import shown
+from tsvq_codec.storage.locate import shown
 from tsvq_codec.threads import Progress
 
 # These mean that a file is not where, or not what, the user will expect, so even -q shows them.
@@ -58,23 +58,21 @@ def report_all(
     label: str,
     run: Callable[[Progress], Iterator[Report | Failure]],
     inputs: Sequence[str],
-    style: dict[str, Any],
+    arguments: Mapping[str, Any],
     to_stdout: bool = False,
 ) -> None:
     """Print each outcome as it comes, then the summary, and exit with 1 if any input failed."""
-    quiet, verbose, as_json = style["quiet"], style["verbose"], style["as_json"]
-    totals, compressing, alone = _Totals(), label == "encode", False
+    quiet, verbose, as_json = arguments["quiet"], arguments["verbose"], arguments["as_json"]
+    totals, compressing, alone = _Totals(), label in ("encode", "repack"), False
     with progress_bar(label, quiet) as progress:
         for outcome in run(progress):
             totals.add(outcome)
             alone = len(inputs) == 1 and outcome.input == shown(inputs[0])
+            if isinstance(outcome, Failure):
+                report_failure(outcome, as_json, to_stdout)
+                continue
             if as_json:
                 print_json(outcome.as_dict(), err=to_stdout)
-            if isinstance(outcome, Failure):
-                say(f"tsvq: error: {outcome.input}: {for_command(outcome.error)}")
-                for name in outcome.lost:
-                    say(f"tsvq: lost: {outcome.input}/{name}")
-                continue
             in_full = not quiet and (verbose or not as_json)
             notices = [notice for notice in outcome.notices if in_full or _is_never_silent(notice)]
             for text in map(for_command, notices) if verbose else _gathered(notices):
@@ -84,6 +82,14 @@ def report_all(
     if not (quiet or alone):
         say(totals.line(compressing))
     sys.exit(1 if totals.failed else 0)
+
+
+def report_failure(failure: Failure, as_json: bool, to_stdout: bool = False) -> None:
+    if as_json:
+        print_json(failure.as_dict(), err=to_stdout)
+    say(f"tsvq: error: {failure.input}: {for_command(failure.error)}")
+    for name in failure.lost:
+        say(f"tsvq: lost: {failure.input}/{name}")
 
 
 def _is_never_silent(notice: str) -> bool:
@@ -108,7 +114,11 @@ def _gathered(notices: Iterable[str]) -> Iterator[str]:
 def _sizes(bytes_in: int, bytes_out: int, compressing: bool) -> str:
     """A plain ratio is always that of the two sizes before it."""
     text = f"{bytes_in:,} -> {bytes_out:,} bytes"
-    return f"{text}, ratio {bytes_in / bytes_out:.2f}" if compressing and bytes_out else text
+    if not (compressing and bytes_in and bytes_out):
+        return text
+    saved = 1 - bytes_out / bytes_in
+    change = f"{saved:.1%} saved" if saved >= 0 else f"{-saved:.1%} more"
+    return f"{text}, ratio {bytes_in / bytes_out:.2f}, {change}"
 
 
 def counted(number: int, noun: str) -> str:

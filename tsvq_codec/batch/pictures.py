@@ -1,25 +1,48 @@
 """Pixels as PNG files, for `decode --format png` and for previews."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 import numpy as np
 
-from tsvq_codec.batch.inputs import OUTPUT
 from tsvq_codec.errors import InputError
-from tsvq_codec.formats.image import Image
-from tsvq_codec.formats.png import png_file
+from tsvq_codec.formats.identify import envelope, identify
+from tsvq_codec.formats.image import Image, parts_of
+from tsvq_codec.formats.png import SIGNATURE, png_file
 from tsvq_codec.formats.reading import read_display
 from tsvq_codec.formats.series import Series, load_group
-from tsvq_codec.messages import Message, Notice, NoticeKind
-from tsvq_codec.storage.location import Location, is_stream
-from tsvq_codec.storage.new_file import new_file
-from tsvq_codec.storage.new_folder import new_folder
+from tsvq_codec.messages import OUTPUT, Message, Notice, NoticeKind
 from tsvq_codec.storage.permissions import Attributes
+from tsvq_codec.storage.source import Source
+from tsvq_codec.storage.store import Location
 from tsvq_codec.vectors.background import Pixels
 
 
-def shown_frames(image: Image) -> Iterator[Pixels]:
+def is_png(source: Source) -> bool:
+    return source.read(0, len(SIGNATURE)) == SIGNATURE
+
+
+def convert_to_png(
+    restored: Source, output: Location, attributes: Attributes, force: bool
+) -> tuple[int, list[Notice]]:
+    """Returns the bytes written, and notices."""
+    if is_png(restored):
+        with output.draft(attributes, force) as draft:
+            draft.file.writelines(parts_of(restored))
+        return restored.size, []
+    found = identify(restored)
+    if found.image is None:
+        raise InputError(f"it has no PNG form: {found.reason}")
+    image = found.image
+    written, notices = write_frames(_shown_frames(image), image.shape[0], output, attributes, force)
+    if image.layout.offset:
+        remark = f"PNG holds 16 bits, so {image.layout.offset} was taken from each value"
+        notices.insert(0, Notice(NoticeKind.REMARK, remark))
+    return written, notices
+
+
+def _shown_frames(image: Image) -> Iterator[Pixels]:
     """Stored values, with palette indices and YBR turned into RGB."""
     convert = _colour_conversion(image)
     for runs in Series((image,)).groups:
@@ -36,7 +59,7 @@ def _colour_conversion(image: Image) -> Callable[[Pixels], Pixels] | None:
 
     if photometric == "YBR_FULL":
         return lambda frame: convert_color_space(frame, "YBR_FULL", "RGB")
-    dataset = dcmread(image.source.path, stop_before_pixels=True, force=True)
+    dataset = dcmread(io.BytesIO(envelope(image)[0]), stop_before_pixels=True, force=True)
     return lambda frame: apply_color_lut(frame[..., 0], dataset)
 
 
@@ -51,23 +74,20 @@ def write_frames(
         if frame.dtype.kind == "i":
             offset = 1 << (8 * frame.itemsize - 1)
             frame = (frame.astype(np.int32) + offset).astype(f"u{frame.itemsize}")
-            notices = [
-                Notice(
-                    NoticeKind.REMARK, f"PNG has no signed values, so {offset} was added to each"
-                )
-            ]
+            remark = f"PNG has no signed values, so {offset} was added to each"
+            notices = [Notice(NoticeKind.REMARK, remark)]
         written += file.write(png_file(frame))
 
     if count == 1:
-        with new_file(output, attributes, force) as draft:
+        with output.draft(attributes, force) as draft:
             write(next(iter(frames)), draft.file)
         return written, notices
-    if is_stream(output):
+    if output.is_stream:
         raise InputError(Message(f"its {count} frames need a folder: name one with ", OUTPUT))
     names = [f"{number + 1:0{max(4, len(str(count)))}}.png" for number in range(count)]
     each = {"": attributes.for_folder(), **dict.fromkeys(names, attributes)}
-    with new_folder(output, each, force) as folder:
+    with output.draft_folder(each, force) as folder:
         for name, frame in zip(names, frames, strict=True):
-            with (folder / name).open("xb") as file:
+            with folder.create(name) as file:
                 write(frame, file)
     return written, notices

@@ -1,1 +1,0 @@
-"""`decode`: from archives to files, folders, tar streams and pictures."""

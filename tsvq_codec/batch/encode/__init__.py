@@ -1,1 +1,0 @@
-"""`encode`: from inputs to archives, without ever dropping an only copy."""

@@ -1,0 +1,125 @@
+"""Finds the files that still name a patient, although their identifiers did not select them.
+
+Such a file may be a DICOMDIR, a PACS's database, a letter, or an image with no PatientID.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import permutations, product
+
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.read.files import completed
+from tsvq_codec.archive.read.restoration import Restoration
+from tsvq_codec.errors import InputError
+from tsvq_codec.formats.gzipped import first_bytes, inflated
+from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.formats.image import parts_of
+from tsvq_codec.selection import Selection
+from tsvq_codec.storage.locate import scratch_folder
+from tsvq_codec.storage.zip_tar import unpacked
+from tsvq_codec.wire import Bytes
+
+_GZIP, _ZIP = b"\x1f\x8b\x08", b"PK\x03\x04"
+_DEEPEST_NESTING = 4
+_SHORTEST_NAME_BYTES = 5  # anything shorter occurs by chance in compressed data
+_SEPARATORS = ("^", " ", ", ", ",", "_")
+
+
+def may_hide_patient(found: Identifiers, selection: Selection) -> bool:
+    """Whether files with these identifiers may be of a selected patient without being selected."""
+    lacks_issuer = bool(selection.issuer) and not found.issuer
+    return not found.patient or (lacks_issuer and found.patient in selection.patient)
+
+
+class Traces:
+    """What must be gone after an erasure: the UIDs of whole studies, and whole patients' names."""
+
+    def __init__(self, erased: Iterable[Identifiers], selection: Selection) -> None:
+        takes_parts = (
+            selection.by_name or selection.series or selection.instance or selection.modality
+        )
+        takes_studies = selection.study or selection.accession or selection.date
+        erased = [] if takes_parts else list(erased)
+        self._selection = selection
+        self._studies = {each.study for each in erased} - {""}
+        self._names = set() if takes_studies else {each.name for each in erased} - {""}
+        self._spellings = {text for name in self._names for text in _spellings(name)}
+        self._uids = [uid.encode() for uid in self._studies]
+        self._longest = max(map(len, [*self._spellings, *self._uids]), default=0)
+
+    def __bool__(self) -> bool:
+        return bool(self._studies or self._names)
+
+    def files_in(self, archive: Archive, erased: Sequence[str], threads: int) -> list[str]:
+        """The names of the files that have any of them, apart from those that are `erased`."""
+        names = archive.names_in_series(lambda found: may_hide_patient(found, self._selection))
+        left = [archive.entries[name] for name in set(names).difference(erased)]
+        found, unidentified = [], []
+        for entry in completed(archive, left, hashes=False):
+            known = entry.identifiers
+            if not may_hide_patient(known, self._selection):
+                continue
+            is_named = self._is_in([entry.name.encode(errors="replace")])
+            if is_named or known.study in self._studies or known.name in self._names:
+                found.append(entry.name)
+            elif not known.study:
+                unidentified.append(entry.name)
+        if unidentified:
+            restoration = Restoration(archive, threads, unidentified)
+            with closing(restoration.files()) as files:
+                for own_names, parts in files:
+                    try:
+                        is_found = self._is_in_file(parts)
+                    except InputError as error:
+                        raise InputError(f"{own_names[0].path}: not searched: {error}") from None
+                    found += [name.path for name in own_names if is_found]
+            restoration.raise_if_damaged()
+        return sorted(found)
+
+    def _is_in_file(self, parts: Iterable[Bytes], depth: int = 0) -> bool:
+        """Gzipped and zip files are opened, and so are word processors' files, which are zips."""
+        start, parts = first_bytes(parts, len(_ZIP))
+        if start.startswith(_GZIP) and depth < _DEEPEST_NESTING:
+            return self._is_in_file(inflated(parts), depth + 1)
+        if start != _ZIP or depth == _DEEPEST_NESTING:
+            return self._is_in(parts)
+        with scratch_folder() as folder:
+            with folder.create("zip") as file:
+                file.writelines(parts)
+            with unpacked(folder.source("zip")) as listing:
+                return any(self._is_in_file(parts_of(each), depth + 1) for each in listing.files)
+
+    def _is_in(self, parts: Iterable[Bytes]) -> bool:
+        for text, is_last in _overlapping(parts, self._longest):
+            if any(spelling in text for spelling in self._spellings):
+                return True
+            # With one more digit it would be another UID.
+            end = rb"(?!\d)" if is_last else rb"\D"
+            if any(uid in text and re.search(re.escape(uid) + end, text) for uid in self._uids):
+                return True
+        return False
+
+
+def _overlapping(parts: Iterable[Bytes], count: int) -> Iterator[tuple[bytes, bool]]:
+    """Each part in lower case, after the `count` bytes before it; and whether it ends the file."""
+    before = b""
+    for part in parts:
+        text = before + bytes(part).lower()
+        yield text, False
+        before = text[-count:]
+    yield before, True
+
+
+def _spellings(name: str) -> Iterator[bytes]:
+    """A DICOM name as it may stand in a file, with ASCII letters in lower case."""
+    for group in name.split("="):
+        family_and_given = [part for part in group.split("^") if part][:2]
+        for parts, separator in product(permutations(family_and_given), _SEPARATORS):
+            text = separator.join(parts)
+            for spelled, encoding in product(
+                (text, text.upper(), text.title()), ("utf-8", "latin-1")
+            ):
+                data = spelled.encode(encoding, errors="ignore")
+                if len(data) >= max(len(spelled), _SHORTEST_NAME_BYTES):
+                    yield data.lower()

@@ -1,0 +1,282 @@
+"""`remove`: erases files from archives, so that nothing of their headers or pixels remains."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, NamedTuple
+
+from tsvq_codec.archive.archive import Archive, archive_in, own_name
+from tsvq_codec.archive.check import check
+from tsvq_codec.archive.read.files import completed
+from tsvq_codec.archive.report import Failure
+from tsvq_codec.archive.selection import Selected, pick
+from tsvq_codec.archive.write.packer import pack
+from tsvq_codec.batch import cataloguing
+from tsvq_codec.batch.inputs import Input, check_arguments, failure, nothing_selected
+from tsvq_codec.batch.list import ListedFile, archives_to_search, search, selected_entries
+from tsvq_codec.batch.mentions import Traces, may_hide_patient
+from tsvq_codec.container.entries import Entry
+from tsvq_codec.errors import InputError, TsvqError, UsageError
+from tsvq_codec.messages import Message, Notice, NoticeKind, option
+from tsvq_codec.options import EncodeOptions
+from tsvq_codec.selection import Selection
+from tsvq_codec.storage.listing import parent_name, with_parents
+from tsvq_codec.storage.store import StrPath, retry_on_conflict
+from tsvq_codec.threads import thread_count
+
+if TYPE_CHECKING:
+    from tsvq_codec.catalog.catalog import Catalog
+
+_LISTS_OTHERS = Notice(NoticeKind.REMARK, "it stays, and may still name what was erased")
+_DRAFT = Notice(NoticeKind.NOT_REMOVED, "it may hold a copy; delete it unless a run is at work")
+_PICKS_ONE = Message(option("issuer", "--issuer"), " or ", option("study", "--study"))
+
+
+@dataclass
+class Erasure:
+    """What is selected in one archive.
+
+    Attributes
+    ----------
+    files : list of ListedFile
+    is_gone : bool
+        Whether the archive itself was removed, since it held nothing else.
+    notices : list of Notice
+    """
+
+    found: Input = field(repr=False)
+    entries: list[Entry] = field(repr=False)
+    named_folders: list[str] = field(default_factory=list, repr=False)
+    is_gone: bool = False
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def archive(self) -> str:
+        return self.found.name
+
+    @property
+    def files(self) -> list[ListedFile]:
+        return [ListedFile.of(self.archive, entry) for entry in self.entries]
+
+
+class Person(NamedTuple):
+    patient: str
+    name: str
+    birth_date: str
+    issuer: str
+
+    def __str__(self) -> str:
+        born, issuer = self.birth_date or "on an unknown date", self.issuer or "unknown"
+        return f"{self.name or 'no name'}, born {born}, issuer {issuer}"
+
+
+@dataclass
+class ErasurePlan:
+    """What `remove` will do, for the user to agree to.
+
+    Attributes
+    ----------
+    failures : list of Failure
+        Why the patient may not be gone afterwards: places that were not searched, and files that
+        name the patient and are not selected.
+    is_refused : bool
+        Whether the selectors are ambiguous, so that nothing at all may be erased.
+    """
+
+    selection: Selection
+    erasures: list[Erasure] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    is_refused: bool = False
+
+    @property
+    def people(self) -> list[Person]:
+        found = {entry.identifiers for erasure in self.erasures for entry in erasure.entries}
+        people = {Person(each.patient, each.name, each.birth_date, each.issuer) for each in found}
+        return sorted(person for person in people if any(person))
+
+
+def plan_erasure(
+    names: Sequence[str], selection: Selection, catalog: "Catalog | None", threads: int | None
+) -> ErasurePlan:
+    """A catalog is refreshed first, so that a stale one hides nothing."""
+    check_arguments(names)
+    if not selection:
+        raise UsageError("give at least one selector")
+    scope = cataloguing.Scope.of(names, catalog)
+    plan = ErasurePlan(selection, failures=scope.refresh(threads))
+    archives = archives_to_search(scope.others)
+    suspects: dict[str, Input] = {}  # the archives that may have unselected files of the patient
+    if scope.catalog:
+        holders = scope.catalog.archives(replace(selection, issuer=()), scope.within)
+        archives += scope.inputs(known for known in holders if not known.is_missing)
+        unidentified = scope.catalog.archives_with_unidentified(scope.within)
+        suspects = {each.name: each for each in scope.inputs(unidentified)}
+
+    def select(found: Input, archive: Archive) -> list[Erasure]:
+        if found.location.is_stream:
+            raise InputError("a stream cannot be changed")
+        if archive.is_array:
+            entries, selected = selected_entries(found, archive, selection), Selected([], [], [])
+        else:
+            if any(may_hide_patient(each.identifiers, selection) for each in archive.series):
+                suspects[found.name] = found
+            selected = pick(archive, selection, own_name(found.location), reread=True)
+            known = filter(None, map(archive.find, sorted(selected.files)))
+            entries = completed(archive, known, hashes=False)
+        if not (entries or selected.folders):
+            return []
+        notices = [Notice(NoticeKind.REMARK, "no such file", name) for name in selected.unmatched]
+        return [Erasure(found, entries, selected.folders, notices=notices)]
+
+    for result in search(archives, select):
+        if isinstance(result, Failure):
+            plan.failures.append(result)
+        else:
+            plan.erasures.append(result)
+    if ambiguities := list(_ambiguities(plan)):
+        return ErasurePlan(selection, failures=[*plan.failures, *ambiguities], is_refused=True)
+    if not (plan.erasures or plan.failures):
+        plan.failures.append(nothing_selected(names or ["the catalog"]))
+    failed = {each.input for each in plan.failures}
+    plan.failures += _mentions(
+        plan, [suspects[name] for name in sorted(suspects.keys() - failed)], threads
+    )
+    _note_drafts(plan.erasures)
+    return plan
+
+
+def _ambiguities(plan: ErasurePlan) -> Iterator[Failure]:
+    """One PatientID with two issuers or two birth dates is two people. An empty one is neither."""
+    selection = plan.selection
+    if not selection.patient or selection.study or selection.series or selection.instance:
+        return  # A UID says which files are meant.
+    alike: dict[tuple[str, str], list[Person]] = defaultdict(list)
+    for person in plan.people:
+        alike[person.patient, person.issuer if selection.issuer else ""].append(person)
+    for (patient, _), people in alike.items():
+        issuers = {person.issuer for person in people} - {""}
+        birth_dates = {person.birth_date for person in people} - {""}
+        if (count := max(len(issuers), len(birth_dates))) > 1:
+            text = f"it is the ID of {count} people ({'; '.join(map(str, people))}): pick one with "
+            yield Failure(f"patient {patient}", Message(text, _PICKS_ONE))
+
+
+def _mentions(plan: ErasurePlan, suspects: Sequence[Input], threads: int | None) -> list[Failure]:
+    selected = {each.archive: each.entries for each in plan.erasures}
+    traces = Traces(
+        (e.identifiers for entries in selected.values() for e in entries), plan.selection
+    )
+
+    def look(found: Input, archive: Archive) -> list[Failure]:
+        erased = [entry.name for entry in selected.get(found.name, ())]
+        names = [] if archive.is_array else traces.files_in(archive, erased, thread_count(threads))
+        advice = Message("to erase it too, name it with ", option("only", "--only"))
+        return [
+            Failure(
+                found.name,
+                Message(
+                    f"{name or own_name(found.location)} stays, and names the patient; ", advice
+                ),
+            )
+            for name in names
+        ]
+
+    return list(search(suspects, look)) if traces else []
+
+
+def _note_drafts(erasures: Sequence[Erasure]) -> None:
+    first_in_folder = {each.found.location.resolved().parent: each for each in reversed(erasures)}
+    for erasure in first_in_folder.values():
+        erasure.notices += (
+            _DRAFT.about(str(each)) for each in erasure.found.location.drafts_beside()
+        )
+
+
+def erase(
+    plan: ErasurePlan, catalog: "Catalog | None", threads: int | None
+) -> Iterator[Erasure | Failure]:
+    """Carry out the plan. Its own failures come last."""
+    for erasure in plan.erasures:
+        try:
+            retry_on_conflict(partial(_attempt, erasure, catalog, thread_count(threads)))
+        except (OSError, TsvqError) as error:
+            yield failure(erasure.archive, error)
+        else:
+            yield erasure
+    if catalog and not plan.is_refused:
+        catalog.finish_erasure(plan.selection)
+    yield from plan.failures
+
+
+def remove_selected(
+    names: Sequence[str], selection: Selection, catalog_path: StrPath | None, threads: int | None
+) -> list[Erasure | Failure]:
+    """Plan an erasure and carry it out, without asking."""
+    with cataloguing.opened(catalog_path) as catalog:
+        return list(erase(plan_erasure(names, selection, catalog, threads), catalog, threads))
+
+
+def _attempt(erasure: Erasure, catalog: "Catalog | None", threads: int) -> None:
+    location = erasure.found.location
+    old = location.open_if_present()
+    if old is None:
+        return  # Another run has erased all of it.
+    with old:
+        archive = archive_in(old)
+        # The records, and not just the index, must show that nothing else is there.
+        archive.require_intact()
+        # Another run may have changed the archive since the plan was shown.
+        erased = {entry.name for entry in erasure.entries if _still_holds(archive, entry)}
+        kept = [] if archive.is_array else sorted(set(archive.names) - erased)
+        places = [
+            each
+            for each in {location.real(), location.resolved()}
+            if catalog and catalog.archive(each)
+        ]
+        if kept:
+            drop = erased | _emptied_folders(archive, erased, kept, erasure.named_folders)
+            with location.draft(
+                replace(old.attributes(location), mtime_ns=None), old.version
+            ) as draft:
+                packed = pack(
+                    draft.file, [], [], EncodeOptions(), threads=threads, base=archive, drop=drop
+                )
+                with draft.read_back() as written:
+                    new = archive_in(written)
+                    check(new, threads=threads, decode=packed.coded, proofs=packed.proofs)
+                    contents = cataloguing.contents_of(new, written) if places else None
+        else:
+            location.resolved().delete(old.version)  # Removing only a link would erase nothing.
+            erasure.is_gone = True
+    for place in places:
+        assert catalog
+        if kept and contents:
+            catalog.enter(place, draft.version, contents, erased)
+        else:
+            catalog.forget(place)
+    if old.other_copies:
+        erasure.notices.append(Notice(NoticeKind.REMARK, old.other_copies))
+    indexes = (name for name in kept if "DICOMDIR" in PurePosixPath(name).name.upper())
+    erasure.notices += map(_LISTS_OTHERS.about, indexes)
+
+
+def _still_holds(archive: Archive, planned: Entry) -> bool:
+    if archive.is_array:
+        return True
+    entry = archive.find(planned.name)
+    # An old archive's hashes are known only by decoding, and its index lacks some identifiers.
+    if entry and entry.sha256 and planned.sha256:
+        return entry.sha256 == planned.sha256 or entry.identifiers == planned.identifiers
+    return entry is not None and entry.identifiers.instance in ("", planned.identifiers.instance)
+
+
+def _emptied_folders(
+    archive: Archive, erased: Set[str], kept: Sequence[str], named: Sequence[str]
+) -> set[str]:
+    """A folder is often named after its patient, so it goes with the last file below it."""
+    occupied = set(with_parents(map(parent_name, kept)))
+    emptied = {*with_parents(map(parent_name, erased)), *named} - occupied
+    paths = (folder.path for folder in archive.folders)
+    return {path for path in paths if not emptied.isdisjoint(with_parents([path]))}
