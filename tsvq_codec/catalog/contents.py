@@ -1,0 +1,72 @@
+"""Describes an open archive for the catalog, from its index and its files' headers."""
+
+from contextlib import suppress
+
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.arrays import entry_of_array
+from tsvq_codec.archive.check import check
+from tsvq_codec.archive.read.files import completed, heads
+from tsvq_codec.catalog.database import SERIES_DETAILS, STEP_DETAILS, STUDY_DETAILS
+from tsvq_codec.catalog.entering import Contents, Details, Picture
+from tsvq_codec.container.entries import FOLDER_MODE, Entry, series_of
+from tsvq_codec.errors import ModelError
+from tsvq_codec.formats.dicom import tags
+from tsvq_codec.formats.dicom.editing import items_of
+from tsvq_codec.formats.dicom.header import Header, parse_start
+from tsvq_codec.formats.dicom.identity import class_uid, text_of
+from tsvq_codec.formats.dicom.skimming import skim
+from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.limits import MAX_FRAMES
+
+_REQUEST_ATTRIBUTES = 0x00400275
+
+
+def describe(archive: Archive, mtime_ns: int = 0, threads: int = 1) -> Contents:
+    """`mtime_ns` is the time of the file in an archive of one file, which does not record it."""
+    if archive.is_array:
+        return Contents(archive.size, [_array_entry(archive)], {}, {})
+    files = completed(archive, archive.entries.values(), hashes=False)
+    if not archive.is_folder:
+        files = [entry._replace(mtime_ns=mtime_ns) for entry in files]
+    instances = {entry.name: entry.identifiers for entry in files if entry.identifiers.instance}
+    pictures: dict[str, Picture] = {}
+    details: dict[Identifiers, Details] = {}
+    for name, head in heads(archive, instances, threads):
+        header, series = parse_start(head), series_of(instances[name])
+        if tags.CLASS_UID not in header.elements:  # it is gzipped, or damaged
+            header = skim([head])
+        pictures[name] = _picture(header)
+        if series not in details:
+            details[series] = _details(header)
+    faults = list(archive.faults)
+    if len(pictures) < len(instances):
+        faults.append("damaged: a header cannot be read")
+    folders = [Entry(*folder, FOLDER_MODE) for folder in archive.folders]
+    return Contents(archive.size, [*folders, *files], pictures, details, next(iter(faults), ""))
+
+
+def _array_entry(archive: Archive) -> Entry:
+    """Only decoding tells the size and hash of an array's file, and that may need a model."""
+    try:
+        return entry_of_array(archive)
+    except ModelError:
+        return Entry("", 0, 0, check(archive, threads=1, decode=False).mode)
+
+
+def _picture(header: Header) -> Picture:
+    words = [header.word(tag) or 0 for tag in (tags.ROWS, tags.COLUMNS, tags.BITS_ALLOCATED)]
+    rows, columns, bits = words
+    frames = max(0, min(int(header.number(tags.NUMBER_OF_FRAMES)), MAX_FRAMES))
+    return Picture(class_uid(header), header.syntax, rows, columns, bits, frames)
+
+
+def _details(header: Header) -> Details:
+    of_series = _texts(header, SERIES_DETAILS)
+    with suppress(EOFError, ValueError):
+        for item in items_of(header, _REQUEST_ATTRIBUTES)[:1]:
+            of_series |= _texts(item, STEP_DETAILS)
+    return Details(_texts(header, STUDY_DETAILS), of_series)
+
+
+def _texts(header: Header, columns: dict[str, int]) -> dict[str, str]:
+    return {column: text_of(header, tag) for column, tag in columns.items()}

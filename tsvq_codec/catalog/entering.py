@@ -1,0 +1,198 @@
+"""Writes what an archive holds into the catalog's tables, and reads it back."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from sqlite3 import Row
+from typing import NamedTuple
+from zlib import crc32
+
+from tsvq_codec.catalog.database import FILES, Database, marks
+from tsvq_codec.container.entries import FOLDER_MODE, Entry, Target, series_of
+from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.storage.listing import with_parents
+
+_LATEST_NS = (1 << 63) - 1  # the most that SQLite's integers hold: the year 2262
+_INSERT_FILE = """
+INSERT INTO files (series_id, kind_id, name, mtime_ns, file_bytes, sha256, source_hash, instance,
+    instance_key, position_um, number, frames) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_KIND_COLUMNS = ("mode", "target", "permissions", "class", "syntax", "height", "width", "bits")
+# Of the files with one SOPInstanceUID, all but the newest are superseded.
+_RANK_FILES = f"""
+UPDATE files SET is_superseded = NOT is_superseded
+WHERE instance_key = ?1 AND instance = ?2 AND is_superseded = (id = (
+    SELECT files.id FROM {FILES} WHERE instance_key = ?1 AND instance = ?2
+    ORDER BY mtime_ns DESC, archive_id DESC, name DESC LIMIT 1))"""
+
+
+class Picture(NamedTuple):
+    """What a DICOM file's header says of its pixels. A number that it lacks is 0."""
+
+    class_uid: str = ""
+    syntax: str = ""
+    rows: int = 0
+    columns: int = 0
+    bits_allocated: int = 0
+    frames: int = 0
+
+
+class Details(NamedTuple):
+    """What a search needs of a series besides its identifiers, by the names of the columns."""
+
+    of_study: dict[str, str]
+    of_series: dict[str, str]
+
+
+class Contents(NamedTuple):
+    """All that the catalog keeps of one archive. It can be pickled."""
+
+    size: int
+    entries: list[Entry]  # of files and folders
+    pictures: dict[str, Picture]  # by the file's name
+    details: dict[Identifiers, Details]  # by series
+    fault: str = ""  # why this may be incomplete
+
+
+def key_of(text: str) -> int:
+    """A short stand-in for a name or a UID, which keeps an index of them small."""
+    return crc32(os.fsencode(text)) - (1 << 31)
+
+
+def series_in(row: Row) -> Identifiers:
+    fields = ("patient", "date", "accession", "modality", "study", "series", "issuer", "birth_date")
+    return Identifiers(**{field: row[field] for field in fields}, name=row["patient_name"])
+
+
+def read_entries(database: Database, number: int, of: str = "archive_id") -> list[Entry]:
+    """Those of the files and folders of an archive, or of a series, by name."""
+    rows = database.run(f"SELECT * FROM {FILES} WHERE {of} = ? ORDER BY name", number)
+    examples = {row["series_id"]: row for row in rows}
+    series = {series_id: series_in(row) for series_id, row in examples.items()}
+    return [_entry(row, series[row["series_id"]]) for row in rows]
+
+
+def _entry(row: Row, series: Identifiers) -> Entry:
+    return Entry(
+        os.fsdecode(row["name"]),
+        row["permissions"],
+        row["mtime_ns"],
+        row["mode"],
+        row["file_bytes"],
+        row["sha256"],
+        row["source_hash"],
+        series._replace(
+            instance=row["instance"], position_um=row["position_um"], number=row["number"]
+        ),
+        target=Target.read(bytes.fromhex(row["target"])) if row["target"] else None,
+    )
+
+
+def read_lost(database: Database, archive_id: int) -> list[Entry]:
+    """The files that an archive has lost. Only their names, hashes and identifiers are known."""
+    query = "SELECT name, sha256, identifiers FROM lost_files WHERE archive_id = ? ORDER BY name"
+    return [
+        Entry(os.fsdecode(name), 0, 0, "", 0, sha256, b"", Identifiers(**json.loads(identifiers)))
+        for name, sha256, identifiers in database.run(query, archive_id)
+    ]
+
+
+def write_lost(database: Database, archive_id: int, lost: Sequence[Entry]) -> None:
+    database.run("DELETE FROM lost_files WHERE archive_id = ?", archive_id)
+    database.run_for_each(
+        "INSERT INTO lost_files (archive_id, name, sha256, identifiers) VALUES (?, ?, ?, ?)",
+        [
+            (
+                archive_id,
+                os.fsencode(each.name),
+                each.sha256,
+                json.dumps(each.identifiers._asdict()),
+            )
+            for each in lost
+        ],
+    )
+    database.run("UPDATE archives SET lost = ? WHERE id = ?", len(lost), archive_id)
+
+
+def lost_among(old: Sequence[Entry], new: Sequence[Entry], erased: Collection[str]) -> list[Entry]:
+    """The old files that the new ones lack. One that was renamed or corrected is not lost."""
+    hashes, old_hashes = ({each.sha256 for each in files if each.sha256} for files in (new, old))
+    changed = (entry for entry in new if entry.sha256 not in old_hashes)
+    identities = {entry.identifiers.instance or entry.name for entry in changed}
+    return [
+        entry
+        for entry in old
+        if entry.mode != FOLDER_MODE
+        and entry.name not in erased
+        and entry.sha256 not in hashes
+        and (entry.identifiers.instance or entry.name) not in identities
+    ]
+
+
+def replace_entries(
+    database: Database, archive_id: int, own_name: str, old: Sequence[Entry], contents: Contents
+) -> None:
+    """`own_name` is that of the file in an archive of one file."""
+
+    def name_rows(entries: Sequence[Entry]) -> list[tuple[int, int]]:
+        names = with_parents(entry.name or own_name for entry in entries)
+        return [(key_of(name), archive_id) for name in names if name]
+
+    database.run("DELETE FROM studies WHERE archive_id = ?", archive_id)
+    database.run_for_each("DELETE FROM names WHERE name_key = ? AND archive_id = ?", name_rows(old))
+    database.run_for_each("INSERT OR IGNORE INTO names VALUES (?, ?)", name_rows(contents.entries))
+    _insert_entries(database, archive_id, contents)
+    instances = {entry.identifiers.instance for entry in (*old, *contents.entries)}
+    database.run_for_each(_RANK_FILES, [(key_of(uid), uid) for uid in instances if uid])
+
+
+def _insert_entries(database: Database, archive_id: int, contents: Contents) -> None:
+    by_series: dict[Identifiers, list[Entry]] = defaultdict(list)
+    for entry in contents.entries:
+        by_series[series_of(entry.identifiers)].append(entry)
+    study_ids: dict[Identifiers, int] = {}
+    for series, entries in by_series.items():
+        details = contents.details.get(series, Details({}, {}))
+        study = series._replace(series="", modality="")
+        if study not in study_ids:
+            fields = ("study", "patient", "issuer", "birth_date", "date", "accession")
+            columns = {field: getattr(study, field) for field in fields} | details.of_study
+            study_ids[study] = database.insert(
+                "studies", archive_id=archive_id, patient_name=study.name, **columns
+            )
+        files = [entry for entry in entries if entry.mode != FOLDER_MODE]
+        series_id = database.insert(
+            "series",
+            study_id=study_ids[study],
+            series=series.series,
+            modality=series.modality,
+            files=len(files),
+            bytes=sum(entry.size for entry in files),
+            instances=sum(bool(entry.identifiers.instance) for entry in files),
+            **details.of_series,
+        )
+        _insert_files(database, series_id, entries, contents.pictures)
+
+
+def _insert_files(
+    database: Database, series_id: int, entries: Sequence[Entry], pictures: dict[str, Picture]
+) -> None:
+    rows = []
+    kind_ids: dict[tuple[object, ...], int] = {}
+    for entry in entries:
+        *form, frames = pictures.get(entry.name, Picture())
+        kind = (entry.mode, entry.target.write().hex() if entry.target else "", entry.permissions)
+        if (key := (*kind, *form)) not in kind_ids:
+            kind_ids[key] = _kind_id(database, key)
+        mtime_ns = max(-_LATEST_NS, min(entry.mtime_ns, _LATEST_NS))
+        file = (os.fsencode(entry.name), mtime_ns, entry.size, entry.sha256, entry.source_hash)
+        found = entry.identifiers
+        instance = (found.instance, key_of(found.instance), found.position_um, found.number, frames)
+        rows.append((series_id, kind_ids[key], *file, *instance))
+    database.run_for_each(_INSERT_FILE, rows)
+
+
+def _kind_id(database: Database, kind: Sequence[object]) -> int:
+    query = f"SELECT id FROM kinds WHERE ({', '.join(_KIND_COLUMNS)}) = ({marks(kind)})"
+    known: int | None = database.value(query, *kind)
+    return known or database.insert("kinds", **dict(zip(_KIND_COLUMNS, kind, strict=True)))
