@@ -21,8 +21,10 @@ if TYPE_CHECKING:
     from tsvq_codec.batch.api import encode_files as encode_files
     from tsvq_codec.batch.api import list_files as list_files
     from tsvq_codec.batch.api import remove_files as remove_files
+    from tsvq_codec.batch.api import repack_files as repack_files
     from tsvq_codec.batch.api import verify_file as verify_file
     from tsvq_codec.batch.api import verify_files as verify_files
+    from tsvq_codec.batch.cataloguing import refresh_catalog as refresh_catalog
     from tsvq_codec.batch.verify import describe_file as describe_file
     from tsvq_codec.codecs.settings import Settings as Settings
     from tsvq_codec.errors import TsvqError as TsvqError
@@ -60,7 +62,9 @@ _EXPORTS = {
     "open": "archive.open",
     "preview": "archive.arrays",
     "prune": "training",
+    "refresh_catalog": "batch.cataloguing",
     "remove_files": "batch.api",
+    "repack_files": "batch.api",
     "train": "training",
     "verify_file": "batch.api",
     "verify_files": "batch.api",

@@ -91,8 +91,10 @@ class BatchOptions:
         places = [os.fspath(each) for each in (self.output, self.output_dir) if each is not None]
         if len(places) > 1:
             raise not_both(OUTPUT, OUTPUT_DIR)
-        if "" in places:
-            raise UsageError("the output's name is empty")
+        for place in places:
+            if not place:
+                raise UsageError("the output's name is empty")
+            locate(place)  # A mistyped URL is an error of the whole command.
         if self.skip_existing and self.force:
             raise not_both(FORCE, SKIP_EXISTING)
 

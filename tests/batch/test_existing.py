@@ -8,7 +8,7 @@ import pytest
 import tsvq_codec
 from tests.batch.studies import archived, files_in, image, study
 from tests.command import contents, refused, run, run_json, spawn
-from tests.dicom_files import ct_pixels, write_dicom, write_png, write_series
+from tests.dicom_files import ct_pixels, write_dicom, write_series
 from tsvq_codec.batch import decode, encode
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -94,7 +94,7 @@ def test_force_with_rm_does_not_overwrite_another_image():
 @pytest.mark.parametrize("options", ["", "-f", "--skip-existing", "--update"])
 def test_a_rerun_finishes_an_interrupted_removal(options):
     first, _ = study("s", [0, 1])
-    write_png("s/picture.png")
+    Path("s/notes.txt").write_text("Kept as bytes.")
     run("encode", "s")
     written = Path("s.tsvq").read_bytes()
     first.unlink()

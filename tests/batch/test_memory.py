@@ -9,7 +9,7 @@ from tests.command import environment, run
 from tests.dicom_files import ct_pixels, write_dicom
 
 INPUTS = 16
-# Runs the command with a budget that two of the inputs fill, and prints the peak of its memory.
+# Runs the command with a smaller budget, and prints the peak of its memory.
 MEASURE = """
 import sys, tracemalloc
 from tsvq_codec.codecs import memory
@@ -36,6 +36,10 @@ def test_more_threads_take_no_more_memory_than_the_budget(command, here):
         write_dicom(f"in/{number}", pixels + number)
     if command != "encode":
         run("encode", "in", "--each", "--rm", "--effort", "fast")
-    arguments = {"encode": ["--each", "--output-dir", "out"], "decode": ["--output-dir", "out"]}
-    peak = peak_bytes(budget_bytes, command, "in", *arguments.get(command, []), "-T", INPUTS)
-    assert pixels.nbytes < peak < 1.25 * budget_bytes
+    output = ["--output-dir", "out", "-f"]
+    arguments = {"encode": ["--each", *output], "decode": output}
+    first, second = (
+        peak_bytes(budget_bytes, command, "in", *arguments.get(command, []), "-T", threads)
+        for threads in (1, INPUTS)
+    )
+    assert pixels.nbytes < first and second < first + budget_bytes

@@ -13,7 +13,7 @@ import tsvq_codec
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_png, write_series
 from tests.golden.digests import FOLDER as GOLDEN
-from tsvq_codec.storage import new_folder
+from tsvq_codec.storage import local
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -146,9 +146,9 @@ def test_a_read_only_folder_can_be_restored_in_steps(monkeypatch):
         Path(folder).chmod(0o555)
     run("encode", "cd")
     run("decode", "cd.tsvq", "--only", first, "-o", "out")
-    modes, give_name = [], new_folder.give_name
+    modes, give_name = [], local.give_name
     monkeypatch.setattr(
-        new_folder,
+        local,
         "give_name",
         lambda *a: modes.append(a[1].parent.stat().st_mode) or give_name(*a),
     )

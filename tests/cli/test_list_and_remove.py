@@ -81,7 +81,8 @@ def test_a_line_a_study_and_a_line_a_file(store):
     ]
     assert len(run("list", "store.tsvq", "-v").stdout.splitlines()) == 10
     [file] = run_json("list", ".", "--only", "BORIS/IM30001")
-    fields = "archive name bytes sha256 mode patient accession study series instance date modality issuer"
+    fields = "archive name bytes sha256 mode patient accession study series instance"
+    fields += " date modality issuer"
     assert list(file) == fields.split() and file["series"] == "1.2.3.1"
     assert listed("store.tsvq", "--instance", file["instance"]) == ["BORIS/IM30001"]
 

@@ -12,6 +12,7 @@ from tsvq_codec.batch.decode import decode_all, decode_one
 from tsvq_codec.batch.encode import encode_all, encode_one
 from tsvq_codec.batch.list import ListedFile, list_archived
 from tsvq_codec.batch.remove import Erasure, remove_selected
+from tsvq_codec.batch.repack import repack_all
 from tsvq_codec.batch.verify import verify_all, verify_one
 from tsvq_codec.options import DecodeOptions, EncodeOptions, ModelLike, VerifyOptions, selection_in
 from tsvq_codec.selection import Texts
@@ -219,6 +220,23 @@ def verify_files(
 ) -> Iterator[Report | Failure]:
     """Check each input as `verify_file` does. A folder stands for the .tsvq files below it."""
     return verify_all(path_names(inputs), VerifyOptions.of(locals()), progress)
+
+
+def repack_files(
+    archives: StrPaths = (),
+    *,
+    effort: str = "default",
+    group: int | None = None,
+    catalog: StrPath | None = None,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> Iterator[Report | Failure]:
+    """Write each archive again with today's codecs, if that makes it smaller or `group` is given.
+
+    Every file comes back as it did before. The work is done as the results are taken.
+    """
+    return repack_all(path_names(archives), EncodeOptions.of(locals()), progress)
 
 
 def list_files(

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from tsvq_codec.archive.report import Failure
 from tsvq_codec.batch.inputs import Destination, Input, mirror_of
 from tsvq_codec.storage.listing import parent_name
-from tsvq_codec.storage.locate import locate
-from tsvq_codec.storage.store import Location, StoredFile, StrPath
+from tsvq_codec.storage.locate import locate, path_names
+from tsvq_codec.storage.store import Location, StoredFile, StrPath, StrPaths
 from tsvq_codec.threads import Progress, no_progress
 
 if TYPE_CHECKING:
     from tsvq_codec.archive.archive import Archive
     from tsvq_codec.catalog.catalog import Catalog, KnownArchive
     from tsvq_codec.catalog.entering import Contents
+    from tsvq_codec.catalog.refresh import Refreshed
 
 
 def opened(path: StrPath | None, create: bool = False) -> AbstractContextManager["Catalog | None"]:
@@ -82,6 +83,34 @@ class Scope(NamedTuple):
                 with suppress(FileNotFoundError):  # The archive's own task reports that.
                     destination = mirror_of(above[0], top)(parent_name(name))
             yield Input(known.location, location, destination, name, known.size)
+
+
+def refresh_catalog(
+    catalog: StrPath,
+    archives: StrPaths = (),
+    *,
+    forget_missing: bool = False,
+    threads: int | None = None,
+    progress: Progress = no_progress,
+) -> "Refreshed":
+    """Enter the archives below these folders or URLs, or with none, at all remembered places.
+
+    The catalog is made if there is none. An archive that has gone is a failure until
+    `forget_missing`.
+
+    Returns
+    -------
+    Refreshed
+        The numbers of archives `entered`, `unchanged` and `forgotten`, and the `failures`.
+    """
+    from tsvq_codec.catalog.catalog import Catalog
+    from tsvq_codec.catalog.refresh import refresh
+
+    places = list(map(locate, path_names(archives)))
+    with Catalog(catalog, create=bool(places)) as known:
+        return refresh(
+            known, places, forget_missing=forget_missing, threads=threads, progress=progress
+        )
 
 
 def refresh_output_dir(catalog: "Catalog", output_dir: StrPath, threads: int | None) -> bool:

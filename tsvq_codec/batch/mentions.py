@@ -6,7 +6,7 @@ Such a file may be a DICOMDIR, a PACS's database, a letter, or an image with no 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import permutations, product
+from itertools import chain, permutations, product
 
 from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.read.files import completed
@@ -79,10 +79,11 @@ class Traces:
 
     def _is_in_file(self, parts: Iterable[Bytes], depth: int = 0) -> bool:
         """Gzipped and zip files are opened, and so are word processors' files, which are zips."""
-        start, parts = first_bytes(parts, len(_ZIP))
+        start, rest = first_bytes(parts, len(_ZIP))
+        parts = chain([start], rest)
         if start.startswith(_GZIP) and depth < _DEEPEST_NESTING:
             return self._is_in_file(inflated(parts), depth + 1)
-        if start != _ZIP or depth == _DEEPEST_NESTING:
+        if not start.startswith(_ZIP) or depth == _DEEPEST_NESTING:
             return self._is_in(parts)
         with scratch_folder() as folder:
             with folder.create("zip") as file:

@@ -111,7 +111,7 @@ def plan_erasure(
     if scope.catalog:
         holders = scope.catalog.archives(replace(selection, issuer=()), scope.within)
         archives += scope.inputs(known for known in holders if not known.is_missing)
-        unidentified = scope.catalog.archives_with_unidentified(scope.within)
+        unidentified = scope.catalog.archives(Selection(patient=("",)), scope.within)
         suspects = {each.name: each for each in scope.inputs(unidentified)}
 
     def select(found: Input, archive: Archive) -> list[Erasure]:

@@ -26,6 +26,8 @@ COMMANDS = {
     "list": "Find studies, series and files in archives.",
     "remove": "Erase files from archives.",
     "verify": "Decode in full and check, writing nothing.",
+    "catalog": "Enter archives in a catalog, to find and audit them.",
+    "repack": "Write archives again with today's codecs.",
     "info": "Describe a .tsvq file or a model.",
     "train": "Train a model on your own images.",
     "prune": "Cut a model back to a lower rate.",

@@ -21,6 +21,17 @@ def _ratio(text: str) -> float:
         raise ValueError(f"{text!r} is not a ratio such as 10 or 10:1") from None
 
 
+effort_option = click.option(
+    "--effort",
+    type=click.Choice(EFFORTS),
+    default="default",
+    help="Time against size, for all that is not approximated by a lossy codec.",
+)
+group_option = click.option(
+    "--group", type=int, metavar="N", help="At most N slices a group; 1 reads quickest."
+)
+
+
 @click.command("encode")
 @click.option("-o", "--output", type=batches.PATH, metavar="FILE", help="Name the output.")
 @batches.output_dir_option
@@ -36,13 +47,8 @@ def _ratio(text: str) -> float:
 @click.option("--psnr", type=float, metavar="DB", help="Lossy: at least this PSNR in every slice.")
 @click.option("--max-error", type=int, metavar="N", help="No pixel moves by more than N units.")
 @click.option("--lossless", is_flag=True, help="Lose nothing. This is the default.")
-@click.option(
-    "--effort",
-    type=click.Choice(EFFORTS),
-    default="default",
-    help="Time against size, for lossless and bounded coding.",
-)
-@click.option("--group", type=int, metavar="N", help="At most N slices a group; 1 reads quickest.")
+@effort_option
+@group_option
 @click.option(
     "-m", "--model", type=batches.PATH, metavar="MODEL", help="Use this model. Alone, it is lossy."
 )
