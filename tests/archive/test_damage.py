@@ -16,13 +16,13 @@ from tests.dicom_files import ct_pixels, dataset, save, write_dicom, write_serie
 from tests.golden.digests import FOLDER as GOLDEN
 from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.check import check
-from tsvq_codec.options import EncodeOptions
 from tsvq_codec.archive.write import records as builder
 from tsvq_codec.archive.write.packer import pack
 from tsvq_codec.container.framing import FOLDER, MARKER, FileHeader, RecordType
 from tsvq_codec.errors import DamageError, FormatError, LimitError
 from tsvq_codec.formats.identify import identify
 from tsvq_codec.models.model import Model
+from tsvq_codec.options import EncodeOptions
 from tsvq_codec.storage.listing import walk
 
 pytestmark = pytest.mark.usefixtures("here")

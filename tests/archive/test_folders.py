@@ -13,8 +13,8 @@ import tsvq_codec
 from tests.command import contents, refused, run, run_json
 from tests.dicom_files import ct_pixels, write_dicom, write_png, write_series, write_structure_set
 from tests.restored import judge, quiet_pydicom
-from tsvq_codec.archive.read import frames
 from tsvq_codec.archive.archive import open_archive
+from tsvq_codec.archive.read import frames
 from tsvq_codec.archive.write import stored
 
 pytestmark = [quiet_pydicom, pytest.mark.usefixtures("here")]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Generic, NamedTuple, TypeVar
 
-from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
+from tsvq_codec.archive.model_store import ModelStore
 from tsvq_codec.archive.read.frames import open_record
 from tsvq_codec.archive.read.records import (
     MISSING,
@@ -24,6 +24,7 @@ from tsvq_codec.container.reader import RecordReader
 from tsvq_codec.errors import FormatError, LimitError, NewerFormatError
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.identify import identifiers_in
+from tsvq_codec.options import ModelLike, as_model
 from tsvq_codec.storage.locate import locate
 from tsvq_codec.storage.store import Location, StoredFile, StrPath
 from tsvq_codec.wire import Bytes

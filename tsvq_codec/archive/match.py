@@ -328,8 +328,13 @@ def loss_by_restoring(archive: Archive, name: str, file: FileInfo, any_image: bo
 
 
 def references_within(archive: Archive) -> set[bytes]:
-    """The UIDs that its files point to. Only their headers are read."""
-    return {uid for _, head in heads(archive) for uid in references_of(Source.of_bytes(head))[1]}
+    """The UIDs that its files point to, apart from a lossy copy's pointer to its own original."""
+    found: set[bytes] = set()
+    for name, head in heads(archive):
+        if references := references_of(Source.of_bytes(head))[1]:
+            originals = _instances(archive.entries[name], head)
+            found |= references - {uid.encode() for uid in originals}
+    return found
 
 
 def late_notices(

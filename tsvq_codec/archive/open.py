@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tsvq_codec.archive.archive import Archive, archive_in, own_name
 from tsvq_codec.archive.lazy_array import LazyArray, array_of_groups, array_of_npy
-from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
+from tsvq_codec.archive.model_store import ModelStore
 from tsvq_codec.archive.read.cache import CACHE_BYTES, GroupCache
 from tsvq_codec.archive.read.files import Assembler, completed
 from tsvq_codec.archive.read.images import frame_bytes, frame_pixels, pixels_of, volume_of
@@ -19,6 +19,7 @@ from tsvq_codec.container.entries import FOLDER_MODE, Entry
 from tsvq_codec.errors import FormatError, InputError, NotInArchiveError, UsageError
 from tsvq_codec.formats import gzipped
 from tsvq_codec.formats.dicom.header import is_dicom
+from tsvq_codec.options import ModelLike, as_model
 from tsvq_codec.storage.locate import locate
 from tsvq_codec.storage.store import StoredFile, StrPath
 from tsvq_codec.threads import thread_count

@@ -25,7 +25,7 @@ from tsvq_codec.archive.array_records import (
     overhead_bytes,
     tally_array,
 )
-from tsvq_codec.archive.model_store import ModelLike, ModelStore, as_model
+from tsvq_codec.archive.model_store import ModelStore
 from tsvq_codec.archive.read.restoration import Restoration, zeros_text
 from tsvq_codec.archive.report import Report
 from tsvq_codec.codecs.goals import allowed_bytes, group_slices, longest_group, plan_series
@@ -43,6 +43,7 @@ from tsvq_codec.formats.identify import array_in
 from tsvq_codec.formats.npy import describe_array
 from tsvq_codec.hashing import size_and_hash
 from tsvq_codec.messages import Notice, NoticeKind
+from tsvq_codec.options import EncodeOptions, ModelLike, as_model
 from tsvq_codec.threads import thread_count, thread_map
 from tsvq_codec.vectors.background import Padding, Pixels
 from tsvq_codec.wire import Bytes, Reader
@@ -133,7 +134,6 @@ def _encode_as_npy(
     from tsvq_codec.archive.write.packer import Packer
     from tsvq_codec.archive.write.plan import distinct_files
     from tsvq_codec.archive.write.records import ArchiveBuilder
-    from tsvq_codec.options import EncodeOptions
 
     bounds = padding_range(padding, array.dtype)
     if array.dtype.kind not in "biufc":

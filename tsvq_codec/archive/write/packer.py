@@ -33,8 +33,8 @@ from tsvq_codec.container.framing import FILE, FOLDER, LONG_FILE
 from tsvq_codec.container.names import Contents
 from tsvq_codec.formats.identify import FileInfo
 from tsvq_codec.formats.series import form_series
-from tsvq_codec.messages import Message, Notice, NoticeKind
-from tsvq_codec.options import DISCARD_ORIGINALS, EncodeOptions
+from tsvq_codec.messages import DISCARD_ORIGINALS, Message, Notice, NoticeKind
+from tsvq_codec.options import EncodeOptions
 from tsvq_codec.storage.source import Source
 from tsvq_codec.threads import (
     Progress,
