@@ -12,7 +12,7 @@ from tsvq_codec.storage.sources import check_local
 def check_output(output: str, force: bool, inputs: Sequence[str]) -> None:
     """Fail before the work is done."""
     place = locate(output)
-    for name in inputs:
+    for name in filter(None, inputs):  # An empty name is reported where the inputs are read.
         place.check_not_input(locate(name))
     place.check_free(force)
     if not (place.is_remote or place.is_stream or place.parent.is_folder()):
