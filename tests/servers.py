@@ -208,7 +208,7 @@ def relay(s3, minio_port, monkeypatch):
 
 
 @contextmanager
-def orthanc_server(store):
+def orthanc_server(store, **more):
     """Yields the address of an Orthanc that keeps its files in `store`, and its index beside."""
     port, file = free_port(), store.with_name(f"{store.name}.json")
     settings = {
@@ -222,7 +222,7 @@ def orthanc_server(store):
         "StorageDirectory": str(store),
         "IndexDirectory": f"{store}-index",
     }
-    file.write_text(json.dumps(settings))
+    file.write_text(json.dumps(settings | more))
     address = f"http://127.0.0.1:{port}"
     with serving([program("Orthanc"), file], f"{address}/system", cwd=store.parent):
         yield address
