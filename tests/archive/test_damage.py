@@ -70,7 +70,7 @@ def test_damage_gets_one_line_and_no_output(command, here):
         (data[:-9], "truncated"),
         (data[:99] + b"?" + data[100:], "damaged"),
         (b"", "not a .tsvq file"),
-        (data[:4] + b"\3" + data[5:], "newer tsvq"),
+        (data[:4] + b"\4" + data[5:], "newer tsvq"),
     ]:
         Path("bad.tsvq").write_bytes(damaged)
         assert cause in refused(command, "bad.tsvq")

@@ -99,7 +99,7 @@ def test_the_cache_is_used_bounded_and_cannot_be_changed(slices, monkeypatch):
     with tsvq_codec.open("in.tsvq") as archive:
         archive.pixels(slices[0])[:] = 0
         assert np.array_equal(archive.volume("1.2.3"), ct_pixels(20, 32)) and len(decoded) == 2
-    with tsvq_codec.open("in.tsvq", cache_bytes=50_000) as archive:
+    with tsvq_codec.open("in.tsvq", cache_bytes=60_000) as archive:
         for name in (slices[0], slices[1], slices[-1], slices[0]):
             archive.pixels(name)
         assert len(decoded) == 2 + 3
