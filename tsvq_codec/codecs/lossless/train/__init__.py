@@ -1,1 +1,0 @@
-"""Trains the exact models. Unlike a decoder, it may change without changing the format."""
