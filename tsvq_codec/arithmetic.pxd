@@ -4,12 +4,21 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch" (const void *)
+
+
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t power_of_two) noexcept nogil:
     return (count + power_of_two - 1) & -power_of_two
 
 
 cdef inline Py_ssize_t round_down(Py_ssize_t count, Py_ssize_t power_of_two) noexcept nogil:
     return count & -power_of_two
+
+
+cdef inline int32_t select(bint condition, int32_t if_true, int32_t if_false) noexcept nogil:
+    """Without a branch, from which a compiler would make slow, conditional stores."""
+    return (if_true & -<int32_t>condition) | (if_false & ~-<int32_t>condition)
 
 
 cdef inline float clip(float value, float least, float most) noexcept nogil:

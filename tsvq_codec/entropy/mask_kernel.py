@@ -9,6 +9,7 @@ import numpy as np
 from cython.cimports.libc.stdint import uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memchr, memcpy, memset
 from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder
+from cython.cimports.tsvq_codec.entropy.rans_steps import raw_interval
 
 # A pixel's context: bits 0-1 from its own row, 2-6 and 8-12 from the two rows above, and 7, 13 and
 # 14 from the plane before. The low eight bits are a coarse context, which fine ones start from.
@@ -88,7 +89,7 @@ class MaskCoder:
         while x < columns:
             context: cython.int = contexts[x] | left
             bit: cython.int = left & 1
-            if context & THIS_PLANE == THIS_PLANE * bit:
+            if (context & THIS_PLANE) == THIS_PLANE * bit:
                 if same_until <= x:
                     same_until = _end_of_run(contexts, x, columns)
                 length: cython.Py_ssize_t = min(same_until - x, LONGEST_STRETCH)
@@ -117,12 +118,12 @@ class MaskCoder:
             found = cython.cast(cython.pointer[uint8_t], memchr(start, bit ^ 1, length))
             distance = start + length - found if found else 0
         most: cython.int = 0
-        while length >> most + 1:
+        while length >> (most + 1):
             most += 1
-        if self._bit(BROKEN + 4 * most + 2 * (context >> 7 & 1) + bit, distance > 0):
+        if self._bit(BROKEN + 4 * most + 2 * ((context >> 7) & 1) + bit, distance > 0):
             width: cython.int = 0
             while width < most and self._bit(
-                DISTANCE + 4 * width + min(most - width - 1, 3), distance >> width + 1 > 0
+                DISTANCE + 4 * width + min(most - width - 1, 3), distance >> (width + 1) > 0
             ):
                 width += 1
             distance = min(self._raw(width, distance - (1 << width)) + (1 << width), length)
@@ -152,7 +153,7 @@ class MaskCoder:
         chance: uint32_t = self._states[context] >> 16
         if self._reading:
             bit = self._decoder.slot() < chance
-        self._put(chance - 1 if bit else chance << 16 | 65535 - chance)
+        self._put(chance - 1 if bit else (chance << 16) | (65535 - chance))
         _adapt(cython.address(self._states[context]), bit)
         return bit
 
@@ -161,8 +162,8 @@ class MaskCoder:
     @cython.exceptval(check=False)
     def _raw(self, width: cython.int, value: uint32_t) -> uint32_t:
         if self._reading:
-            value = self._decoder.slot() >> 16 - width
-        self._put(value << 16 - width << 16 | (1 << 16 - width) - 1)
+            value = self._decoder.slot() >> (16 - width)
+        self._put(raw_interval(value, width))
         return value
 
     @cython.cfunc

@@ -1,6 +1,6 @@
 # mypy: ignore-errors
 # ruff: noqa: F821  (this module's .pxd file defines those names)
-# distutils: extra_compile_args = -fno-tree-slp-vectorize -funroll-loops
+# distutils: extra_compile_args = -fno-tree-slp-vectorize -funroll-loops -finline-limit=2000
 # (Packing the four states into a vector at each call would only delay the next one.)
 """The one entropy coder: rANS with four interleaved states.
 
@@ -16,8 +16,10 @@ from functools import cache
 
 import cython
 import numpy as np
-from cython.cimports.libc.stdint import int32_t, uint8_t, uint16_t, uint32_t, uint64_t
-from cython.cimports.tsvq_codec.entropy.rans_steps import refill, without
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.entropy.batch import ATTACHING_BITS, BATCH, MOST_ATTACHED, Batch
+from cython.cimports.tsvq_codec.entropy.rans_steps import raw_interval, refill, without
 
 from tsvq_codec.errors import FormatError
 
@@ -112,23 +114,25 @@ def _put_all(
     d: uint64_t = LOWEST_STATE
     index: cython.Py_ssize_t
     for index in range(count - 1, -1, -1):
-        interval: uint32_t = intervals[index]
+        halves = cython.cast(cython.pointer[uint16_t], intervals + index)  # the low one first
         width: cython.int = widths[index] if attaching else 0
-        last: uint64_t = (interval & 0xFFFF) >> width  # the slots of one value, less one
+        others: uint64_t = halves[0] ^ 0xFFFF  # the slots outside the interval
+        last: uint64_t = cython.cast(uint64_t, halves[0]) >> width  # of one value's slots
+        reciprocal: uint64_t = reciprocals[last]
         # A state that is too large spills 16 bits first, without a branch.
-        full: uint64_t = -cython.cast(uint64_t, last < d >> 24)
-        word: cython.pointer[uint8_t] = cursor - 2
-        word[0], word[1] = cython.cast(uint8_t, d), cython.cast(uint8_t, d >> 8)
+        full: uint64_t = cython.cast(int64_t, last - (d >> 24)) >> 63
+        word: uint16_t = d
+        memcpy(cursor - 2, cython.address(word), 2)
         cursor += 2 * full
         d >>= 16 & full
         # The reciprocal is rounded down, and adding 1 makes up for that in any state below 2**48.
-        quotient: uint64_t = (cython.cast(uint128_t, d + 1) * reciprocals[last]) >> 64
-        a, b, c, d = (d << width) + (interval >> 16) + quotient * (~interval & 0xFFFF), a, b, c
+        quotient: uint64_t = (cython.cast(uint128_t, d + 1) * reciprocal) >> 64
+        a, b, c, d = (d << width) + halves[1] + quotient * others, a, b, c
     cursor -= 4 * STATE_BYTES
     for index in range(STATE_BYTES):
-        cursor[index], cursor[STATE_BYTES + index] = a >> 8 * index, b >> 8 * index
-        cursor[2 * STATE_BYTES + index] = c >> 8 * index
-        cursor[3 * STATE_BYTES + index] = d >> 8 * index
+        cursor[index], cursor[STATE_BYTES + index] = a >> (8 * index), b >> (8 * index)
+        cursor[2 * STATE_BYTES + index] = c >> (8 * index)
+        cursor[3 * STATE_BYTES + index] = d >> (8 * index)
     return cursor
 
 
@@ -137,11 +141,30 @@ def _put_all(
 @cython.nogil
 @cython.exceptval(check=False)
 def _find(search: Search, table: uint32_t, slot: uint32_t) -> cython.Py_ssize_t:
-    """The table's symbol whose interval holds the slot."""
-    symbol: cython.Py_ssize_t = search.first_symbols[(table << 16 | slot) >> search.shift]
-    while slot - search.ranges[2 * symbol] >= search.ranges[2 * symbol + 1]:
-        symbol += 1
+    """The symbol whose interval holds the slot. `table` is its table's number, times 65,536."""
+    symbol: cython.Py_ssize_t = search.first_symbols[(table + slot) >> search.shift]
+    if cython.unlikely(slot - search.ranges[2 * symbol] >= search.ranges[2 * symbol + 1]):
+        while slot - search.ranges[2 * symbol] >= search.ranges[2 * symbol + 1]:
+            symbol += 1
     return symbol
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _take(
+    state: uint64_t,
+    search: Search,
+    chosen: cython.pointer[cython.const[int32_t]],
+    out: cython.pointer[int32_t],
+    index: cython.Py_ssize_t,
+) -> uint64_t:
+    """Decode one symbol, and return the state before its refill."""
+    symbol: cython.Py_ssize_t = _find(search, chosen[index] << 16, state & 0xFFFF)
+    state = without(state, search.ranges[2 * symbol], search.ranges[2 * symbol + 1])
+    out[index] = symbol
+    return state
 
 
 @cython.final
@@ -181,11 +204,15 @@ class Decoder:
             start: Bytes = self._bytes + min(self._position, self._size)
             cursor: Bytes = start
             end: cython.Py_ssize_t = min(index + BATCH, count)
+            while index + 4 <= end:
+                a = refill(_take(a, search, chosen, out, index), cython.address(cursor))
+                b = refill(_take(b, search, chosen, out, index + 1), cython.address(cursor))
+                c = refill(_take(c, search, chosen, out, index + 2), cython.address(cursor))
+                d = refill(_take(d, search, chosen, out, index + 3), cython.address(cursor))
+                index += 4
             while index < end:
-                symbol: cython.Py_ssize_t = _find(search, chosen[index], a & 0xFFFF)
-                out[index] = symbol
-                a = without(a, search.ranges[2 * symbol], search.ranges[2 * symbol + 1])
-                a, b, c, d = b, c, d, refill(a, cython.address(cursor))
+                a = refill(_take(a, search, chosen, out, index), cython.address(cursor))
+                a, b, c, d = b, c, d, a
                 index += 1
             self._position += cursor - start
         self._states[0], self._states[1], self._states[2], self._states[3] = a, b, c, d
@@ -197,14 +224,15 @@ class Decoder:
         self,
         tables: Tables,
         batch: cython.pointer[Batch],
-        count: cython.Py_ssize_t,
+        first: cython.Py_ssize_t,
+        stop: cython.Py_ssize_t,
         attaching: cython.bint,
     ) -> cython.void:
         """Up to `BATCH` symbols with floors. Only `attaching` reads the bits that are attached."""
         if attaching:
-            _batch(self, tables._search, batch, count, True)
+            _batch(self, tables._search, batch, first, stop, True)
         else:
-            _batch(self, tables._search, batch, count, False)
+            _batch(self, tables._search, batch, first, stop, False)
 
     @cython.cfunc
     @cython.nogil
@@ -218,30 +246,32 @@ class Decoder:
         """Uniform numbers of 0 to 16 bits. Width 0 has an interval too: all the slots."""
         index: cython.Py_ssize_t
         for index in range(count):
-            spare: cython.int = 16 - widths[index]
-            value: uint32_t = self.slot() >> spare
-            out[index] = value
-            self.advance(value << spare << 16 | (1 << spare) - 1)
+            out[index] = self.slot() >> (16 - widths[index])
+            self.advance(raw_interval(out[index], widths[index]))
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def add_bits(
         self,
-        places: cython.pointer[cython.const[int32_t]],
         widths: cython.pointer[cython.const[int32_t]],
         values: cython.pointer[int32_t],
         count: cython.Py_ssize_t,
     ) -> cython.void:
-        """At up to `BATCH` places, add a uniform number of the width there to the value there."""
+        """To each of up to `BATCH` values whose width is not 0, add a uniform number so wide."""
+        places = cython.declare(int32_t[BATCH])
+        wide: cython.Py_ssize_t = 0
+        index: cython.Py_ssize_t
+        for index in range(count):
+            places[wide] = index
+            wide += widths[index] != 0
         a: uint64_t = self._states[0]
         b: uint64_t = self._states[1]
         c: uint64_t = self._states[2]
         d: uint64_t = self._states[3]
         start: Bytes = self._bytes + min(self._position, self._size)
         cursor: Bytes = start
-        index: cython.Py_ssize_t
-        for index in range(count):
+        for index in range(wide):
             spare: cython.int = 16 - widths[places[index]]
             values[places[index]] += (a & 0xFFFF) >> spare
             a = (a >> 16 << spare) | (a & ~(-cython.cast(uint64_t, 1) << spare))
@@ -303,35 +333,52 @@ def _batch(
     decoder: Decoder,
     search: Search,
     batch: cython.pointer[Batch],
-    count: cython.Py_ssize_t,
+    index: cython.Py_ssize_t,
+    stop: cython.Py_ssize_t,
     attaching: cython.bint,
 ) -> cython.void:
-    a: uint64_t = decoder._states[0]
-    b: uint64_t = decoder._states[1]
-    c: uint64_t = decoder._states[2]
-    d: uint64_t = decoder._states[3]
+    a, b, c, d = decoder._states[0], decoder._states[1], decoder._states[2], decoder._states[3]
     start: Bytes = decoder._bytes + min(decoder._position, decoder._size)
     cursor: Bytes = start
-    ranges = search.ranges
-    index: cython.Py_ssize_t
-    for index in range(count):
-        slot: uint64_t = cython.cast(uint16_t, a)
-        table: uint64_t = batch.tables[index]
-        if attaching:  # such tables have a span for each step of their frequencies
-            symbol: cython.Py_ssize_t = search.first_symbols[
-                (table << ATTACHING_BITS) + (slot >> MOST_ATTACHED)
-            ]
-        else:
-            symbol = _find(search, table, slot)
-        batch.symbols[index] = symbol
-        floor: cython.Py_ssize_t = batch.floors[index]
-        if cython.unlikely(symbol <= floor):
-            a = without(a, 0, ranges[2 * floor] + ranges[2 * floor + 1])
-        else:
-            a = without(a, ranges[2 * symbol], ranges[2 * symbol + 1])
-            if attaching:
-                batch.attached[index] = a
-                a >>= batch.widths[index]
-        a, b, c, d = b, c, d, refill(a, cython.address(cursor))
+    while index + 4 <= stop:
+        a = refill(_take_of_batch(a, search, batch, index, attaching), cython.address(cursor))
+        b = refill(_take_of_batch(b, search, batch, index + 1, attaching), cython.address(cursor))
+        c = refill(_take_of_batch(c, search, batch, index + 2, attaching), cython.address(cursor))
+        d = refill(_take_of_batch(d, search, batch, index + 3, attaching), cython.address(cursor))
+        index += 4
+    while index < stop:
+        a = refill(_take_of_batch(a, search, batch, index, attaching), cython.address(cursor))
+        a, b, c, d = b, c, d, a
+        index += 1
     decoder._position += cursor - start
     decoder._states[0], decoder._states[1], decoder._states[2], decoder._states[3] = a, b, c, d
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _take_of_batch(
+    state: uint64_t,
+    search: Search,
+    batch: cython.pointer[Batch],
+    index: cython.Py_ssize_t,
+    attaching: cython.bint,
+) -> uint64_t:
+    """As `_take`, with the floor and the attached bits."""
+    slot: uint32_t = cython.cast(uint16_t, state)
+    ranges = search.ranges
+    symbol: cython.Py_ssize_t
+    if attaching:  # such tables have a span for each step of their frequencies
+        symbol = search.first_symbols[(batch.tables[index] + slot) >> MOST_ATTACHED]
+    else:
+        symbol = _find(search, batch.tables[index], slot)
+    batch.symbols[index] = symbol
+    if cython.unlikely(batch.symbols[index] <= batch.floors[index]):
+        floor: cython.Py_ssize_t = batch.floors[index]
+        return without(state, 0, ranges[2 * floor] + ranges[2 * floor + 1])
+    state = without(state, ranges[2 * symbol], ranges[2 * symbol + 1])
+    if attaching:
+        batch.attached[index] = state
+        state >>= batch.widths[index]
+    return state

@@ -36,7 +36,9 @@ def find_background(pixels: Pixels, padding: Padding) -> Mask | None:
             else (pixels >= padding[0]) & (pixels <= padding[1])
         )
         mask = mask if mask.any() else None
-    for index, plane in enumerate(pixels if pixels.shape[1] == 1 and pixels.itemsize == 2 else ()):
+    if pixels.shape[1] != 1 or pixels.itemsize != 2:
+        return mask
+    for index, plane in enumerate(pixels):
         marks = _with_far_constant(plane, None if mask is None else mask[index])
         if marks is not None:
             mask = np.zeros(pixels.shape, bool) if mask is None else mask

@@ -27,19 +27,19 @@ def extent(
     """The lowest and the highest pixel where the mask equals `marked`, if there are any."""
     top: sample = -1
     if sample is int8_t or sample is int16_t:
-        top = (1 << 8 * cython.sizeof(top) - 1) - 1
+        top = (1 << (8 * cython.sizeof(top) - 1)) - 1
     low: sample = top
     high: sample = ~top
     values: cython.pointer[cython.const[sample]] = cython.address(pixels[0])
     marks: cython.pointer[cython.const[uint8_t]] = cython.address(mask[0])
     index: cython.Py_ssize_t
     with cython.nogil:
-        for index in range(min(pixels.shape[0], mask.shape[0])):
+        for index in range(min(pixels.shape[0], mask.shape[0])):  # vectorised
             # Written with bit masks, which compilers vectorise where they would not a branch.
             skip: sample = -(marks[index] ^ marked)
             kept: sample = values[index] & ~skip
-            above: sample = kept | top & skip
-            below: sample = kept | ~top & skip
+            above: sample = kept | (top & skip)
+            below: sample = kept | (~top & skip)
             low, high = min(low, above), max(high, below)
     return (low, high) if low <= high else None
 
@@ -121,12 +121,13 @@ def finish(
             values: cython.pointer[sample] = cython.address(planes[plane, 0])
             least: sample = numbers[plane, 0]
             most: sample = numbers[plane, 1]
-            for index in range(count):
+            for index in range(count):  # vectorised
                 values[index] = min(max(values[index], least), most)
-            for index in range(count if first <= last else 0):
-                value: cython.int = values[index]
-                moved: cython.int = first - 1 if 2 * value <= first + last else last + 1
-                values[index] = moved if (first <= value) & (value <= last) else value
+            if first <= last:
+                for index in range(count):
+                    value: cython.int = values[index]
+                    moved: cython.int = first - 1 if 2 * value <= first + last else last + 1
+                    values[index] = moved if (first <= value) & (value <= last) else value
             if masked:
                 _paint(values, cython.address(masks[plane, 0]), count, numbers[plane, 2])
 
@@ -149,9 +150,9 @@ def _paint(
     value: cython.int,
 ) -> cython.void:
     index: cython.Py_ssize_t
-    for index in range(count):
+    for index in range(count):  # vectorised
         marked: sample = -marks[index]
-        values[index] = values[index] & ~marked | value & marked
+        values[index] = (values[index] & ~marked) | (value & marked)
 
 
 def errors(
@@ -176,12 +177,13 @@ def errors(
             squared: uint64_t = 0
             largest: uint32_t = 0
             marked: uint32_t = 0
-            for index in range(count):
+            for index in range(count):  # vectorised
                 distance: uint32_t = max(a[index], b[index]) - min(a[index], b[index])
                 squared += cython.cast(uint64_t, distance) * distance
                 largest = max(largest, distance)
-            for index in range(count if masked else 0):
-                marked += masks[row, index]
+            if masked:
+                for index in range(count):
+                    marked += masks[row, index]
             out[row, 0], out[row, 1], out[row, 2] = squared, count - marked, largest
     return result
 

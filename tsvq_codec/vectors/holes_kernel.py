@@ -61,8 +61,8 @@ def _fill(
     if rows * columns == 1:
         pixels[0] = low if hidden[0] else pixels[0]
         return
-    height: Index = rows + 1 >> 1
-    width: Index = columns + 1 >> 1
+    height: Index = (rows + 1) >> 1
+    width: Index = (columns + 1) >> 1
     size: Index = height * width
     y: Index
     for y in range(height):
@@ -113,7 +113,7 @@ def _halve_row(
         sums[x] = (pixels[x] & upper) + (pixels[below + x] & lower)
         counts[x] = -upper - lower
     sums[columns] = counts[columns] = 0
-    for x in range(columns + 1 >> 1):
+    for x in range((columns + 1) >> 1):
         count: int32_t = counts[2 * x] + counts[2 * x + 1]
         total: cython.float = sums[2 * x] + sums[2 * x + 1]
         half[x] = cython.cast(int32_t, total / max(count, 1))
@@ -132,7 +132,7 @@ def _interpolate_row(
     lines: Integers,
 ) -> cython.void:
     """Give a row's hidden pixels the bilinear blend of the two nearest rows of the half."""
-    width: Index = columns + 1 >> 1
+    width: Index = (columns + 1) >> 1
     coarse: Integers = lines  # with its end values repeated
     fine: Integers = lines + width + 2
     x: Index
@@ -140,8 +140,8 @@ def _interpolate_row(
         coarse[x + 1] = 3 * near[x] + far[x]
     coarse[0], coarse[width + 1] = coarse[1], coarse[width]
     for x in range(width):
-        fine[2 * x] = 3 * coarse[x + 1] + coarse[x] + 8 >> 4
-        fine[2 * x + 1] = 3 * coarse[x + 1] + coarse[x + 2] + 8 >> 4
+        fine[2 * x] = (3 * coarse[x + 1] + coarse[x] + 8) >> 4
+        fine[2 * x + 1] = (3 * coarse[x + 1] + coarse[x + 2] + 8) >> 4
     for x in range(columns):
         marked: sample = -hidden[x]
-        out[x] = out[x] & ~marked | fine[x] & marked
+        out[x] = (out[x] & ~marked) | (fine[x] & marked)

@@ -8,11 +8,14 @@ band must have `rows_kernel.CHUNK` spare numbers after its last block.
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint8_t, uint16_t
+from cython.cimports.tsvq_codec.arithmetic import clip, round_up
 from cython.cimports.tsvq_codec.vectors.rows_kernel import (
     analyze_rows,
     prefetch_rows,
     synthesize_rows,
 )
+
+from tsvq_codec.vectors.rows_kernel import aligned
 
 sample = cython.fused_type(uint8_t, int8_t, uint16_t, int16_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -49,10 +52,11 @@ def analyze(
     columns: Index = pixels.shape[1]
     down: Index = (pixels.shape[0] + size - 1) // size
     across: Index = (columns + size - 1) // size
-    line: Index = across + 8 & ~7  # a row is kept phase by phase, with half a block on each side
+    # A row is kept phase by phase, with half a block on each side.
+    line: Index = round_up(across + 1, 8)
     width: Index = size * line
-    rows: cython.float[:, ::1] = np.zeros((3 * size, width + 16), np.float32)
-    spare: uint16_t[:, ::1] = np.zeros((2, width), np.uint16)
+    rows: cython.float[:, ::1] = aligned((3 * size, width + 16), zeroed=True)
+    spare: uint16_t[:, ::1] = aligned((2, width), np.uint16, zeroed=True)
     weights: Weights = cython.address(matrix[0, 0])
     sources = cython.declare(Floats[64])
     block_row: Index
@@ -113,9 +117,9 @@ def synthesize(
     down: Index = (pixels.shape[0] + size - 1) // size
     across: Index = (pixels.shape[1] + size - 1) // size
     line: Index = across + 2  # with a mirrored block on each side
-    pitch: Index = (size * line + 31) // 32 * 32 + 16
-    rows: cython.float[:, ::1] = np.zeros((2 * size, pitch), np.float32)
-    rounded: uint16_t[:, ::1] = np.empty((2, size * pitch), np.uint16)
+    pitch: Index = round_up(size * line, 32) + 16
+    rows: cython.float[:, ::1] = aligned((2 * size, pitch), zeroed=True)
+    rounded: uint16_t[:, ::1] = aligned((2, size * pitch), np.uint16)
     sources = cython.declare(Floats[64])
     flipped = cython.declare(cython.float[1024])  # as for the mirror image of a block
     seam: Index
@@ -151,7 +155,7 @@ def synthesize(
             synthesize_rows(weights, size, sources, -1, row, pitch, pitch - 16)
             a, b = cython.address(rounded[0, 0]), cython.address(rounded[1, 0])
             _round(row, size * pitch, step, low, high, a)
-            a = _interleave(a, b, size, size * pitch >> 1)
+            a = _interleave(a, b, size, size * pitch // 2)
             top: Index = seam * size - size // 2
             for y in range(max(top, 0), min(top + size, pixels.shape[0])):
                 b = a + (y - top) * line * size + size // 2
@@ -169,12 +173,9 @@ def _round(
 ) -> cython.void:
     span: cython.float = high - low
     half: cython.float = 0.5
-    zero: cython.float = 0
     x: Index
-    for x in range(count):
-        value: cython.float = values[x] * step + half
-        value = value if value > zero else zero  # also where it is not a number
-        out[x] = cython.cast(int32_t, value if value < span else span) + low
+    for x in range(count):  # vectorised
+        out[x] = cython.cast(int32_t, clip(values[x] * step + half, 0, span)) + low
 
 
 @cython.cfunc
@@ -185,7 +186,7 @@ def _separate(a: Words, b: Words, phases: Index, half: Index) -> Words:
     """The inverse of `_interleave`."""
     x: Index
     while phases > 1:
-        for x in range(half):
+        for x in range(half):  # vectorised
             b[x], b[half + x] = a[2 * x], a[2 * x + 1]
         a, b, phases = b, a, phases >> 1
     return a
@@ -199,7 +200,7 @@ def _interleave(a: Words, b: Words, phases: Index, half: Index) -> Words:
     """From phase by phase in `a` to pixel by pixel, by perfect shuffles; gives `a` or `b`."""
     x: Index
     while phases > 1:
-        for x in range(half):
+        for x in range(half):  # vectorised
             b[2 * x], b[2 * x + 1] = a[x], a[half + x]
         a, b, phases = b, a, phases >> 1
     return a

@@ -1,6 +1,3 @@
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch" (const void *)
-
 cdef void prefetch_rows(
     float *first, Py_ssize_t count, Py_ssize_t pitch, Py_ssize_t length
 ) noexcept nogil

@@ -3,15 +3,27 @@
 # (GCC vectorises a loop of 16 only if it has not unrolled it first.)
 """Small matrices times long rows of numbers, of which every transform here is made."""
 
+import math
+
 import cython
-from cython.cimports.libc.stdint import uint32_t
+import numpy as np
+from cython.cimports.libc.stdint import uint8_t, uint32_t
 from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.arithmetic import float_bits, prefetch
 
 Floats = cython.typedef(cython.pointer[cython.float])
 Weights = cython.typedef(cython.pointer[cython.const[cython.float]])
 Index = cython.typedef(cython.Py_ssize_t)
 
 CHUNK = 16  # a row is read up to a multiple of this
+
+
+def aligned(shape: tuple, dtype: type = np.float32, zeroed: bool = False) -> np.ndarray:
+    """A new array that starts a cache line. NumPy's own make every other vector straddle two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize + 64
+    memory = np.zeros(size, np.uint8) if zeroed else np.empty(size, np.uint8)
+    view: uint8_t[::1] = memory
+    return np.ndarray(shape, dtype, memory, -cython.cast(Index, cython.address(view[0])) & 63)
 
 
 @cython.cfunc
@@ -64,7 +76,7 @@ def _pairs(
             for i in range(1, terms):
                 pair: Floats = pairs + 32 * i
                 weights += size
-                for x in range(16):
+                for x in range(16):  # vectorised
                     a, b = pair[x], pair[16 + x]
                     for j in range(4):
                         sums[16 * j + x] += weights[j] * (b if j & 1 else a)
@@ -109,14 +121,12 @@ def _put_pair(
 @cython.exceptval(check=False)
 def _all_zero(rows: cython.pointer[Floats], start: Index) -> cython.bint:
     """Whether eight rows hold 16 zeros each from `start`, of either sign."""
-    bits: uint32_t = 0
     either: uint32_t = 0
     row: Index
     x: Index
     for x in range(16):
         for row in range(8):
-            memcpy(cython.address(bits), rows[row] + start + x, 4)
-            either |= bits
+            either |= float_bits(rows[row][start + x])
     return either << 1 == 0
 
 
@@ -129,7 +139,7 @@ def prefetch_rows(first: Floats, count: Index, pitch: Index, length: Index) -> c
     line: Index
     for row in range(count):
         for line in range(length // 16 + 1):  # a cache line holds 16 numbers
-            prefetch(first + row * pitch + 16 * line)  # noqa: F821
+            prefetch(first + row * pitch + 16 * line)
 
 
 @cython.cfunc
@@ -191,13 +201,14 @@ def mix_planes(
                 for i in range(1, count):
                     source: Floats = inputs + 16 * i
                     weights += matrix.shape[1]
-                    for x in range(16):
+                    for x in range(16):  # vectorised
                         value: cython.float = source[x]
                         for j in range(4):
                             sums[16 * j + x] += weights[j] * value
                 for j in range(4):
-                    for x in range(16 if first + j < count else 0):
-                        numbers[(first + j) * pitch + x] = sums[16 * j + x]
+                    if first + j < count:
+                        for x in range(16):
+                            numbers[(first + j) * pitch + x] = sums[16 * j + x]
 
 
 @cython.cfunc
@@ -213,12 +224,10 @@ def _gather(numbers: Floats, count: Index, pitch: Index, out: Floats) -> cython.
     for x in range(16):
         either[x] = 0
     for row in range(count):
-        prefetch(numbers + row * pitch + 128)  # noqa: F821
+        prefetch(numbers + row * pitch + 128)
         for x in range(16):
             out[16 * row + x] = numbers[row * pitch + x]
-            memcpy(cython.address(bits), numbers + row * pitch + x, 4)
-            either[x] |= bits
-    bits = 0
+            either[x] |= float_bits(numbers[row * pitch + x])
     for x in range(16):
         bits |= either[x]
     return bits << 1 != 0

@@ -1,4 +1,4 @@
-"""The exact model, checked and unpacked for the kernels."""
+"""A lossless model, checked and unpacked for the kernels."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -25,6 +25,7 @@ class Coding:
     units: tuple[int, ...]  # in each layer of a network
     networks: NDArray[np.int16]  # lossless or bounded x without or with references x numbers
     tables: Tables
+    intervals: NDArray[np.uint32]  # of each symbol: its own, and merged with all before it
     # For each cell and then for hidden pixels: the table's number in the lowest byte, its reach in
     # the next, and above those the number of its symbol for offset 0.
     entries: NDArray[np.uint32]
@@ -54,7 +55,9 @@ class Coding:
         by_table = (middles << 16) | (reaches << 8) | numbers
         entries = np.append(by_table[classes], [0] * GRID[-1]).astype(np.uint32)
         far = entries[GRID[-1] - 1 :: GRID[-1]].repeat(GRID[-1])
-        return cls(stages, units, networks, tables, entries, far)
+        merged = (tables.intervals >> 16) + (tables.intervals & 0xFFFF)
+        intervals = np.stack([tables.intervals, merged])
+        return cls(stages, units, networks, tables, intervals, entries, far)
 
 
 def _stages(model: Model) -> Stages:

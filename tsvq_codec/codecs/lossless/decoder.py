@@ -1,5 +1,7 @@
 """Decodes a lossless or bounded-error group."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,7 +44,9 @@ def _decode_tile(
     for number in range(weight_set(slices * channels - 1, channels) + 1):
         taps = coding.stages.wiener_taps[len(references(number, channels))]
         weight_sets.append(weights.read_weights(reader, len(taps)))
-    planes = np.empty((slices * channels, *pixels[0, 0][tile].shape), np.uint16)
+    planes = _words(pixels, tile)
+    if pixels.itemsize != 2 or scheme.levels is not None:
+        planes = np.empty(planes.shape, np.uint16)
     TileCoder(planes, hidden, channels, weight_sets, scheme, coding).decode(reader.rest())
     put_values(pixels, tile, planes, scheme, canvas)
 
@@ -50,8 +54,13 @@ def _decode_tile(
 def put_values(
     pixels: Pixels, tile: Tile, planes: NDArray[np.uint16], scheme: Scheme, canvas: Canvas
 ) -> None:
-    """Turn a tile's indices into its part of the pixels. This overwrites the indices."""
+    """Turn a tile's indices into its part of the pixels, where they may lie already."""
     if scheme.levels is not None:
         look_up(planes.reshape(-1), scheme.levels.astype(np.uint16))
-    part = pixels[..., tile[0], tile[1]].view(f"u{pixels.itemsize}")
-    np.add(planes.reshape(part.shape), np.uint16(canvas.low % 65536), out=part, casting="unsafe")
+    if canvas.low or not np.may_share_memory(planes, pixels):
+        np.add(planes, np.uint16(canvas.low % 65536), out=_words(pixels, tile), casting="unsafe")
+
+
+def _words(pixels: Pixels, tile: Tile) -> NDArray[Any]:
+    """A view of the tile as planes x rows x columns, without sign."""
+    return pixels.reshape(-1, *pixels.shape[2:]).view(f"u{pixels.itemsize}")[:, tile[0], tile[1]]

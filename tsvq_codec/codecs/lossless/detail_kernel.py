@@ -52,7 +52,7 @@ def describe_details(
     resolution: cython.float = 512  # a difference of two units makes a feature of 1.0
     scale: cython.float = 1 / step
     j: Index
-    for j in range(16 * blocks):
+    for j in range(16 * blocks):  # vectorised
         unit: cython.float = (
             usual_size(lanes.typical[start + j], lanes.quick[start + j]) + least_unit
         )
@@ -61,7 +61,7 @@ def describe_details(
         per_index[j] = per_step[j] * scale
     predictions, local = lanes.predictions + start, lanes.local + start
     k: Index
-    out = lanes.features[FILTER_FEATURES] + start  # each call fills in the next feature
+    out = lanes.features[FILTER_FEATURES]  # each call fills in the next feature
     for k in range(4):
         out = _size(out, residuals[k], blocks)
     out = _size(out, local, blocks)
@@ -93,7 +93,7 @@ def describe_details(
 @cython.exceptval(check=False)
 def _size(feature: OwnShorts, values: OwnFloats, blocks: Index) -> Feature:
     j: Index
-    for j in range(16 * blocks):
+    for j in range(16 * blocks):  # vectorised
         feature[j] = rough_log(fabsf(values[j]))
     return feature + PITCH
 
@@ -104,7 +104,7 @@ def _size(feature: OwnShorts, values: OwnFloats, blocks: Index) -> Feature:
 @cython.exceptval(check=False)
 def _ring_size(feature: OwnShorts, ring: Inputs, blocks: Index) -> Feature:
     j: Index
-    for j in range(16 * blocks):
+    for j in range(16 * blocks):  # vectorised
         feature[j] = rough_log(
             fabsf(ring[0][j]) + fabsf(ring[1][j]) + fabsf(ring[2][j]) + fabsf(ring[3][j])
         )
@@ -120,6 +120,6 @@ def _difference(
 ) -> Feature:
     most: cython.float = LARGEST_DIFFERENCE
     j: Index
-    for j in range(16 * blocks):
+    for j in range(16 * blocks):  # vectorised
         feature[j] = cython.cast(int32_t, clip((values[j] - bases[j]) * factors[j], -most, most))
     return feature + PITCH

@@ -1,4 +1,5 @@
 # mypy: ignore-errors
+# distutils: extra_compile_args = -fschedule-insns -fsched-pressure
 """The predictor's arithmetic, as vector loops over blocks of 16 lanes of a diagonal.
 
 Every operation and its order is part of the file format. Constants are declared as floats, since
@@ -59,7 +60,7 @@ def _add_taps(
     zero: cython.float = 0
     j: Index
     k: Index
-    for j in range(16 * blocks):
+    for j in range(16 * blocks):  # vectorised
         total: cython.float = zero if is_first else totals[j]
         for k in range(taps):
             total += weights[k] * inputs[k][j]
@@ -85,24 +86,49 @@ def adapt(
 
     `left_inputs` are what these taps read for the pixels to the left, whose errors `gains` has.
     """
+    if is_first:
+        _adapt(
+            weights, corrections, typical, feature, gains, inputs, left_inputs, rate, True, blocks
+        )
+    else:
+        _adapt(
+            weights, corrections, typical, feature, gains, inputs, left_inputs, rate, False, blocks
+        )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _adapt(
+    weights: OwnFloats,
+    corrections: OwnFloats,
+    typical: OwnFloats,
+    feature: OwnShorts,
+    gains: OwnFloats,
+    inputs: Inputs,
+    left_inputs: Inputs,
+    rate: cython.float,
+    is_first: cython.bint,
+    blocks: Index,
+) -> cython.void:
     keep: cython.float = 253.0 / 512  # under a half: weights fade where nothing supports them
+    zero: cython.float = 0
     j: Index
     k: Index
-    for j in range(16 * blocks if is_first else 0):
-        corrections[j] = typical[j] = 0
-    for j in range(16 * blocks):
+    for j in range(16 * blocks):  # vectorised
         gain: cython.float = gains[j] * rate
-        total: cython.float = corrections[j]
-        size: cython.float = (
-            fabsf(inputs[0][j]) + fabsf(inputs[1][j]) + fabsf(inputs[2][j]) + fabsf(inputs[3][j])
-        )
+        total: cython.float = zero if is_first else corrections[j]
+        size: cython.float = 0
         for k in range(4):
+            value: cython.float = inputs[k][j]
             weight: cython.float = (weights[k * PITCH + j] + weights[k * PITCH + j + 1]) * keep
             weight += gain * left_inputs[k][j]
             weights[k * PITCH + j] = weight
-            total += weight * inputs[k][j]
+            total += weight * value
+            size = size + fabsf(value) if k else fabsf(value)
         corrections[j], feature[j] = total, rough_log(size)
-        typical[j] += size
+        typical[j] = size if is_first else typical[j] + size
 
 
 @cython.cfunc
@@ -122,14 +148,15 @@ def describe(
     start: Index = lanes.start
     half: cython.float = 0.5
     j: Index
-    for j in range(start, start + 16 * lanes.blocks if is_filtered else 0):
-        lanes.trust[j] = (lanes.trust[j] + lanes.trust[j + 1]) * half
-        lanes.predictions[j] += lanes.corrections[j] * lanes.trust[j] * step
+    if is_filtered:
+        for j in range(start, start + 16 * lanes.blocks):  # vectorised
+            lanes.trust[j] = (lanes.trust[j] + lanes.trust[j + 1]) * half
+            lanes.predictions[j] += lanes.corrections[j] * lanes.trust[j] * step
     _describe(
         lanes.predictions + start,
         lanes.quick + start,
         lanes.slow + start,
-        lanes.features[0] + start,
+        lanes.features[0],
         inputs,
         1 / step,
         top,
@@ -154,7 +181,7 @@ def _describe(
     north, west, north_west, north_east = inputs[0], inputs[1], inputs[2], inputs[3]
     half: cython.float = 0.5
     j: Index
-    for j in range(16 * blocks):
+    for j in range(16 * blocks):  # vectorised
         value: cython.float = clip(predictions[j], 0, top)
         predictions[j] = value
         quick[j], slow[j] = (quick[j] + quick[j + 1]) * half, (slow[j] + slow[j + 1]) * half
@@ -205,7 +232,7 @@ def _update(
     quarter: cython.float = 0.25
     one: cython.float = 1
     j: Index
-    for j in range(lanes.start, lanes.start + 16 * lanes.blocks):
+    for j in range(lanes.start, lanes.start + 16 * lanes.blocks):  # vectorised
         value: cython.float = lanes.values[j]
         residual: cython.float = (value - lanes.predictions[j]) * scale
         pixels[j] = value

@@ -1,6 +1,8 @@
 # The working arrays that this package's kernels share. A lane is a row of the tile, bottom first.
 
-from libc.stdint cimport int16_t, int32_t
+from libc.stdint cimport int16_t, int32_t, uint32_t
+
+from tsvq_codec.entropy.batch cimport Batch
 
 
 cdef extern from *:
@@ -13,6 +15,8 @@ cdef enum:
     PITCH = 560  # loops run past a span's end, to a multiple of 16 or 32 lanes
     MAX_TAPS = 96  # of any one stage
     RINGS = 6
+    SLAB = 8  # diagonals that move between the plane and the lanes at once
+    SLAB_PAIRS = 4
 
     # The features, in order. Each effort has the first so many.
     QUICK_FEATURE = 0
@@ -50,15 +54,22 @@ cdef struct Lanes:
     float local[PITCH]  # the correction by the local fit
     float units[PITCH]  # the size of residual that counts as 1 for the deep network
     float means[PITCH]  # the prediction as the deep network corrects it
-    int16_t scales[PITCH]  # log2, in units of 1 / 128
-    int16_t shapes[PITCH]  # in units of 1 / 16
-    int16_t cells[PITCH]
+    int32_t cells[PITCH]
     int32_t shifts[PITCH]
     int32_t centres[PITCH]
     int32_t origins[PITCH]
     int32_t values[PITCH]
+    uint32_t entries[PITCH]  # of the cells, as `Coding` has them
+    int32_t raw_widths[PITCH]  # of the bits that follow the diagonal's symbols
+    uint32_t raw_bits[PITCH]
+    Batch batch
+    uint32_t slab[SLAB_PAIRS][PITCH]
+    # Its numbers of 16 bits begin with lane `start`, so that vectors of them are aligned too:
     int16_t features[DEEP_FEATURES][PITCH]  # in units of 1 / 1024
     int16_t layers[2][MAX_UNITS * 32]  # the deep network's units, for 32 lanes at a time
+    int16_t scales[PITCH]  # log2, in units of 1 / 128
+    int16_t shapes[PITCH]  # in units of 1 / 16
+    int16_t coarse_cells[PITCH]  # before the fraction of the mean is known
     # Its span, and the aligned range around that over which vector loops run:
     Py_ssize_t first, stop, start, blocks
 

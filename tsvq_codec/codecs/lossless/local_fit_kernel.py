@@ -14,7 +14,7 @@ from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.tsvq_codec.arithmetic import clip
 from cython.cimports.tsvq_codec.codecs.lossless.layout import HIDDEN_CELL, PITCH, Lanes, OwnFloats
 
-from tsvq_codec.codecs.lossless.sheets_kernel import aligned_zeros
+from tsvq_codec.vectors.rows_kernel import aligned
 
 Index = cython.typedef(cython.Py_ssize_t)
 Inputs = cython.typedef(cython.pointer[cython.p_float])
@@ -35,11 +35,12 @@ class LocalFit:
         # The first plane has taps of its own, so the third is the first that can use a history.
         pairs = (columns + 2 * rows) // PAIR_DIAGONALS + PAIRS_AHEAD + 2 if planes > 2 else 0
         self._history_pitch = (-(-rows // BAND_LANES) + 1) * BAND_CELLS
-        self._memory = aligned_zeros(
+        size = (
             (TERMS * STRIP_DIAGONALS + TAPS) * PITCH
             + (TAPS + 2 * PRODUCTS) * CELL_PITCH
             + pairs * PRODUCTS * self._history_pitch
         )
+        self._memory = aligned((size,), zeroed=True)
         view: cython.float[::1] = self._memory
         self._terms = cython.address(view[0])  # term x diagonal of the strip x lane
         self._lane_weights = self._terms + TERMS * STRIP_DIAGONALS * PITCH  # tap x lane
@@ -67,7 +68,7 @@ class LocalFit:
         start: Index = lanes.start
         _weigh(lanes.local + start, self._lane_weights + start, PITCH, inputs, 2 * lanes.blocks)
         j: Index
-        for j in range(start, start + 16 * lanes.blocks):
+        for j in range(start, start + 16 * lanes.blocks):  # vectorised
             lanes.fixed[j] = clip(lanes.predictions[j], 0, top)
             lanes.predictions[j] = lanes.fixed[j] + lanes.local[j] * step
 
@@ -89,7 +90,7 @@ class LocalFit:
         own_share: cython.float = 1.0 / 16  # of a pixel's residual in its size: outliers count less
         one: cython.float = 1
         j: Index
-        for j in range(start, start + count):
+        for j in range(start, start + count):  # vectorised
             value: cython.float = lanes.values[j]
             residual: cython.float = (value - lanes.predictions[j]) * scale
             errors[j] = (value - lanes.fixed[j]) * scale
@@ -178,7 +179,7 @@ class LocalFit:
             row[j] = system + _product(max(tap, j), min(tap, j)) * CELL_PITCH
         _weigh(reached, weights, CELL_PITCH, row, bands)
         own, wanted, square = weights + tap * CELL_PITCH, row[TAPS], row[tap]
-        for j in range(BAND_CELLS * bands):
+        for j in range(BAND_CELLS * bands):  # vectorised
             change: cython.float = (wanted[j] - reached[j] - ridge * own[j]) / (square[j] + ridge)
             own[j] = clip(own[j] + change, -largest, largest)
 
@@ -202,12 +203,12 @@ def _weigh(
     """The sum over the taps, in two halves, since all their pointers do not fit in registers."""
     j: Index
     k: Index
-    for j in range(8 * vectors):
+    for j in range(8 * vectors):  # vectorised
         total: cython.float = 0
         for k in range(TERMS // 2):
             total += weights[k * pitch + j] * inputs[k][j]
         totals[j] = total
-    for j in range(8 * vectors):
+    for j in range(8 * vectors):  # vectorised
         total = totals[j]
         for k in range(TERMS // 2, TAPS):
             total += weights[k * pitch + j] * inputs[k][j]
@@ -220,7 +221,7 @@ def _weigh(
 @cython.exceptval(check=False)
 def _multiply(out: OwnFloats, values: OwnFloats, factors: OwnFloats, blocks: Index) -> cython.void:
     j: Index
-    for j in range(16 * blocks):
+    for j in range(16 * blocks):  # vectorised
         out[j] = values[j] * factors[j]
 
 
@@ -233,7 +234,7 @@ def _products(by_lane: OwnFloats, one: OwnFloats, others: OwnFloats, count: Inde
     other: Index
     j: Index
     k: Index
-    for j in range(BAND_LANES):
+    for j in range(BAND_LANES):  # vectorised
         for other in range(count):
             run = others + other * STRIP_DIAGONALS * PITCH
             total: cython.float = one[j] * run[j]
@@ -249,7 +250,7 @@ def _products(by_lane: OwnFloats, one: OwnFloats, others: OwnFloats, count: Inde
 def _fold(by_cell: OwnFloats, by_lane: OwnFloats, products: Index) -> cython.void:
     least: cython.float = 1.0 / (1 << 20)  # keeps sums from fading into slow, subnormal numbers
     j: Index
-    for j in range(products * BAND_CELLS):
+    for j in range(products * BAND_CELLS):  # vectorised
         lower: cython.float = by_lane[4 * j] + by_lane[4 * j + 1]
         by_cell[j] = lower + (by_lane[4 * j + 2] + by_lane[4 * j + 3]) + least
 
@@ -276,7 +277,7 @@ def _fade(out: OwnFloats, sums: OwnFloats, bands: Index) -> cython.void:
     own: cython.float = 18.0 / 32
     above: cython.float = 6.0 / 32
     j: Index
-    for j in range(BAND_CELLS * bands):
+    for j in range(BAND_CELLS * bands):  # vectorised
         out[j] = below * sums[j - 1] + own * sums[j] + above * sums[j + 1]
 
 
@@ -290,7 +291,7 @@ def _recall(
     """The sums go into the history, and the faded ones in `system` take their place."""
     share: cython.float = 5.0 / 16
     j: Index
-    for j in range(BAND_CELLS * bands):
+    for j in range(BAND_CELLS * bands):  # vectorised
         history[j], sums[j] = sums[j], system[j]
         system[j] += share * (ahead[j] + ahead[j - 1])
 
@@ -304,7 +305,7 @@ def _spread(by_lane: OwnFloats, by_cell: OwnFloats, bands: Index) -> cython.void
     outer: cython.float = 3.0 / 8
     inner: cython.float = 1.0 / 8
     j: Index
-    for j in range(BAND_CELLS * bands):
+    for j in range(BAND_CELLS * bands):  # vectorised
         own: cython.float = by_cell[j]
         down: cython.float = by_cell[j - 1] - own
         up: cython.float = by_cell[j + 1] - own

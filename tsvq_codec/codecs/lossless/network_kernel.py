@@ -46,8 +46,7 @@ def run_shallow(
     The network has `size` numbers. After the outputs' two biases come the units: a weight for each
     feature, a bias, and a weight for each output.
     """
-    scales, shapes = lanes.scales + lanes.start, lanes.shapes + lanes.start
-    inputs = lanes.features[0] + lanes.start
+    scales, shapes, inputs = lanes.scales, lanes.shapes, lanes.features[0]
     j: Index
     for j in range(16 * lanes.blocks):
         scales[j], shapes[j] = network[0], network[1]
@@ -76,7 +75,7 @@ def _add_unit(
     zero: int16_t = 0
     index: Index
     j: Index
-    for j in range(16 * blocks):
+    for j in range(16 * blocks):  # vectorised
         total: int16_t = unit[features]
         for index in range(features):
             total += _times(inputs[index * PITCH + j], unit[index])
@@ -108,13 +107,14 @@ def run_deep(
     block: Index
     for block in range((lanes.blocks + 1) >> 1):
         start: Index = lanes.start + 32 * block
-        run_layer(first, lanes.features[0] + start, PITCH, DEEP_FEATURES, network, first_units)
+        run_layer(first, lanes.features[0] + 32 * block, PITCH, DEEP_FEATURES, network, first_units)
         rectify(first, first_units)
         run_layer(second, first, 32, first_units, second_layer, second_units)
         rectify(second, second_units)
         run_layer(first, second, 32, second_units, last_layer, 4)
         for j in range(32):
-            lanes.scales[start + j], lanes.shapes[start + j] = first[j] >> 1, first[32 + j] >> 4
+            lanes.scales[32 * block + j] = first[j] >> 1
+            lanes.shapes[32 * block + j] = first[32 + j] >> 4
         for j in range(32):
             change: cython.float = first[64 + j] * per_output * lanes.units[start + j] * step
             lanes.means[start + j] = clip(lanes.predictions[start + j] + change, 0, top)
@@ -128,7 +128,7 @@ def rectify(units: OwnShorts, count: Index) -> cython.void:
     zero: int16_t = 0
     most: int16_t = 8191
     j: Index
-    for j in range(32 * count):
+    for j in range(32 * count):  # vectorised
         value: int16_t = units[j]
         value = value if value > zero else zero
         units[j] = (value if value < most else most) * 4
@@ -157,7 +157,7 @@ def run_layer(
         for j in range(32):
             a[j], b[j], c[j], d[j] = weights[0], weights[size], weights[2 * size], weights[3 * size]
         for index in range(input_count):
-            for j in range(32):
+            for j in range(32):  # vectorised
                 value: int16_t = inputs[index * pitch + j]
                 a[j] += _times(value, weights[index + 1])
                 b[j] += _times(value, weights[size + index + 1])

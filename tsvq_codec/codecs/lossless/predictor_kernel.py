@@ -7,6 +7,7 @@ corrects the sum of both. The *residual* is what remains after all three.
 
 import cython
 from cython.cimports.libc.string import memset
+from cython.cimports.tsvq_codec.arithmetic import round_down, round_up
 from cython.cimports.tsvq_codec.codecs.lossless.detail_kernel import describe_details
 from cython.cimports.tsvq_codec.codecs.lossless.filter_kernel import adapt, describe, update, weigh
 from cython.cimports.tsvq_codec.codecs.lossless.layout import MAX_TAPS, RING_FEATURE, RINGS, Lanes
@@ -14,7 +15,7 @@ from cython.cimports.tsvq_codec.codecs.lossless.local_fit_kernel import LocalFit
 from cython.cimports.tsvq_codec.codecs.lossless.sheets_kernel import Sheets
 
 from tsvq_codec.codecs.lossless import taps
-from tsvq_codec.codecs.lossless.sheets_kernel import aligned_zeros
+from tsvq_codec.vectors.rows_kernel import aligned
 
 Index = cython.typedef(cython.Py_ssize_t)
 
@@ -35,7 +36,7 @@ class Predictor:
         self._residual_sheets = min(shape[0], 2)  # and as many for errors
         others = self._residual_sheets * (stages.adaptive_filter + stages.local_fit)
         self.sheets = Sheets(shape, self._pixel_sheets + others, stages)
-        self._memory = aligned_zeros(cython.sizeof(Lanes) // 4)
+        self._memory = aligned((cython.sizeof(Lanes) // 4,), zeroed=True)
         view: cython.float[::1] = self._memory
         self.lanes = cython.cast(cython.pointer[Lanes], cython.address(view[0]))
         self._ring_rates = taps.RING_RATES
@@ -96,8 +97,9 @@ class Predictor:
         """Move to the next diagonal, whose span is the lanes from `first` up to `stop`."""
         lanes = self.lanes
         self.sheets.move_to(diagonal)
-        self._diagonal, lanes.first, lanes.stop, lanes.start = diagonal, first, stop, first & -8
-        lanes.blocks = (stop - lanes.start + 15) >> 4
+        self._diagonal, lanes.first, lanes.stop = diagonal, first, stop
+        lanes.start = round_down(first, 8)
+        lanes.blocks = round_up(stop - lanes.start, 16) // 16
         lane: Index
         if first < stop:
             for lane in range(first, min(stop + 1, self._known_first)):
@@ -162,7 +164,7 @@ class Predictor:
                 lanes.weights[4 * ring] + start,
                 lanes.corrections + start,
                 lanes.typical + start,
-                lanes.features[RING_FEATURE + ring] + start,
+                lanes.features[RING_FEATURE + ring],
                 lanes.gains + start,
                 own + 4 * ring,
                 left + 4 * ring,

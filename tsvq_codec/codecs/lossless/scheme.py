@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.lossless.tile_kernel import MAX_TILE_ROWS
+from tsvq_codec.cuts import even_ranges
 from tsvq_codec.entropy.masks import read_masks, write_masks
 from tsvq_codec.errors import FormatError
-from tsvq_codec.threads import even_ranges
 from tsvq_codec.vectors.background import Mask
 from tsvq_codec.wire import Reader, Writer
 

@@ -11,17 +11,12 @@ from functools import lru_cache
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t
+from cython.cimports.tsvq_codec.arithmetic import round_down, round_up
 from cython.cimports.tsvq_codec.codecs.lossless.layout import PITCH, Lanes, TapList
 
+from tsvq_codec.vectors.rows_kernel import aligned
+
 Index = cython.typedef(cython.Py_ssize_t)
-
-
-def aligned_zeros(count: Index) -> np.ndarray:
-    """So many floats, from the start of a cache line."""
-    spare = np.zeros(count + 16, np.float32)
-    view: cython.float[::1] = spare
-    skip: Index = (-cython.cast(Index, cython.address(view[0])) // 4) & 15
-    return spare[skip : skip + count]
 
 
 @lru_cache
@@ -46,17 +41,19 @@ class Sheets:
         starts: Index[::1] = self._all_starts
         # Nothing reads a lone plane later, so room for a few diagonals serves them all in turn.
         turns: Index = self.before + 1 if planes == 1 else 0
-        longest: Index = (min(self._rows, self._columns // 2 + 1) + 2 * self._margin + 47) & -8
+        longest: Index = round_up(
+            min(self._rows, self._columns // 2 + 1) + 2 * self._margin + 40, 8
+        )
         used: Index = 0
         index: Index
         self._starts = cython.address(starts[self.before])
         for index in range(diagonals):
             self.move_to(index - self.before)
-            first: Index = self._first & -8
+            first: Index = round_down(self._first, 8)
             starts[index] = (index % turns * longest if turns else used) - first + 16
-            used += max(((self._stop + 7) & -8) - first, 0)
-        self._size = ((turns * longest if turns else used) + PITCH + 47) & -16
-        self._memory = aligned_zeros(count * self._size)
+            used += max(round_up(self._stop, 8) - first, 0)
+        self._size = round_up((turns * longest if turns else used) + PITCH + 32, 16)
+        self._memory = aligned((count * self._size,), zeroed=True)
         view: cython.float[::1] = self._memory
         self._sheets = cython.address(view[0])
 

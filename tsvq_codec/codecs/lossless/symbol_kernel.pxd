@@ -1,18 +1,14 @@
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from tsvq_codec.codecs.lossless.layout cimport PITCH, Lanes
-from tsvq_codec.entropy.rans_kernel cimport Batch, Decoder, Tables
+from tsvq_codec.codecs.lossless.layout cimport Lanes
+from tsvq_codec.entropy.rans_kernel cimport Decoder, Tables
 
 
 cdef class Symbols:
     cdef Tables _tables
-    cdef const uint32_t[::1] _entry_view
+    cdef const uint32_t[::1] _entries
+    cdef const uint32_t[:, ::1] _intervals
     cdef int32_t _top, _bound, _last_point, _escape_width, _most_attached
-    cdef uint32_t _entries[PITCH]
-    cdef Batch _batch
-    cdef int32_t _places[PITCH]
-    cdef int32_t _widths[PITCH]
-    cdef uint32_t _raw[PITCH]
 
     cdef void quantize(self, Lanes *lanes) noexcept nogil
     cdef void restore(self, Lanes *lanes) noexcept nogil

@@ -5,8 +5,11 @@
 import cython
 from cython.cimports.libc.stdint import int32_t, uint8_t, uint32_t
 from cython.cimports.libc.string import memset
+from cython.cimports.tsvq_codec.arithmetic import round_up, select
 from cython.cimports.tsvq_codec.codecs.lossless.layout import Lanes
-from cython.cimports.tsvq_codec.entropy.rans_kernel import MOST_ATTACHED, Decoder
+from cython.cimports.tsvq_codec.entropy.batch import MOST_ATTACHED
+from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder
+from cython.cimports.tsvq_codec.entropy.rans_steps import raw_interval
 
 Index = cython.typedef(cython.Py_ssize_t)
 
@@ -22,10 +25,8 @@ class Symbols:
     """
 
     def __init__(self, scheme: object, coding: object) -> None:
-        self._tables, self._entry_view = (
-            coding.tables,
-            coding.clipped_entries if scheme.clipped else coding.entries,
-        )
+        self._tables, self._intervals = coding.tables, coding.intervals
+        self._entries = coding.clipped_entries if scheme.clipped else coding.entries
         self._top, self._bound = scheme.top, scheme.bound
         last_point = (scheme.top + 3 * scheme.bound) // scheme.step
         self._last_point, self._escape_width = last_point, last_point.bit_length()
@@ -39,7 +40,7 @@ class Symbols:
         bound: int32_t = self._bound
         step: cython.float = 2 * bound + 1
         j: Index
-        for j in range(lanes.start, lanes.start + 16 * lanes.blocks if bound else 0):
+        for j in range(lanes.start, lanes.start + 16 * lanes.blocks):  # vectorised
             distance: cython.float = lanes.values[j] - lanes.origins[j] + bound
             lanes.values[j] = cython.cast(int32_t, distance / step)
 
@@ -53,7 +54,7 @@ class Symbols:
         beyond: int32_t = self._last_point + 1  # damaged data must not overflow the product
         zero: int32_t = 0
         j: Index
-        for j in range(lanes.start, lanes.start + 16 * lanes.blocks):
+        for j in range(lanes.start, lanes.start + 16 * lanes.blocks):  # vectorised
             value: int32_t = lanes.origins[j] + step * min(lanes.values[j], beyond)
             lanes.values[j] = min(max(value, zero), top)
 
@@ -68,7 +69,8 @@ class Symbols:
     ) -> Index:
         """List the span's intervals at `out`, at most two a pixel, and return their number.
 
-        Where bits are attached, `out_widths` gets their number for each interval.
+        Where bits are attached, `out_widths` gets their number for each interval. Both must have
+        room for 32 more.
         """
         if self._most_attached:
             return _write(self, lanes, out, out_widths, MOST_ATTACHED)
@@ -89,13 +91,23 @@ class Symbols:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _look_up(self: Symbols, lanes: cython.pointer[Lanes]) -> Index:
-    """Find the span's entries, and return its length rounded up to whole vectors."""
-    entries, cells = cython.address(self._entry_view[0]), lanes.cells + lanes.first
+def _look_up(self: Symbols, lanes: cython.pointer[Lanes]) -> cython.void:
+    entries = cython.address(self._entries[0])
     j: Index
-    for j in range(lanes.stop - lanes.first):
-        self._entries[j] = entries[cells[j]]
-    return (lanes.stop - lanes.first + 7) & -8
+    for j in range(lanes.first, lanes.stop):
+        lanes.entries[j] = entries[lanes.cells[j]]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _has_raw_bits(lanes: cython.pointer[Lanes]) -> cython.bint:
+    widths: int32_t = 0
+    j: Index
+    for j in range(lanes.first, lanes.stop):  # vectorised
+        widths |= lanes.raw_widths[j]
+    return widths != 0
 
 
 @cython.cfunc
@@ -109,53 +121,47 @@ def _write(
     out_widths: cython.pointer[uint8_t],
     most_attached: int32_t,
 ) -> Index:
-    padded: Index = _look_up(self, lanes)
-    count: Index = lanes.stop - lanes.first
-    points, shifts = lanes.values + lanes.first, lanes.shifts + lanes.first
-    centres, intervals = lanes.centres + lanes.first, self._tables._intervals
+    _look_up(self, lanes)
+    first: Index = lanes.first
+    count: Index = lanes.stop - first
+    end: Index = lanes.start + round_up(lanes.stop - lanes.start, 8)
     escape_width: int32_t = self._escape_width
-    zero: int32_t = 0  # a bare 0 would make the vector loop work in 64 bits
+    merged_intervals: int32_t = self._intervals.shape[1]
     j: Index
-    for j in range(padded):
-        before: int32_t = points[j] - 1
-        offset: int32_t = (before >> shifts[j]) + 1 - centres[j]
-        reach: int32_t = (self._entries[j] >> 8) & 255
-        escape: int32_t = reach + 1
-        escaped: cython.bint = (offset > reach) | (offset < -reach)
-        merged: int32_t = zero if escaped else before >> 31
-        shift: int32_t = shifts[j] & ~merged
-        attached: int32_t = min(shift, most_attached)
-        self._batch.symbols[j] = (self._entries[j] >> 16) + (escape if escaped else offset)
-        self._batch.floors[j] = merged
-        self._widths[j] = escape_width if escaped else shift - attached
-        self._raw[j] = points[j] if escaped else before
+    for j in range(lanes.start, end):  # vectorised
+        before: int32_t = lanes.values[j] - 1
+        offset: int32_t = (before >> lanes.shifts[j]) + 1 - lanes.centres[j]
+        reach: int32_t = (lanes.entries[j] >> 8) & 255
+        escaped: cython.bint = max(offset, -offset) > reach
+        merged: int32_t = select(escaped, 0, before >> 31)  # all ones, or zero
+        shift: int32_t = lanes.shifts[j] & ~merged
+        attached: int32_t = min(shift, most_attached) if most_attached else 0
+        symbol: int32_t = (lanes.entries[j] >> 16) + select(escaped, reach + 1, offset)
+        width: int32_t = select(escaped, escape_width, shift - attached)
+        lanes.batch.symbols[j] = symbol + (merged & merged_intervals)
+        lanes.raw_widths[j], lanes.raw_bits[j] = width, before + escaped
         if most_attached:
             bits: uint32_t = (before >> (shift - attached)) & ((1 << attached) - 1)
-            self._batch.widths[j], self._batch.attached[j] = attached, bits << 16
-    widest: int32_t = 0
-    any_merged: int32_t = 0
+            lanes.batch.widths[j], lanes.batch.attached[j] = attached, bits << 16
+    intervals = cython.address(self._intervals[0, 0])
     for j in range(count):
-        widest |= self._widths[j]
-        any_merged |= self._batch.floors[j]
-    for j in range(count):
-        out[j] = intervals[self._batch.symbols[j]]
-    for j in range(count if most_attached else 0):
-        out[j] += self._batch.attached[j]
-    for j in range(count if any_merged else 0):
-        up_to_end: uint32_t = (out[j] >> 16) + (out[j] & 0xFFFF)
-        out[j] = up_to_end if self._batch.floors[j] else out[j]
-
-    total: Index = count
-    for j in range(padded if widest else 0):
-        width: int32_t = self._widths[j]
-        self._raw[j] = (self._raw[j] << (16 - width) << 16) | (0xFFFF >> width)
-    for j in range(count if widest else 0):
-        out[total] = self._raw[j]
-        total += self._widths[j] != 0
+        out[j] = intervals[lanes.batch.symbols[first + j]]
     if most_attached:
-        widths = self._batch.widths
-        for j in range(count):
+        widths, attached_bits = lanes.batch.widths + first, lanes.batch.attached + first
+        for j in range(round_up(count, 8)):  # vectorised
+            out[j] += attached_bits[j]
+        for j in range(round_up(count, 32)):  # vectorised
             out_widths[j] = widths[j]
+    if not _has_raw_bits(lanes):
+        return count
+
+    for j in range(lanes.start, end):  # vectorised
+        lanes.raw_bits[j] = raw_interval(lanes.raw_bits[j], lanes.raw_widths[j])
+    total: Index = count
+    for j in range(first, first + count):
+        out[total] = lanes.raw_bits[j]
+        total += lanes.raw_widths[j] != 0
+    if most_attached:
         memset(out_widths + count, 0, total - count)
     return total
 
@@ -167,37 +173,28 @@ def _write(
 def _read(
     self: Symbols, lanes: cython.pointer[Lanes], decoder: Decoder, most_attached: int32_t
 ) -> cython.void:
-    padded: Index = _look_up(self, lanes)
-    count: Index = lanes.stop - lanes.first
-    points, shifts = lanes.values + lanes.first, lanes.shifts + lanes.first
-    centres = lanes.centres + lanes.first
+    _look_up(self, lanes)
+    end: Index = lanes.start + round_up(lanes.stop - lanes.start, 8)
     escape_width: int32_t = self._escape_width
-    zero: int32_t = 0
     j: Index
-    for j in range(padded):
-        self._batch.tables[j] = self._entries[j] & 255
-        self._batch.floors[j] = (self._entries[j] >> 16) - centres[j]
+    for j in range(lanes.start, end):  # vectorised
+        lanes.batch.tables[j] = (lanes.entries[j] & 255) << 16
+        lanes.batch.floors[j] = (lanes.entries[j] >> 16) - lanes.centres[j]
         if most_attached:
-            self._batch.widths[j] = min(shifts[j], most_attached)
-    decoder.batch(self._tables, cython.address(self._batch), count, most_attached)
-    for j in range(padded):
-        bucket: int32_t = self._batch.symbols[j] - self._batch.floors[j]
-        reach: int32_t = (self._entries[j] >> 8) & 255
-        escaped: cython.bint = bucket - centres[j] > reach
-        attached: int32_t = self._batch.widths[j] if most_attached else zero
-        width: int32_t = shifts[j] - attached
-        bits: int32_t = self._batch.attached[j] & ((1 << attached) - 1)
+            lanes.batch.widths[j] = min(lanes.shifts[j], most_attached)
+    decoder.batch(self._tables, cython.address(lanes.batch), lanes.first, lanes.stop, most_attached)
+    for j in range(lanes.start, end):  # vectorised
+        bucket: int32_t = lanes.batch.symbols[j] - lanes.batch.floors[j]
+        reach: int32_t = (lanes.entries[j] >> 8) & 255
+        escaped: cython.bint = bucket - lanes.centres[j] > reach
+        attached: int32_t = lanes.batch.widths[j] if most_attached else 0
+        width: int32_t = lanes.shifts[j] - attached
+        bits: int32_t = lanes.batch.attached[j] & ((1 << attached) - 1)
         point: int32_t = ((((bucket - 1) << attached) + bits) << width) + 1
-        if bucket <= 0:
-            point = width = zero
-        points[j] = zero if escaped else point
-        self._widths[j] = escape_width if escaped else width
-    widest: int32_t = 0
-    for j in range(count):
-        widest |= self._widths[j]
-    if widest:
-        pending: Index = 0
-        for j in range(count):
-            self._places[pending] = j
-            pending += self._widths[j] != 0
-        decoder.add_bits(self._places, self._widths, points, pending)
+        width = select(escaped, escape_width, select(bucket > 0, width, 0))
+        lanes.values[j] = select(escaped, 0, select(bucket > 0, point, 0))
+        lanes.raw_widths[j] = width
+    if _has_raw_bits(lanes):
+        decoder.add_bits(
+            lanes.raw_widths + lanes.first, lanes.values + lanes.first, lanes.stop - lanes.first
+        )

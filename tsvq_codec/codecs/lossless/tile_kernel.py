@@ -1,14 +1,19 @@
 # mypy: ignore-errors
-# distutils: extra_compile_args = -funroll-loops
 """Walks a tile's planes, diagonal by diagonal, for the encoder, the decoder and the trainer."""
 
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t
 from cython.cimports.tsvq_codec.codecs.lossless.context_kernel import choose
-from cython.cimports.tsvq_codec.codecs.lossless.layout import HIDDEN_CELL, MAX_ROWS, Lanes
+from cython.cimports.tsvq_codec.codecs.lossless.layout import HIDDEN_CELL, MAX_ROWS, SLAB, Lanes
 from cython.cimports.tsvq_codec.codecs.lossless.network_kernel import run_deep, run_shallow
 from cython.cimports.tsvq_codec.codecs.lossless.predictor_kernel import Predictor
+from cython.cimports.tsvq_codec.codecs.lossless.slab_kernel import (
+    load_slab,
+    put_values,
+    store_slab,
+    take_values,
+)
 from cython.cimports.tsvq_codec.codecs.lossless.symbol_kernel import Symbols
 from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder
 
@@ -29,7 +34,7 @@ class TileCoder:
 
     _predictor: Predictor
     _symbols: Symbols
-    _planes: uint16_t[:, :, ::1]
+    _planes: uint16_t[:, :, :]  # each row is contiguous
     _masks: cython.const[uint8_t][:, :, :]
     _channels: cython.int
     _weight_sets: list
@@ -42,7 +47,7 @@ class TileCoder:
     _first_units: Index  # of a deep network; 0 for a shallow one
     _second_units: Index
     # Of the current plane:
-    _plane: uint16_t[:, ::1]
+    _plane: uint16_t[:, :]
     _hidden: cython.const[uint8_t][:, :]
     _hidden_counts: uint16_t[::1]  # of each diagonal
     _network: cython.pointer[cython.const[int16_t]]
@@ -78,7 +83,7 @@ class TileCoder:
     def encode(self) -> bytes:
         """The tile's rANS stream; no bytes if all its pixels are hidden."""
         # Only the part of this room that is used takes memory.
-        room: Index = 2 * self._planes.shape[0] * self._planes.shape[1] * self._planes.shape[2] + 1
+        room: Index = 2 * self._planes.shape[0] * self._planes.shape[1] * self._planes.shape[2] + 32
         self._intervals, self._widths = np.empty(room, np.uint32), np.empty(room, np.uint8)
         for number in range(self._planes.shape[0]):
             self._code_plane(number)
@@ -114,25 +119,38 @@ class TileCoder:
         self._plane = self._planes[number]
         if self._masks is not None:
             self._hidden = self._masks[number]
+        last: Index = self._hidden_counts.shape[0] - 1
         diagonal: Index
         with cython.nogil:
-            self._count_hidden()
-            for diagonal in range(self._hidden_counts.shape[0]):
+            self._hidden_counts[:] = 0
+            if self._hidden is not None:
+                self._count_hidden()
+            for diagonal in range(last + 1):
+                if self._decoder is None and diagonal % SLAB == 0:
+                    load_slab(self._predictor.lanes, self._plane, diagonal)
                 self._code_diagonal(diagonal)
+                if self._changes_pixels() and (diagonal % SLAB == SLAB - 1 or diagonal == last):
+                    store_slab(self._predictor.lanes, self._plane, diagonal)
                 if self._decoder is not None and self._decoder.overran():
                     break
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _changes_pixels(self) -> cython.bint:
+        return self._decoder is not None or self._step > 1
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _count_hidden(self) -> cython.void:
-        self._hidden_counts[:] = 0
         y: Index
         x: Index
-        for y in range(self._plane.shape[0] if self._hidden is not None else 0):
+        for y in range(self._plane.shape[0]):
             counts = cython.address(self._hidden_counts[2 * y])
             marks = cython.address(self._hidden[y, 0])
-            for x in range(self._plane.shape[1]):
+            for x in range(self._plane.shape[1]):  # vectorised
                 counts[x] += marks[x]
 
     @cython.cfunc
@@ -143,20 +161,17 @@ class TileCoder:
         bottom: Index = self._plane.shape[0] - 1
         columns: Index = self._plane.shape[1]
         first: Index = max(bottom - (diagonal >> 1), 0)
-        stop: Index = bottom + 1 - max(diagonal - columns + 2 >> 1, 0)
+        stop: Index = bottom + 1 - max((diagonal - columns + 2) >> 1, 0)
         hidden: Index = self._hidden_counts[diagonal]
         if stop - first <= hidden:
             self._predictor.begin(diagonal, 0, 0)
             self._predictor.learn()
             return
-        # A lane further is a row up and two columns right.
-        pixels = cython.address(self._plane[bottom, 0]) + diagonal - 2 * bottom
-        stride: Index = 2 - columns
         marks: cython.pointer[cython.const[uint8_t]] = cython.NULL
         mark_stride: Index = 0
         if hidden:
             marks = cython.address(self._hidden[bottom, 0]) + diagonal - 2 * bottom
-            mark_stride = 2 - self._hidden.strides[0]
+            mark_stride = 2 - self._hidden.strides[0]  # the next lane is a row up, two columns on
             while marks[first * mark_stride]:
                 first, hidden = first + 1, hidden - 1
             while marks[(stop - 1) * mark_stride]:
@@ -173,13 +188,14 @@ class TileCoder:
             choose(lanes, lanes.predictions, self._step)
         j: Index
         if self._decoder is None:
+            take_values(lanes, diagonal)
+            if self._step > 1:
+                self._symbols.quantize(lanes)
+        if hidden:
             for j in range(first, stop):
-                lanes.values[j] = pixels[j * stride]
-            self._symbols.quantize(lanes)
-        for j in range(first, stop if hidden else 0):
-            if marks[j * mark_stride]:  # its cell's table has one symbol, for point 0
-                lanes.cells[j], lanes.origins[j] = HIDDEN_CELL, self._fill
-                lanes.shifts[j] = lanes.centres[j] = lanes.values[j] = 0
+                if marks[j * mark_stride]:  # its cell's table has one symbol, for point 0
+                    lanes.cells[j], lanes.origins[j] = HIDDEN_CELL, self._fill
+                    lanes.shifts[j] = lanes.centres[j] = lanes.values[j] = 0
         if self._decoder is not None:
             self._symbols.read(lanes, self._decoder)
         elif self._record is None:
@@ -188,10 +204,9 @@ class TileCoder:
             self._written += self._symbols.write(lanes, out, out_widths)
         else:
             self._write_record(lanes)
-        self._symbols.restore(lanes)
-        if self._decoder is not None or self._step > 1:
-            for j in range(first, stop):
-                pixels[j * stride] = lanes.values[j]
+        if hidden or self._changes_pixels():
+            self._symbols.restore(lanes)
+            put_values(lanes, diagonal)
         self._predictor.learn()
 
     @cython.cfunc
@@ -206,5 +221,5 @@ class TileCoder:
             row[3], row[4], row[5] = lanes.origins[j], lanes.values[j], lanes.predictions[j]
             row[6] = lanes.units[j]
             for index in range(self._features):
-                row[7 + index] = lanes.features[index][j] / 1024.0
+                row[7 + index] = lanes.features[index][j - lanes.start] / 1024.0
             self._written += lanes.cells[j] != HIDDEN_CELL

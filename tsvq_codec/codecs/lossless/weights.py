@@ -1,5 +1,7 @@
 """Writes and reads a tile's Wiener weights."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,6 +25,6 @@ def read_weights(reader: Reader, tap_count: int) -> Weights:
 
 def as_floats(weights: Weights) -> NDArray[np.float32]:
     """For the kernel, which takes them four at a time."""
-    floats = np.zeros((len(weights) + 3) & -4, np.float32)
+    floats = np.zeros(4 * math.ceil(len(weights) / 4), np.float32)
     floats[: len(weights)] = weights / WEIGHT_UNIT
     return floats

@@ -21,4 +21,3 @@ cdef enum:
     BAND_UNITS = 16
     BAND_OUTPUTS = 16  # a bias for each unit, one for the level, and zeros
     CHUNK = 256
-    CHUNK_FEATURES = FEATURES * CHUNK

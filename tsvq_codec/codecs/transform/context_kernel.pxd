@@ -1,12 +1,12 @@
 from libc.stdint cimport int16_t, uint8_t
 
-from tsvq_codec.codecs.transform.constants cimport BAND_FEATURES, CHUNK_FEATURES
+from tsvq_codec.codecs.transform.constants cimport BAND_FEATURES
 
 
 cdef class Context:
     cdef const float[:, ::1] _band_weights
     cdef const int16_t[:, :, ::1] _weights
-    cdef int16_t _features[CHUNK_FEATURES]
+    cdef int16_t[:, ::1] _features
     cdef float[:, ::1] _trends, _history, _guarded
     cdef float[:, :, ::1] _means
     cdef Py_ssize_t _size, _count, _pitch, _planes_done

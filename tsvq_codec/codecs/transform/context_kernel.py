@@ -9,6 +9,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t
 from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.arithmetic import float_bits, rough_log2, round_up
 from cython.cimports.tsvq_codec.codecs.transform.constants import (
     BAND_OUTPUTS,
     CHUNK,
@@ -16,11 +17,9 @@ from cython.cimports.tsvq_codec.codecs.transform.constants import (
     FIRST_PLANE_FEATURES,
     UNITS,
 )
-from cython.cimports.tsvq_codec.codecs.transform.network_kernel import (
-    band_biases,
-    network_levels,
-    rough_log2,
-)
+from cython.cimports.tsvq_codec.codecs.transform.network_kernel import band_biases, network_levels
+
+from tsvq_codec.vectors.rows_kernel import aligned
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -39,10 +38,11 @@ class Context:
         self._band_weights, self._weights = basis.band_networks, basis.networks
         self._size, self._count = size, count
         self._pitch = min(across, count)
-        pitch: Index = (count + 31) // 32 * 32 + 16
-        self._trends = np.empty(((4 if planes > 1 else 2) * size, pitch), np.float32)
-        self._history = np.empty((size * size if planes > 1 else 0, pitch), np.float32)
-        self._guarded = np.empty((3, pitch + 2 * self._pitch + 16), np.float32)
+        pitch: Index = round_up(count, 32) + 16
+        self._trends = aligned(((4 if planes > 1 else 2) * size, pitch))
+        self._history = aligned((size * size if planes > 1 else 0, pitch))
+        self._guarded = aligned((3, pitch + round_up(2 * self._pitch, 16) + 32))
+        self._features = aligned((FEATURES, CHUNK), np.int16)
         self._means = np.zeros((3, size, size), np.float32)  # of magnitudes, trends and history
 
     @cython.cfunc
@@ -59,7 +59,7 @@ class Context:
     @cython.exceptval(check=False)
     def _trend(self, kind: Index, u: Index, v: Index) -> Floats:
         """A running average over the bands below, of this plane (0) or of the history (1)."""
-        return cython.address(self._trends[(2 * kind + (u + v & 1)) * self._size + u, 0])
+        return cython.address(self._trends[(2 * kind + (u + v) % 2) * self._size + u, 0])
 
     @cython.cfunc
     @cython.inline
@@ -67,7 +67,7 @@ class Context:
     @cython.exceptval(check=False)
     def _guard(self, row: Index) -> Floats:
         """Room for a band with a row of blocks, and one block more, on either side."""
-        return cython.address(self._guarded[row, self._pitch + 8 & ~7])
+        return cython.address(self._guarded[row, round_up(self._pitch + 1, 16)])
 
     @cython.cfunc
     @cython.nogil
@@ -77,7 +77,7 @@ class Context:
     ) -> cython.void:
         self._bands, self._band_pitch, self._residuals, self._depth = bands, pitch, residuals, depth
         index: Index
-        for index in range(self._count):
+        for index in range(self._count):  # vectorised
             self._trend(0, 0, 0)[index] = abs(residuals[index])
         if self._planes_done:
             memcpy(self._trend(1, 0, 0), cython.address(self._history[0, 0]), 4 * self._count)
@@ -100,7 +100,7 @@ class Context:
         above: Floats = self._band(au, av)
         left: Floats = self._band(bu, bv)
         index: Index
-        for index in range(self._count):
+        for index in range(self._count):  # vectorised
             near[index] = abs(above[index]) + abs(left[index])
         _blend(
             self._trend(0, u, v),
@@ -159,7 +159,7 @@ class Context:
         later: cython.bint = self._planes_done > 0
         weights = cython.address(self._weights[later, 0, 0])
         biases = cython.declare(int16_t[BAND_OUTPUTS])
-        features: Shorts = self._features
+        features: Shorts = cython.address(self._features[0, 0])
         band_biases(cython.address(self._band_weights[later, 0]), self.band_features, biases)
         biases[UNITS] -= 9 * stretch  # a 64th of the step is about 9 128ths of a level
 
@@ -195,7 +195,7 @@ class Context:
         for chunk in range((count + CHUNK - 1) // CHUNK):
             start: Index = chunk * CHUNK
             length: Index = min(CHUNK, count - start)
-            for x in range(length):
+            for x in range(length):  # vectorised
                 i: Index = start + x
                 far: cython.float = abs(corner[i]) + abs(above[i]) + abs(left[i])
                 cross: cython.float = near[i - pitch] + near[i - 1] + near[i + 1] + near[i + pitch]
@@ -205,7 +205,7 @@ class Context:
                 features[3 * CHUNK + x] = _octaves(trend[i] + small)
                 features[4 * CHUNK + x] = _octaves(_box(trend + i, pitch) + small)
             if later:
-                for x in range(length):
+                for x in range(length):  # vectorised
                     features[5 * CHUNK + x] = _octaves(history[start + x] + medium)
                     features[6 * CHUNK + x] = _octaves(_box(wide + start + x, pitch) + medium)
                     features[7 * CHUNK + x] = _octaves(history_trend[start + x] + small)
@@ -224,17 +224,18 @@ class Context:
         most: cython.float = 4096
         total: cython.longlong = 0  # in quarter steps, since a sum of integers has no order
         index: Index
-        for index in range(self._count if used else 0):
-            quarters: cython.float = abs(values[index]) * scale
-            total += cython.cast(int32_t, quarters if quarters < most else most)
+        if used:
+            for index in range(self._count):  # vectorised
+                quarters: cython.float = abs(values[index]) * scale
+                total += cython.cast(int32_t, quarters if quarters < most else most)
         self._means[0, u, v] = cython.cast(cython.float, total) / (scale * self._count)
         if self._history.shape[0]:
             history: Floats = cython.address(self._history[u * self._size + v, 0])
             if self._planes_done:
-                for index in range(self._count):
+                for index in range(self._count):  # vectorised
                     history[index] = _remember(history[index], abs(values[index]))
             else:
-                for index in range(self._count):
+                for index in range(self._count):  # vectorised
                     history[index] = abs(values[index])
 
     @cython.cfunc
@@ -266,9 +267,7 @@ def _remember(history: cython.float, magnitude: cython.float) -> cython.float:
 @cython.exceptval(check=False)
 def _octaves(value: cython.float) -> int16_t:
     """1024 times the `rough_log2`, rounded down, in 16 bits that wrap."""
-    bits: int32_t = 0
-    memcpy(cython.address(bits), cython.address(value), 4)
-    return cython.cast(int16_t, bits >> 13) + 1024
+    return cython.cast(int16_t, float_bits(value) >> 13) + 1024
 
 
 @cython.cfunc
@@ -285,7 +284,7 @@ def _blend(
     count: Index,
 ) -> cython.void:
     index: Index
-    for index in range(count):
+    for index in range(count):  # vectorised
         out[index] = pair * (a[index] + b[index]) + own * c[index]
 
 

@@ -5,14 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numpy as np
-
 from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.codecs.transform.basis import SIZES, Floats
+from tsvq_codec.cuts import even_ranges
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.limits import MAX_GROUP_SAMPLES
-from tsvq_codec.threads import even_ranges
-from tsvq_codec.vectors.rows_kernel import CHUNK
+from tsvq_codec.vectors.rows_kernel import CHUNK, aligned
 from tsvq_codec.wire import Reader, Writer
 
 STEP_CODES = 26 * 256  # 256 to an octave, from 1/16 up
@@ -62,7 +60,7 @@ class BandGrid:
         """Planes x bands x blocks, uninitialised but for the spare numbers after each band."""
         # An odd number of cache lines from band to band spreads the bands over the cache's sets.
         pitch = (-(-self.blocks // CHUNK) + 1) | 1
-        coefficients = np.empty((self.planes, self.size**2, CHUNK * pitch), np.float32)
+        coefficients: Floats = aligned((self.planes, self.size**2, CHUNK * pitch))
         coefficients[..., self.down * self.across :] = 0
         return coefficients
 

@@ -1,6 +1,5 @@
 from libc.stdint cimport int16_t, uint8_t
 
-cdef float rough_log2(float value) noexcept nogil
 cdef void band_biases(const float *weights, const float *features, int16_t *biases) noexcept nogil
 cdef void network_levels(
     const int16_t *weights,

@@ -7,7 +7,7 @@ works in 16 bits that wrap: features in 1024ths of an octave, and units in 128th
 
 import cython
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t
-from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.arithmetic import clip, round_up
 from cython.cimports.tsvq_codec.codecs.transform.constants import (
     BAND_FEATURES,
     BAND_OUTPUTS,
@@ -27,17 +27,6 @@ Shorts = cython.typedef(cython.pointer[cython.const[int16_t]])
 BAND_LAYERS = (BAND_FEATURES + 1, BAND_UNITS), (BAND_UNITS + 1, BAND_OUTPUTS)  # biases last
 UNIT_LAYER = UNITS, FEATURES
 UNIT_SIGNS = (1,) * RISING_UNITS + (-1,) * (UNITS - RISING_UNITS)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def rough_log2(value: cython.float) -> cython.float:
-    """Exact at powers of two and straight between them, from the number's own bits."""
-    bits: int32_t = 0
-    scale: cython.float = 1.0 / (1 << 23)
-    memcpy(cython.address(bits), cython.address(value), 4)
-    return cython.cast(cython.float, bits - (127 << 23)) * scale
 
 
 @cython.cfunc
@@ -71,8 +60,7 @@ def band_biases(weights: Floats, features: Floats, biases: cython.pointer[int16_
         units[index] = units[index] if units[index] > zero else zero
     _layer(weights + (BAND_FEATURES + 1) * BAND_UNITS, units, BAND_UNITS, sums)
     for index in range(BAND_OUTPUTS):
-        bias: cython.float = sums[index] if sums[index] > -most else -most
-        biases[index] = cython.cast(int32_t, bias if bias < most else most)
+        biases[index] = cython.cast(int32_t, clip(sums[index], -most, most))
 
 
 @cython.cfunc
@@ -92,13 +80,13 @@ def _levels(
     x: Index
     i: Index
     j: Index
-    for x in range(count):
+    for x in range(count):  # vectorised
         level: int16_t = biases[UNITS]
         for j in range(UNITS):
             unit: int16_t = biases[j]
             for i in range(inputs):
                 unit += cython.cast(
-                    int16_t, weights[j * FEATURES + i] * features[i * CHUNK + x] >> 16
+                    int16_t, (weights[j * FEATURES + i] * features[i * CHUNK + x]) >> 16
                 )
             unit = max(unit, zero)
             level = level + unit if j < RISING_UNITS else level - unit
@@ -122,8 +110,8 @@ def network_levels(
     wide = cython.declare(int16_t[CHUNK])
     x: Index
     if later:
-        _levels(weights, biases, features, FEATURES, count + 15 & ~15, wide)
+        _levels(weights, biases, features, FEATURES, round_up(count, 16), wide)
     else:
-        _levels(weights, biases, features, FIRST_PLANE_FEATURES, count + 15 & ~15, wide)
-    for x in range(min(count, count + 15 & ~15)):
+        _levels(weights, biases, features, FIRST_PLANE_FEATURES, round_up(count, 16), wide)
+    for x in range(min(count, CHUNK)):
         levels[x] = wide[x]

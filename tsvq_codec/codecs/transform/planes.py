@@ -5,8 +5,9 @@ import numpy as np
 from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.transform.basis import Floats, read_bases, read_mixers
 from tsvq_codec.codecs.transform.layout import BandGrid, CoefficientLayout
+from tsvq_codec.cuts import even_ranges
 from tsvq_codec.models.model import Model
-from tsvq_codec.threads import even_ranges, thread_map
+from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors import lapped_kernel, rows_kernel
 from tsvq_codec.vectors.background import Pixels
 

@@ -33,8 +33,8 @@ class Reader(Coder):
         super().__init__(codebook, capacity)
         self._stream, self._flags = stream, codebook.flags
         self._vectors, self._scalars = codebook.vectors, codebook.scalars
-        self._busy_levels = np.zeros(capacity + LANES, np.uint8)
-        self._traits = (codebook.ranks & 1 | (codebook.widths > 0) << LANES).astype(np.uint32)
+        self._busy_levels = np.zeros(capacity + 2 * LANES, np.uint8)
+        self._traits = ((codebook.ranks & 1) | ((codebook.widths > 0) << LANES)).astype(np.uint32)
 
     @cython.cfunc
     @cython.nogil
@@ -109,14 +109,16 @@ class Reader(Coder):
         for vector in range(self._busy_count):
             memcpy(busy_levels + 4 * vector, levels + self._busy[vector], 4)
         for lane in range(LANES):
-            states[lane] = 0
+            states[lane], tables[lane] = 0, 2 * busy_levels[lane]
         for first in range(0, self._busy_count, 4):
             busy: cython.pointer[int32_t] = self._busy + first
             symbols: cython.pointer[int32_t] = self._scalar_symbols + 4 * first
             vectors: Index = min(4, self._busy_count - first)
-            for lane in range(LANES):
-                tables[lane] = 2 * busy_levels[4 * first + lane] | states[lane] & 1
             self._stream.symbols(self._scalars, tables, symbols, 4 * vectors)
+            # No feedback reaches a state's low bit, so the next row need not wait for this one.
+            next_levels = busy_levels + 4 * first + LANES
+            for lane in range(LANES):  # vectorised
+                tables[lane] = 2 * next_levels[lane] + ((states[lane] >> 1) & 1)
             found: uint32_t = 0  # each lane's traits, shifted left by its number
             for vector in range(vectors - 1, -1, -1):
                 target: cython.pointer[cython.float] = out + busy[vector]
@@ -126,15 +128,16 @@ class Reader(Coder):
                     found = 2 * found + traits[symbol]
             lane = 0
             while found >> LANES >> lane:
-                if found >> LANES >> lane & 1:
+                if (found >> (LANES + lane)) & 1:
                     extra: int32_t = self._escape(symbols[lane], out + busy[lane >> 2] + (lane & 3))
                     found ^= (extra & 1) << lane
                 lane += 1
-            for lane in range(LANES):
+            for lane in range(LANES):  # vectorised
                 # The trellis is a shift register, with feedback from its low bit and the parity.
-                parity: int32_t = found >> lane & 1
+                parity: int32_t = (found >> lane) & 1
                 odd: int32_t = states[lane] & 1
-                states[lane] = states[lane] >> 1 ^ -odd & STATE_FEEDBACK ^ -parity & PARITY_FEEDBACK
+                feedback: int32_t = (-odd & STATE_FEEDBACK) ^ (-parity & PARITY_FEEDBACK)
+                states[lane] = (states[lane] >> 1) ^ feedback
 
     @cython.cfunc
     @cython.nogil

@@ -9,11 +9,13 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t
 from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.tsvq_codec.arithmetic import rough_log2
 from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
 from cython.cimports.tsvq_codec.codecs.transform.constants import BAND_FEATURES, LEVELS
 from cython.cimports.tsvq_codec.codecs.transform.context_kernel import Context
-from cython.cimports.tsvq_codec.codecs.transform.network_kernel import rough_log2
 from cython.cimports.tsvq_codec.vectors.rows_kernel import prefetch_rows
+
+from tsvq_codec.vectors.rows_kernel import aligned
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -139,7 +141,7 @@ class Walk:
         self._coder, self._context, self._coefficients = coder, context, coefficients
         self._size, self._start, self._count = context._size, start, context._count
         self._levels = np.empty(self._size * self._count, np.uint8)
-        self._values = np.empty(self._size * self._count, np.float32)
+        self._values = aligned((self._size * self._count,))
         self._traced = trace is not None
         if self._traced:
             self._pass_symbols = np.empty(self._size * self._count, np.int32)
@@ -217,7 +219,7 @@ class Walk:
             if places[u] < 0:
                 memset(target, 0, 4 * count)
             else:
-                for index in range(count):
+                for index in range(count):  # vectorised
                     target[index] = values[places[u] + index] * factor
                 if self._traced:
                     memcpy(

@@ -72,7 +72,7 @@ def model_for(effort: str) -> Model:
 def encode(group_input: GroupInput, model: Model, max_error: int, threads: int) -> Coded:
     """No pixel moves by more than `max_error`. Above 0, the group must not be a "lossless" one."""
     canvas, coding = group_input.canvas, model.parsed(Coding.of)
-    decoded = np.empty_like(group_input.pixels) if max_error else group_input.pixels
+    decoded = np.empty(canvas.shape, canvas.dtype) if max_error else group_input.pixels
     writer = Writer()
     scheme, ranks = plan(group_input, max_error, threads, coding.stages.effort)
 

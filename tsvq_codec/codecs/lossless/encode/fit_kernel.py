@@ -119,12 +119,21 @@ def _gather(
         y: Index = row + taps[index, 1]
         x: Index = column + taps[index, 2]
         if 0 <= y < rows and x >= 0 and max(x, column) + RUN <= columns:
-            for j in range(RUN):
-                out[j] = plane[y * columns + x + j]
+            _convert(out, plane + y * columns + x)
             continue
         for j in range(RUN):
             x = min(column + j, columns - 1) + taps[index, 2]
             out[j] = _along_diagonal(plane, rows, columns, y, x)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _convert(out: OwnFloats, run: cython.pointer[cython.const[uint16_t]]) -> cython.void:
+    j: Index
+    for j in range(RUN):
+        out[j] = run[j]
 
 
 @cython.cfunc
@@ -168,7 +177,7 @@ def _add_products(partial: OwnFloats, terms: OwnFloats, size: Index) -> cython.v
         u = terms + a * BATCH
         for b in range(a + 1):
             v = terms + b * BATCH
-            for j in range(BLOCK):
+            for j in range(BLOCK):  # vectorised
                 partial[j] += (u[j] * v[j] + u[j + BLOCK] * v[j + BLOCK]) + (
                     u[j + 2 * BLOCK] * v[j + 2 * BLOCK] + u[j + 3 * BLOCK] * v[j + 3 * BLOCK]
                 )

@@ -11,6 +11,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t
 from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.arithmetic import float_bits, round_up
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -24,9 +25,7 @@ BINS = 128  # of each kind, half an octave of magnitude each; bin 64 starts at 1
 @cython.nogil
 @cython.exceptval(check=False)
 def _bin(square: cython.float) -> int32_t:
-    bits: int32_t = 0
-    memcpy(cython.address(bits), cython.address(square), 4)
-    return min(max((bits >> 23) - 63, 1), 127)
+    return min(max((float_bits(square) >> 23) - 63, 1), 127)
 
 
 def spread(coefficients: cython.float[:, :, ::1], blocks: Index, step: cython.float) -> int:
@@ -34,7 +33,6 @@ def spread(coefficients: cython.float[:, :, ::1], blocks: Index, step: cython.fl
     scale: cython.float = 6 / (step * step)
     one: cython.float = 1
     total: cython.longlong = 0
-    bits: int32_t = 0
     plane: Index
     band: Index
     x: Index
@@ -44,9 +42,7 @@ def spread(coefficients: cython.float[:, :, ::1], blocks: Index, step: cython.fl
                 values: Floats = cython.address(coefficients[plane, band, 0])
                 for x in range(band == 0, blocks):
                     value: cython.float = values[x] if band else values[x] - values[x - 1]
-                    value = one + value * value * scale
-                    memcpy(cython.address(bits), cython.address(value), 4)
-                    total += bits - (127 << 23)
+                    total += float_bits(one + value * value * scale) - (127 << 23)
     return total
 
 
@@ -87,8 +83,8 @@ class Sampler:
     @cython.nogil
     @cython.exceptval(check=False)
     def _first_run(self, plane: Index, u: Index, v: Index, start: Index) -> Index:
-        run: Index = start + 15 >> 4
-        return run + ((plane + u + 3 * v + (u >> 2) - run) & self._sparsity - 1)
+        run: Index = round_up(start, 16) // 16
+        return run + ((plane + u + 3 * v + (u >> 2) - run) & (self._sparsity - 1))
 
     @cython.cfunc
     @cython.inline
@@ -112,7 +108,7 @@ class Sampler:
         corner: Floats = left + rise
         quarter: cython.float = square_scale / 4
         x: Index
-        for x in range(16):
+        for x in range(16):  # vectorised
             square: cython.float = own[x] * own[x]
             around: cython.float = above[x] * above[x] + left[x] * left[x] + corner[x] * corner[x]
             bins[x], bins[16 + x] = (

@@ -33,7 +33,7 @@ MOST_COST = 2000  # of one step, so that the differences between paths fit in 16
 def _before(state: int32_t, parity: int32_t) -> int32_t:
     """The state that this parity leads here from. Its low bit is this one's top bit."""
     odd: int32_t = state >= STATES // 2
-    return (state ^ -odd & STATE_FEEDBACK ^ -parity & PARITY_FEEDBACK) << 1 | odd
+    return ((state ^ (-odd & STATE_FEEDBACK) ^ (-parity & PARITY_FEEDBACK)) << 1) | odd
 
 
 @cython.cfunc
@@ -52,7 +52,7 @@ def _advance(
     odd: Index
     quarter: Index
     state: Index
-    for lane in range(LANES):
+    for lane in range(LANES):  # vectorised
         for odd in range(2):
             even_rank: int16_t = branches[4 * lane + odd] - old[lane]
             odd_rank: int16_t = branches[4 * lane + 2 + odd] - old[lane]
@@ -109,15 +109,15 @@ def best_subsets(
             for state in range(STATES // 4):
                 last: int32_t = quarter * (STATES // 4) + state
                 best = min(best, totals[last * LANES + lane] * STATES + last)
-        states[lane] = best & STATES - 1
+        states[lane] = best & (STATES - 1)
     for row in range(rows - 1, -1, -1):
         chosen: cython.pointer[uint16_t] = choices + 2 * row * LANES
-        for lane in range(LANES):
-            both: uint32_t = (
-                chosen[lane] | cython.cast(uint32_t, chosen[LANES + lane]) << STATES // 2
+        for lane in range(LANES):  # vectorised
+            both: uint32_t = chosen[lane] | cython.cast(uint32_t, chosen[LANES + lane]) << (
+                STATES // 2
             )
-            parity: int32_t = both >> states[lane] & 1
+            parity: int32_t = (both >> states[lane]) & 1
             states[lane] = _before(states[lane], parity)
-            bits[lane] = 2 * parity | states[lane] & 1
+            bits[lane] = 2 * parity + (states[lane] & 1)
         for lane in range(LANES):
             subsets[row * LANES + lane] = bits[lane]

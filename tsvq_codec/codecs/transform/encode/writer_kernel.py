@@ -5,11 +5,15 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.arithmetic import float_bits, round_up
 from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
 from cython.cimports.tsvq_codec.codecs.transform.constants import LANES, STRETCH_FLAG
 from cython.cimports.tsvq_codec.codecs.transform.encode.throttle_kernel import Throttle
 from cython.cimports.tsvq_codec.codecs.transform.encode.trellis_kernel import best_subsets
+from cython.cimports.tsvq_codec.entropy.rans_steps import raw_interval
 from cython.cimports.tsvq_codec.vectors.rows_kernel import prefetch_rows
+
+from tsvq_codec.vectors.rows_kernel import aligned
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -56,9 +60,9 @@ class Writer(Coder):
         self._factor = 1
         self._intervals = np.empty(total * 13 // 4 + 64, np.uint32)
         capacity += LANES
-        self._pass = np.empty(capacity, np.float32)
-        self._busy_values = np.empty(capacity, np.float32)
-        self._cells = np.empty(capacity, np.int32)
+        self._pass = aligned((capacity,))
+        self._busy_values = aligned((capacity,))
+        self._cells = aligned((capacity,), np.int32)
         self._choices, self._subsets = (
             np.empty(2 * capacity, np.uint16),
             np.empty(capacity, np.uint8),
@@ -89,12 +93,11 @@ class Writer(Coder):
         intervals = cython.address(self._intervals[0])
         total: cython.longlong = 0  # of the lengths' logarithms, in units of 2**-23
         index: Index
-        for index in range(self._counted, self._count):
+        for index in range(self._counted, self._count):  # vectorised
             length: cython.float = cython.cast(int32_t, intervals[index] & 0xFFFF) + 1
-            bits: int32_t = 0
-            memcpy(cython.address(bits), cython.address(length), 4)
+            bits: int32_t = float_bits(length)
             # Approximate log2 from the float's bits, with a cubic correction, to within 0.001.
-            x: int32_t = bits >> 11 & 4095
+            x: int32_t = (bits >> 11) & 4095
             total += bits - (127 << 23) + ((x * (4096 - x) >> 12) * (866 - (x * 321 >> 12)))
         self._spent += 16 * (self._count - self._counted) - total / 8388608.0
         self._counted = self._count
@@ -137,7 +140,7 @@ class Writer(Coder):
     @cython.nogil
     @cython.exceptval(check=False)
     def _put_bits(self, value: uint32_t, width: cython.int) -> cython.void:
-        self._put(value << 32 - width | (1 << 16 - width) - 1)
+        self._put(raw_interval(value, width))
 
     @cython.cfunc
     @cython.nogil
@@ -175,7 +178,7 @@ class Writer(Coder):
         most: cython.float = 256
         gain: int32_t = 0  # of coding the values that stand out, in sixteenths of a squared step
         index: Index
-        for index in range(count):
+        for index in range(count):  # vectorised
             values[index] = source[index] * scale
             gain += max(
                 cython.cast(int32_t, min(values[index] * values[index] * sixteen, most)) - 40, 0
@@ -220,7 +223,8 @@ class Writer(Coder):
         best: int32_t = cython.cast(int32_t, 256 * cost) << 8 | escape
         width: Index = self._leaves.shape[2]
         terms = cython.address(self._leaves[table, 0, 0])
-        for index in range(escape + 7 & ~7):
+        leaves: int32_t = round_up(escape, 8)
+        for index in range(leaves):  # vectorised
             cost = terms[index] + x[0] * terms[width + index] + x[1] * terms[2 * width + index]
             cost += x[2] * terms[3 * width + index] + x[3] * terms[4 * width + index]
             best = min(best, cython.cast(int32_t, cost) << 8 | index)
@@ -241,7 +245,7 @@ class Writer(Coder):
         for index in range(self._busy_count):
             memcpy(values + 4 * index, source + busy[index], 16)
             memcpy(subsets + 4 * index, levels + busy[index], 4)
-        for index in range(count):
+        for index in range(count):  # vectorised
             cells[index] = subsets[index] << 8 | _cell(values[index])
         for index in range(count, rows * LANES):
             cells[index] = self._costs.shape[0] - 1  # where every subset is free
@@ -293,7 +297,7 @@ class Writer(Coder):
         """The symbol for any value, which becomes its codeword. Puts an escape's number only."""
         negative: int32_t = value[0] < 0
         rank: int32_t = self._best_ranks[cell, subset] + 2 * _periods(_sixteenths(value[0]))
-        table: Index = 2 * (cell >> 8) | subset & 1
+        table: Index = 2 * (cell >> 8) + (subset & 1)
         direct: int32_t = self._direct[table]
         symbol: Index = self._scalar_offsets[table] + direct  # of zero, between the signed ranks
         if rank <= direct:
