@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-# distutils: extra_compile_args = --param=max-completely-peel-times=8
+# distutils: extra_compile_args = --param=max-completely-peel-times=8 -fschedule-insns -fsched-pressure -fno-tree-loop-distribute-patterns
 # (GCC vectorises a loop of 16 only if it has not unrolled it first.)
 """Small matrices times long rows of numbers, of which every transform here is made."""
 
@@ -47,11 +47,10 @@ def _pairs(
     their sum and their difference. Sources are read, but targets not written, to a multiple of 16.
     """
     pairs = cython.declare(cython.float[1024])  # 16 sums and 16 differences for each pair
-    sums = cython.declare(cython.float[64])
+    last_columns = cython.declare(cython.float[512])  # 16 for each row
     start: Index
     first: Index
     i: Index
-    j: Index
     x: Index
     for start in range(0, length, 16):
         # High frequencies are mostly quantized to zero, and leaving them out changes no sum.
@@ -62,57 +61,75 @@ def _pairs(
         for i in range(terms):
             one: Floats = sources[2 * i] + start
             other: Floats = sources[2 * i + 1] + start
-            for x in range(16):
+            for x in range(16):  # vectorised
                 a: cython.float = one[x]
                 b: cython.float = other[x] * sign
                 pairs[32 * i + x], pairs[32 * i + 16 + x] = a + b, a - b
             sign *= turn
+        is_whole: cython.bint = start + 16 <= length
+        rows: Floats = target + start if is_whole else cython.address(last_columns[0])
         for first in range(0, size, 4):
-            weights: Weights = matrix + first
-            for x in range(16):
-                a, b = pairs[x], pairs[16 + x]
-                for j in range(4):
-                    sums[16 * j + x] = weights[j] * (b if j & 1 else a)
-            for i in range(1, terms):
-                pair: Floats = pairs + 32 * i
-                weights += size
-                for x in range(16):  # vectorised
-                    a, b = pair[x], pair[16 + x]
-                    for j in range(4):
-                        sums[16 * j + x] += weights[j] * (b if j & 1 else a)
-            for j in range(2):
-                row: Index = (first >> 1) + j if unfold else first + 2 * j
-                partner: Index = size - 1 - row if unfold else row + 1
-                rows: Floats = target + start
-                _put_pair(
-                    sums + 32 * j,
-                    unfold,
-                    rows + row * pitch,
-                    rows + partner * pitch,
-                    length - start,
-                )
+            _four_rows(matrix, size, first, pairs, terms, unfold, rows, pitch if is_whole else 16)
+        if not is_whole:
+            for i in range(size):
+                memcpy(target + i * pitch + start, last_columns + 16 * i, 4 * (length - start))
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _put_pair(
-    sums: Floats, unfold: cython.bint, one: Floats, other: Floats, count: Index
+def _four_rows(
+    matrix: Weights,
+    size: Index,
+    first: Index,
+    pairs: Floats,
+    terms: Index,
+    unfold: cython.bint,
+    rows: Floats,
+    pitch: Index,
 ) -> cython.void:
-    """Write two rows of 16 sums, or to `unfold` their sum and difference, cut to `count`."""
-    # The address of `sums` must not reach memcpy, or GCC no longer keeps them in registers.
-    last = cython.declare(cython.float[32])
+    """Outputs `first` to `first + 3`, for 16 columns. Their sums just fit in the registers."""
+    sums = cython.declare(cython.float[64])
+    weights: Weights = matrix + first
+    a: cython.float
+    b: cython.float
+    last_pair: Floats = pairs + 32 * (terms - 1)
+    j: Index
     x: Index
-    first: Floats = one if count >= 16 else cython.address(last[0])
-    second: Floats = other if count >= 16 else cython.address(last[16])
     for x in range(16):
-        first[x] = sums[x] + sums[16 + x] if unfold else sums[x]
+        a, b = pairs[x], pairs[16 + x]
+        for j in range(4):
+            sums[16 * j + x] = weights[j] * (b if j & 1 else a)
+    while True:  # a loop that might not run at all would leave the sums in memory
+        pairs += 32
+        weights += size
+        for x in range(16):  # vectorised
+            a, b = pairs[x], pairs[16 + x]
+            for j in range(4):
+                sums[16 * j + x] += weights[j] * (b if j & 1 else a)
+        if pairs == last_pair:
+            break
+    if unfold:
+        upper, lower = rows + first // 2 * pitch, rows + (size - 1 - first // 2) * pitch
+        _put_sum(upper, sums, 1)
+        _put_sum(lower, sums, -1)
+        _put_sum(upper + pitch, sums + 32, 1)
+        _put_sum(lower - pitch, sums + 32, -1)
+    else:
+        for j in range(4):
+            for x in range(16):
+                rows[(first + j) * pitch + x] = sums[16 * j + x]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _put_sum(row: Floats, sums: Floats, sign: cython.float) -> cython.void:
+    x: Index
     for x in range(16):
-        second[x] = sums[x] - sums[16 + x] if unfold else sums[16 + x]
-    if count < 16:
-        memcpy(one, last, 4 * count)
-        memcpy(other, last + 16, 4 * count)
+        row[x] = sums[x] + sign * sums[16 + x]
 
 
 @cython.cfunc

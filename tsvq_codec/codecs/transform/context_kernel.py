@@ -41,7 +41,7 @@ class Context:
         pitch: Index = round_up(count, 32) + 16
         self._trends = aligned(((4 if planes > 1 else 2) * size, pitch))
         self._history = aligned((size * size if planes > 1 else 0, pitch))
-        self._guarded = aligned((3, pitch + round_up(2 * self._pitch, 16) + 32))
+        self._guarded = aligned((5, pitch + round_up(2 * self._pitch, 16) + 32))
         self._features = aligned((FEATURES, CHUNK), np.int16)
         self._means = np.zeros((3, size, size), np.float32)  # of magnitudes, trends and history
 
@@ -169,9 +169,11 @@ class Context:
         near: Floats = self._guard(0)
         trend: Floats = self._guard(1)
         wide: Floats = self._guard(2)
+        trend_rows: Floats = self._guard(3)
+        wide_rows: Floats = self._guard(4)
         memcpy(trend, self._trend(0, u, v), 4 * count)
         _extend(near, count, pitch)
-        _extend(trend, count, pitch)
+        _sum_threes(trend_rows, trend, count, pitch)
         corner: Floats = self._band(max(u - 1, 0), max(v - 1, 0))
         above: Floats = self._band(u - 2, v) if u > 1 else corner
         left: Floats = self._band(u, v - 2) if v > 1 else corner
@@ -185,7 +187,7 @@ class Context:
             below: Floats = cython.address(self._history[min(u + 1, size - 1) * size + v, 0])
             right: Floats = cython.address(self._history[u * size + min(v + 1, size - 1), 0])
             _blend(wide, below, right, 1, history, 1, count)
-            _extend(wide, count, pitch)
+            _sum_threes(wide_rows, wide, count, pitch)
 
         large: cython.float = 0.5
         medium: cython.float = 0.125
@@ -203,11 +205,11 @@ class Context:
                 features[CHUNK + x] = _octaves(far + large)
                 features[2 * CHUNK + x] = _octaves(cross + large)
                 features[3 * CHUNK + x] = _octaves(trend[i] + small)
-                features[4 * CHUNK + x] = _octaves(_box(trend + i, pitch) + small)
+                features[4 * CHUNK + x] = _octaves(_box(trend_rows + i, pitch) + small)
             if later:
                 for x in range(length):  # vectorised
                     features[5 * CHUNK + x] = _octaves(history[start + x] + medium)
-                    features[6 * CHUNK + x] = _octaves(_box(wide + start + x, pitch) + medium)
+                    features[6 * CHUNK + x] = _octaves(_box(wide_rows + start + x, pitch) + medium)
                     features[7 * CHUNK + x] = _octaves(history_trend[start + x] + small)
             network_levels(weights, biases, features, later, length, out + start)
             if trace:
@@ -303,6 +305,18 @@ def _extend(values: Floats, count: Index, pitch: Index) -> cython.void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _box(centre: Floats, pitch: Index) -> cython.float:
-    a, b, c = centre - pitch - 1, centre - 1, centre + pitch - 1
-    return (a[0] + a[1] + a[2]) + (b[0] + b[1] + b[2]) + (c[0] + c[1] + c[2])
+def _sum_threes(out: Floats, values: Floats, count: Index, pitch: Index) -> cython.void:
+    """Extend the values, and add to each its two neighbours, in the outer rows too."""
+    _extend(values, count, pitch)
+    index: Index
+    for index in range(-pitch, count + pitch):  # vectorised
+        out[index] = values[index - 1] + values[index] + values[index + 1]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _box(threes: Floats, pitch: Index) -> cython.float:
+    """The sum over 3 x 3 blocks."""
+    return (threes - pitch)[0] + threes[0] + threes[pitch]

@@ -25,7 +25,10 @@ BINS = 128  # of each kind, half an octave of magnitude each; bin 64 starts at 1
 @cython.nogil
 @cython.exceptval(check=False)
 def _bin(square: cython.float) -> int32_t:
-    return min(max((float_bits(square) >> 23) - 63, 1), 127)
+    lowest: int32_t = 1  # bare numbers would make vector loops work in 64 bits
+    highest: int32_t = 127
+    number: int32_t = (float_bits(square) >> 23) - 63
+    return min(max(number, lowest), highest)
 
 
 def spread(coefficients: cython.float[:, :, ::1], blocks: Index, step: cython.float) -> int:

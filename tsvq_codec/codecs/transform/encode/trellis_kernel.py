@@ -1,4 +1,5 @@
 # mypy: ignore-errors
+# ruff: noqa: F821  (this module's .pxd file defines those names)
 # distutils: extra_compile_args = --param=max-completely-peel-times=8
 # (GCC vectorises a loop of 16 only if it has not unrolled it first.)
 """The Viterbi search, through sixteen trellises at once.
@@ -40,14 +41,11 @@ def _before(state: int32_t, parity: int32_t) -> int32_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _advance(
-    old: Shorts, branches: Shorts, new: Shorts, choices: cython.pointer[uint16_t]
-) -> cython.void:
+def _advance(old: Shorts, branches: Shorts, new: Shorts, choices: OwnWords) -> cython.void:
     """Each state's best total, less state 0's old one, and as bits the parities that lead there.
 
     The loops within a lane are short enough to be unrolled, which leaves the lanes to vectorise.
     """
-    words = cython.declare(uint16_t[BRANCHES])
     lane: Index
     odd: Index
     quarter: Index
@@ -64,8 +62,7 @@ def _advance(
                     by_odd: int16_t = old[_before(target, 1) * LANES + lane] + odd_rank
                     new[target * LANES + lane] = min(by_even, by_odd)
                     word = word + word + (by_odd < by_even)
-            words[odd * LANES + lane] = word
-    memcpy(choices, words, 4 * LANES)
+            choices[odd * LANES + lane] = word
 
 
 @cython.cfunc

@@ -98,7 +98,10 @@ class Writer(Coder):
             bits: int32_t = float_bits(length)
             # Approximate log2 from the float's bits, with a cubic correction, to within 0.001.
             x: int32_t = (bits >> 11) & 4095
-            total += bits - (127 << 23) + ((x * (4096 - x) >> 12) * (866 - (x * 321 >> 12)))
+            bulge: int32_t = x * (4096 - x)
+            skew: int32_t = x * 321
+            logarithm: uint32_t = bits - (127 << 23) + (bulge >> 12) * (866 - (skew >> 12))
+            total += logarithm
         self._spent += 16 * (self._count - self._counted) - total / 8388608.0
         self._counted = self._count
         return self._spent
@@ -175,14 +178,16 @@ class Writer(Coder):
         values: Floats = cython.address(self._pass[self._filled])
         scale: cython.float = self._scales[plane] / self._factor
         sixteen: cython.float = 16
+        least: int32_t = 40
         most: cython.float = 256
         gain: int32_t = 0  # of coding the values that stand out, in sixteenths of a squared step
         index: Index
         for index in range(count):  # vectorised
             values[index] = source[index] * scale
-            gain += max(
-                cython.cast(int32_t, min(values[index] * values[index] * sixteen, most)) - 40, 0
+            square: int32_t = cython.cast(
+                int32_t, min(values[index] * values[index] * sixteen, most)
             )
+            gain += max(square, least) - least
         used: cython.bint = gain > 24
         self._filled += used * count
         self._put(self._flag_intervals[2 * context + used])
@@ -246,7 +251,7 @@ class Writer(Coder):
             memcpy(values + 4 * index, source + busy[index], 16)
             memcpy(subsets + 4 * index, levels + busy[index], 4)
         for index in range(count):  # vectorised
-            cells[index] = subsets[index] << 8 | _cell(values[index])
+            cells[index] = (subsets[index] << 8) | _cell(values[index])
         for index in range(count, rows * LANES):
             cells[index] = self._costs.shape[0] - 1  # where every subset is free
         best_subsets(
@@ -258,7 +263,7 @@ class Writer(Coder):
         )
         # The usual symbols are looked up in a loop with no branch, in which the loads overlap.
         symbols, picks = self._scalar_symbols, cython.address(self._picks[0, 0])
-        for index in range(count):
+        for index in range(count):  # vectorised
             symbols[index] = 8 * cells[index] + 2 * subsets[index] + (values[index] < 0)
         for index in range(count):
             symbols[index] = picks[symbols[index]]
@@ -334,7 +339,8 @@ def _sixteenths(value: cython.float) -> int32_t:
 @cython.exceptval(check=False)
 def _periods(sixteenths: int32_t) -> int32_t:
     """From 12 steps on, the subsets repeat every 4 steps, which is 2 ranks."""
-    return max(sixteenths - 192, 0) >> 6
+    start: int32_t = 192  # a bare number would make vector loops work in 64 bits
+    return (max(sixteenths, start) - start) >> 6
 
 
 @cython.cfunc
