@@ -3,13 +3,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUNS ?= 5000
 SEED ?= $(shell date +%s)
+CLANG_VARIANT ?= $(if $(filter x86_64,$(shell uname -m)),avx2,base)
 DEMO := build/demo
 KERNELS := $(shell find tsvq_codec -name '*_kernel.py' -o -name '*.pxd')
 
 SANITIZED := TSVQ_KERNELS=checked ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
 
-.PHONY: build demo test test-checked test-corpus test-dist fuzz lint bench models dist clean
+.PHONY: build demo test test-checked test-clang test-corpus test-dist test-vectorised
+.PHONY: fuzz lint bench models dist clean
 
 build: tsvq_codec/_compiled/.fast
 
@@ -34,6 +36,14 @@ test-checked: build tsvq_codec/_compiled/.checked
 	$(SANITIZED) $(BIN)/pytest --quiet --numprocesses auto -m "not unchecked" \
 		tests/codecs tests/entropy tests/golden tests/trees tests/vectors tests/archive/test_fuzz.py \
 		tests/codestreams/test_fuzz.py tests/codestreams/test_recipes.py
+
+test-clang: $(VENV)/.installed
+	rm -rf build/clang
+	CC=clang TSVQ_BUILD=$(CLANG_VARIANT) $(BIN)/python setup.py --quiet build --build-lib build/clang
+	TSVQ_KERNELS=$(CLANG_VARIANT) $(BIN)/python -P tools/check_golden.py build/clang
+
+test-vectorised: build
+	$(BIN)/python tools/check_vectorised.py
 
 test-corpus: build
 	TSVQ_TEST_CORPUS=all $(BIN)/pytest --quiet -s tests/formats/test_real_files.py
@@ -60,12 +70,15 @@ bench: build
 	$(BIN)/python benchmarks/threads.py
 	$(BIN)/python benchmarks/access.py
 
+# The wheel takes the kernels that `make build` has compiled. Only its staging folders start anew.
 dist: $(VENV)/.installed
-	rm -rf dist
-	$(BIN)/python -m build --quiet
+	rm -rf dist build/wheel build/lib.* build/bdist.* *.egg-info/SOURCES.txt
+	$(BIN)/python -m build --quiet --no-isolation --sdist
+	$(BIN)/python -m build --quiet --no-isolation --wheel --outdir build/wheel
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 test-dist: dist
-	PYTHON=$(PYTHON) tools/check_install.sh dist/*.whl
+	PYTHON=$(PYTHON) tools/check_dist.sh dist
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

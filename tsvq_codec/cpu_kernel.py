@@ -3,6 +3,6 @@
 
 
 def best_variant() -> str:
-    if not CPU_HAS_AVX2:  # noqa: F821
+    if not HAS_AVX2:  # noqa: F821
         return "base"
-    return "avx512" if CPU_HAS_AVX512 else "avx2"  # noqa: F821
+    return "avx512" if HAS_AVX512 else "avx2"  # noqa: F821
