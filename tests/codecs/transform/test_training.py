@@ -31,11 +31,7 @@ def rmse(pixels, **options):
 
 def test_a_model_beats_the_built_in_one_on_images_like_its_own(model):
     pixels = scan((4, 1, 96, 96), 8, 99)[:, 0]
-    eight = {
-        n: a for n, a in default_model("transform").arrays.items() if n[:2] not in ("16", "32")
-    }
-    built_in = tsvq_codec.Model.build("transform", eight, {})
-    assert rmse(pixels, rate=1.5, model=model) < rmse(pixels, rate=1.5, model=built_in)
+    assert rmse(pixels, rate=1.5, model=model) < rmse(pixels, rate=1.5)
 
 
 def test_a_model_serves_images_and_rates_unlike_its_own(model):
