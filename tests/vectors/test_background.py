@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tests.pictures import outside_circle, scan
+from tsvq_codec.vectors.areas_kernel import keep_long_runs
 from tsvq_codec.vectors.background import find_background
-from tsvq_codec.vectors.background_kernel import keep_long_runs
 
 OUTSIDE = outside_circle(64, 64)
 

@@ -11,6 +11,9 @@ from cython.cimports.libc.string import memchr, memcpy, memset
 from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder
 from cython.cimports.tsvq_codec.entropy.rans_steps import raw_interval
 
+Index = cython.typedef(cython.Py_ssize_t)
+Marks = cython.typedef(cython.pointer[uint8_t])
+
 # A pixel's context: bits 0-1 from its own row, 2-6 and 8-12 from the two rows above, and 7, 13 and
 # 14 from the plane before. The low eight bits are a coarse context, which fine ones start from.
 THIS_PLANE = cython.declare(cython.int, 0x1F7F)
@@ -28,7 +31,7 @@ class MaskCoder:
 
     _decoder: Decoder
     _reading: cython.bint
-    _count: cython.Py_ssize_t
+    _count: Index
     _intervals: uint32_t[::1]
     _states: uint32_t[::1]  # the chance of a 1 out of 65,536, then 16 bits that count the uses
 
@@ -46,23 +49,23 @@ class MaskCoder:
         self,
         plane: uint8_t[:, ::1],
         before: cython.const[uint8_t][:, :],
-        rows: cython.Py_ssize_t,
-        columns: cython.Py_ssize_t,
+        rows: Index,
+        columns: Index,
     ) -> None:
         """Code the top left rows x columns of a plane; when reading, mirror them into the rest."""
         # Three rows with margins of two: the two rows above, and the previous plane's own.
         margined: uint8_t[:, ::1] = np.zeros((3, columns + 4), np.uint8)
         contexts: uint16_t[::1] = np.zeros(columns + 4, np.uint16)
-        y: cython.Py_ssize_t
+        y: Index
         with cython.nogil:
             for y in range(rows):
-                above: cython.pointer[uint8_t] = cython.address(margined[y & 1, 2])
-                higher: cython.pointer[uint8_t] = cython.address(margined[1 - (y & 1), 2])
-                behind: cython.pointer[uint8_t] = cython.address(margined[2, 2])
+                above: Marks = cython.address(margined[y & 1, 2])
+                higher: Marks = cython.address(margined[1 - (y & 1), 2])
+                behind: Marks = cython.address(margined[2, 2])
                 _copy_with_margins(behind, cython.address(before[y, 0]), columns)
                 below = cython.address(before[min(y + 1, rows - 1), 0])
                 _row_contexts(cython.address(contexts[0]), above, higher, behind, below, columns)
-                row: cython.pointer[uint8_t] = cython.address(plane[y, 0])
+                row: Marks = cython.address(plane[y, 0])
                 self._row(row, cython.address(contexts[0]), columns, 3 * above[0])
                 _copy_with_margins(higher, row, columns)
                 if self._reading:
@@ -79,21 +82,21 @@ class MaskCoder:
     @cython.exceptval(check=False)
     def _row(
         self,
-        row: cython.pointer[uint8_t],
+        row: Marks,
         contexts: cython.pointer[uint16_t],
-        columns: cython.Py_ssize_t,
+        columns: Index,
         left: cython.int,
     ) -> cython.void:
-        x: cython.Py_ssize_t = 0
-        same_until: cython.Py_ssize_t = 0
+        x: Index = 0
+        same_until: Index = 0
         while x < columns:
             context: cython.int = contexts[x] | left
             bit: cython.int = left & 1
             if (context & THIS_PLANE) == THIS_PLANE * bit:
                 if same_until <= x:
                     same_until = _end_of_run(contexts, x, columns)
-                length: cython.Py_ssize_t = min(same_until - x, LONGEST_STRETCH)
-                run: cython.Py_ssize_t = self._stretch(row + x, length, context)
+                length: Index = min(same_until - x, LONGEST_STRETCH)
+                run: Index = self._stretch(row + x, length, context)
                 x += run
                 if run == length:
                     continue
@@ -108,14 +111,12 @@ class MaskCoder:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _stretch(
-        self, start: cython.pointer[uint8_t], length: cython.Py_ssize_t, context: cython.int
-    ) -> cython.Py_ssize_t:
+    def _stretch(self, start: Marks, length: Index, context: cython.int) -> Index:
         """How many of `length` pixels in uniform surroundings are like those surroundings."""
         bit: cython.int = context & 1
-        distance: cython.Py_ssize_t = 0  # from the first unlike pixel to the end
+        distance: Index = 0  # from the first unlike pixel to the end
         if not self._reading:
-            found = cython.cast(cython.pointer[uint8_t], memchr(start, bit ^ 1, length))
+            found = cython.cast(Marks, memchr(start, bit ^ 1, length))
             distance = start + length - found if found else 0
         most: cython.int = 0
         while length >> (most + 1):
@@ -162,7 +163,7 @@ class MaskCoder:
     @cython.exceptval(check=False)
     def _raw(self, width: cython.int, value: uint32_t) -> uint32_t:
         if self._reading:
-            value = self._decoder.slot() >> (16 - width)
+            return self._decoder.bits(width)
         self._put(raw_interval(value, width))
         return value
 
@@ -208,13 +209,13 @@ def _adapt(state: cython.pointer[uint32_t], bit: cython.int) -> cython.void:
 @cython.exceptval(check=False)
 def _row_contexts(
     contexts: cython.pointer[uint16_t],
-    above: cython.pointer[uint8_t],
-    higher: cython.pointer[uint8_t],
-    behind: cython.pointer[uint8_t],
+    above: Marks,
+    higher: Marks,
+    behind: Marks,
     below: cython.pointer[cython.const[uint8_t]],
-    columns: cython.Py_ssize_t,
+    columns: Index,
 ) -> cython.void:
-    x: cython.Py_ssize_t
+    x: Index
     for x in range(columns):
         low: uint8_t = _five(above + x) + (behind[x] << 5)
         high: uint8_t = _five(higher + x) + (behind[x + 1] << 5) + (below[x] << 6)
@@ -225,7 +226,7 @@ def _row_contexts(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _five(middle: cython.pointer[uint8_t]) -> uint8_t:
+def _five(middle: Marks) -> uint8_t:
     five = middle - 2
     return five[0] + 2 * (five[1] + 2 * (five[2] + 2 * (five[3] + 2 * five[4])))
 
@@ -234,9 +235,7 @@ def _five(middle: cython.pointer[uint8_t]) -> uint8_t:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _end_of_run(
-    contexts: cython.pointer[uint16_t], x: cython.Py_ssize_t, columns: cython.Py_ssize_t
-) -> cython.Py_ssize_t:
+def _end_of_run(contexts: cython.pointer[uint16_t], x: Index, columns: Index) -> Index:
     """The first column after x with another context. Compares four at a time while it can."""
     context: uint16_t = contexts[x]
     four: uint64_t = 0
@@ -255,9 +254,9 @@ def _end_of_run(
 @cython.nogil
 @cython.exceptval(check=False)
 def _copy_with_margins(
-    to: cython.pointer[uint8_t],
+    to: Marks,
     row: cython.pointer[cython.const[uint8_t]],
-    columns: cython.Py_ssize_t,
+    columns: Index,
 ) -> cython.void:
     memcpy(to, row, columns)
     (to - 2)[0] = (to - 1)[0] = row[0]
@@ -268,22 +267,20 @@ def _copy_with_margins(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _mirror(
-    row: cython.pointer[uint8_t], known: cython.Py_ssize_t, columns: cython.Py_ssize_t
-) -> cython.void:
-    x: cython.Py_ssize_t
+def _mirror(row: Marks, known: Index, columns: Index) -> cython.void:
+    x: Index
     for x in range(columns - known):
         row[columns - 1 - x] = row[x]
 
 
 def symmetric(plane: cython.const[uint8_t][:, ::1]) -> tuple[bool, bool]:
     """Whether a plane is its own mirror image from top to bottom, and from left to right."""
-    rows: cython.Py_ssize_t = plane.shape[0]
-    columns: cython.Py_ssize_t = plane.shape[1]
+    rows: Index = plane.shape[0]
+    columns: Index = plane.shape[1]
     vertical: uint8_t = 0
     horizontal: uint8_t = 0
-    x: cython.Py_ssize_t
-    y: cython.Py_ssize_t
+    x: Index
+    y: Index
     for y in range(rows):
         row = cython.address(plane[y, 0])
         opposite = cython.address(plane[rows - 1 - y, 0])

@@ -34,7 +34,7 @@ cdef class Decoder:
     cdef void batch(
         self, Tables tables, Batch *batch, Py_ssize_t first, Py_ssize_t stop, bint attaching
     ) noexcept nogil
-    cdef void bits(self, const int32_t *widths, int32_t *out, Py_ssize_t count) noexcept nogil
+    cdef uint32_t bits(self, int width) noexcept nogil
     cdef void add_bits(self, const int32_t *widths, int32_t *values, Py_ssize_t count) noexcept nogil
     cdef uint32_t slot(self) noexcept nogil
     cdef void advance(self, uint32_t interval) noexcept nogil

@@ -23,6 +23,8 @@ from cython.cimports.tsvq_codec.entropy.rans_steps import raw_interval, refill, 
 
 from tsvq_codec.errors import FormatError
 
+Index = cython.typedef(cython.Py_ssize_t)
+
 LOWEST_STATE = cython.declare(uint64_t, 1 << 24)
 STATE_BYTES = cython.declare(cython.Py_ssize_t, 5)
 ATTACHING_TABLE_BITS = ATTACHING_BITS
@@ -80,7 +82,7 @@ def encode(
 
     `widths` says how many bits are attached to each. Their value is added to the interval's start.
     """
-    count: cython.Py_ssize_t = intervals.shape[0]
+    count: Index = intervals.shape[0]
     stream = np.empty(2 * count + 4 * STATE_BYTES + 2, np.uint8)
     view: uint8_t[::1] = stream
     end: cython.pointer[uint8_t] = cython.address(view[0]) + view.shape[0]
@@ -103,7 +105,7 @@ def _put_all(
     intervals: cython.pointer[cython.const[uint32_t]],
     widths: Bytes,
     attaching: cython.bint,
-    count: cython.Py_ssize_t,
+    count: Index,
     reciprocals: cython.pointer[cython.const[uint64_t]],
     cursor: cython.pointer[uint8_t],
 ) -> cython.pointer[uint8_t]:
@@ -112,7 +114,7 @@ def _put_all(
     b: uint64_t = LOWEST_STATE
     c: uint64_t = LOWEST_STATE
     d: uint64_t = LOWEST_STATE
-    index: cython.Py_ssize_t
+    index: Index
     for index in range(count - 1, -1, -1):
         halves = cython.cast(cython.pointer[uint16_t], intervals + index)  # the low one first
         width: cython.int = widths[index] if attaching else 0
@@ -140,9 +142,9 @@ def _put_all(
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _find(search: Search, table: uint32_t, slot: uint32_t) -> cython.Py_ssize_t:
+def _find(search: Search, table: uint32_t, slot: uint32_t) -> Index:
     """The symbol whose interval holds the slot. `table` is its table's number, times 65,536."""
-    symbol: cython.Py_ssize_t = search.first_symbols[(table + slot) >> search.shift]
+    symbol: Index = search.first_symbols[(table + slot) >> search.shift]
     if cython.unlikely(slot - search.ranges[2 * symbol] >= search.ranges[2 * symbol + 1]):
         while slot - search.ranges[2 * symbol] >= search.ranges[2 * symbol + 1]:
             symbol += 1
@@ -158,10 +160,10 @@ def _take(
     search: Search,
     chosen: cython.pointer[cython.const[int32_t]],
     out: cython.pointer[int32_t],
-    index: cython.Py_ssize_t,
+    index: Index,
 ) -> uint64_t:
     """Decode one symbol, and return the state before its refill."""
-    symbol: cython.Py_ssize_t = _find(search, chosen[index] << 16, state & 0xFFFF)
+    symbol: Index = _find(search, chosen[index] << 16, state & 0xFFFF)
     state = without(state, search.ranges[2 * symbol], search.ranges[2 * symbol + 1])
     out[index] = symbol
     return state
@@ -178,32 +180,26 @@ class Decoder:
         self._data, self._size = b"".join([data, bytes(2 * BATCH)]), data.shape[0]
         self._bytes = cython.address(self._data[0])
         self._position = 4 * STATE_BYTES
-        index: cython.Py_ssize_t
+        index: Index
         for index in range(4 * STATE_BYTES - 1, -1, -1):
-            lane: cython.Py_ssize_t = index // STATE_BYTES
+            lane: Index = index // STATE_BYTES
             self._states[lane] = self._states[lane] << 8 | data[index]
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def symbols(
         self,
         tables: Tables,
         chosen: cython.pointer[cython.const[int32_t]],
         out: cython.pointer[int32_t],
-        count: cython.Py_ssize_t,
+        count: Index,
     ) -> cython.void:
         """One symbol from each chosen table. The caller vouches for the tables' numbers."""
         search: Search = tables._search
-        a: uint64_t = self._states[0]
-        b: uint64_t = self._states[1]
-        c: uint64_t = self._states[2]
-        d: uint64_t = self._states[3]
-        index: cython.Py_ssize_t = 0
+        a, b, c, d = self._states[0], self._states[1], self._states[2], self._states[3]
+        index: Index = 0
         while index < count:
             start: Bytes = self._bytes + min(self._position, self._size)
             cursor: Bytes = start
-            end: cython.Py_ssize_t = min(index + BATCH, count)
+            end: Index = min(index + BATCH, count)
             while index + 4 <= end:
                 a = refill(_take(a, search, chosen, out, index), cython.address(cursor))
                 b = refill(_take(b, search, chosen, out, index + 1), cython.address(cursor))
@@ -217,15 +213,12 @@ class Decoder:
             self._position += cursor - start
         self._states[0], self._states[1], self._states[2], self._states[3] = a, b, c, d
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def batch(
         self,
         tables: Tables,
         batch: cython.pointer[Batch],
-        first: cython.Py_ssize_t,
-        stop: cython.Py_ssize_t,
+        first: Index,
+        stop: Index,
         attaching: cython.bint,
     ) -> cython.void:
         """Up to `BATCH` symbols with floors. Only `attaching` reads the bits that are attached."""
@@ -234,34 +227,22 @@ class Decoder:
         else:
             _batch(self, tables._search, batch, first, stop, False)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def bits(
-        self,
-        widths: cython.pointer[cython.const[int32_t]],
-        out: cython.pointer[int32_t],
-        count: cython.Py_ssize_t,
-    ) -> cython.void:
-        """Uniform numbers of 0 to 16 bits. Width 0 has an interval too: all the slots."""
-        index: cython.Py_ssize_t
-        for index in range(count):
-            out[index] = self.slot() >> (16 - widths[index])
-            self.advance(raw_interval(out[index], widths[index]))
+    def bits(self, width: cython.int) -> uint32_t:
+        """A uniform number of 0 to 16 bits. Width 0 has an interval too: all the slots."""
+        value: uint32_t = self.slot() >> (16 - width)
+        self.advance(raw_interval(value, width))
+        return value
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def add_bits(
         self,
         widths: cython.pointer[cython.const[int32_t]],
         values: cython.pointer[int32_t],
-        count: cython.Py_ssize_t,
+        count: Index,
     ) -> cython.void:
         """To each of up to `BATCH` values whose width is not 0, add a uniform number so wide."""
         places = cython.declare(int32_t[BATCH])
-        wide: cython.Py_ssize_t = 0
-        index: cython.Py_ssize_t
+        wide: Index = 0
+        index: Index
         for index in range(count):
             places[wide] = index
             wide += widths[index] != 0
@@ -279,16 +260,10 @@ class Decoder:
         self._position += cursor - start
         self._states[0], self._states[1], self._states[2], self._states[3] = a, b, c, d
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def slot(self) -> uint32_t:
         """For adaptive models: find the interval that holds this slot, and `advance` by it."""
         return self._states[0] & 0xFFFF
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def advance(self, interval: uint32_t) -> cython.void:
         states: cython.pointer[uint64_t] = self._states
         start: Bytes = self._bytes + min(self._position, self._size)
@@ -298,16 +273,13 @@ class Decoder:
         self._position += cursor - start
         states[0], states[1], states[2], states[3] = states[1], states[2], states[3], state
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def overran(self) -> cython.bint:
         """Whether the data ran out, so that the latest symbols may be wrong."""
         return self._position > self._size
 
     def read(self, tables: Tables, chosen: cython.const[int32_t][::1]) -> np.ndarray:
         """`symbols`, for callers in Python."""
-        count: cython.Py_ssize_t = chosen.shape[0]
+        count: Index = chosen.shape[0]
         out = np.empty(count, np.int32)
         if count:
             if not 0 <= np.min(chosen) <= np.max(chosen) < tables.count:
@@ -333,8 +305,8 @@ def _batch(
     decoder: Decoder,
     search: Search,
     batch: cython.pointer[Batch],
-    index: cython.Py_ssize_t,
-    stop: cython.Py_ssize_t,
+    index: Index,
+    stop: Index,
     attaching: cython.bint,
 ) -> cython.void:
     a, b, c, d = decoder._states[0], decoder._states[1], decoder._states[2], decoder._states[3]
@@ -362,20 +334,20 @@ def _take_of_batch(
     state: uint64_t,
     search: Search,
     batch: cython.pointer[Batch],
-    index: cython.Py_ssize_t,
+    index: Index,
     attaching: cython.bint,
 ) -> uint64_t:
     """As `_take`, with the floor and the attached bits."""
     slot: uint32_t = cython.cast(uint16_t, state)
     ranges = search.ranges
-    symbol: cython.Py_ssize_t
+    symbol: Index
     if attaching:  # such tables have a span for each step of their frequencies
         symbol = search.first_symbols[(batch.tables[index] + slot) >> MOST_ATTACHED]
     else:
         symbol = _find(search, batch.tables[index], slot)
     batch.symbols[index] = symbol
     if cython.unlikely(batch.symbols[index] <= batch.floors[index]):
-        floor: cython.Py_ssize_t = batch.floors[index]
+        floor: Index = batch.floors[index]
         return without(state, 0, ranges[2 * floor] + ranges[2 * floor + 1])
     state = without(state, ranges[2 * symbol], ranges[2 * symbol + 1])
     if attaching:

@@ -1,12 +1,11 @@
 """Finds the pixels that are no part of the picture, and constant areas that a mask codes best."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.vectors import background_kernel
+from tsvq_codec.vectors import areas_kernel
 
 Pixels = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
@@ -50,7 +49,7 @@ def extent(pixels: Pixels, mask: Mask | None, marked: bool = False) -> tuple[int
     """The range of the pixels outside the mask (or inside it); None if there are none."""
     if mask is None:
         return int(pixels.min()), int(pixels.max())
-    found: tuple[int, int] | None = background_kernel.extent(
+    found: tuple[int, int] | None = areas_kernel.extent(
         pixels.reshape(-1), mask.reshape(-1).view(np.uint8), marked
     )
     return found
@@ -59,7 +58,7 @@ def extent(pixels: Pixels, mask: Mask | None, marked: bool = False) -> tuple[int
 def _with_far_constant(plane: Pixels, marks: Mask | None) -> Mask | None:
     """The marks and the far constant's pixels; None if there is no such constant."""
     flat_marks = None if marks is None else marks.reshape(-1).view(np.uint8)
-    lowest_values = background_kernel.lowest_values(plane.reshape(-1), flat_marks, _GAP)
+    lowest_values = areas_kernel.lowest_values(plane.reshape(-1), flat_marks, _GAP)
     if lowest_values is None:
         return None
     low, count, second, third = lowest_values
@@ -77,13 +76,11 @@ def find_flat_area(image: Pixels, least_step: float) -> Mask | None:
     _, rows, columns = image.shape
     grid = image[:, :: max(1, rows // 32), :: max(1, columns // 32)]
     border = np.concatenate([grid[:, 0], grid[:, -1], grid[:, :, 0], grid[:, :, -1]], axis=1)
-    colour, count = Counter(zip(*border.tolist(), strict=True)).most_common(1)[0]
+    colour, count = areas_kernel.commonest(border)
     if count < border.shape[1] / 8 or np.count_nonzero(grid[0] == colour[0]) < grid[0].size / 32:
         return None
     mask: Mask = image[0] == colour[0]
     for plane, value in zip(image[1:], colour[1:], strict=True):
         mask &= plane == value
-    area, ends, steps = background_kernel.keep_long_runs(
-        image[0], mask.view(np.uint8), _SHORTEST_RUN
-    )
+    area, ends, steps = areas_kernel.keep_long_runs(image[0], mask.view(np.uint8), _SHORTEST_RUN)
     return mask if area > _AREA_PER_END * ends and steps >= least_step * ends else None

@@ -147,9 +147,6 @@ def _all_zero(rows: cython.pointer[Floats], start: Index) -> cython.bint:
     return either << 1 == 0
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def prefetch_rows(first: Floats, count: Index, pitch: Index, length: Index) -> cython.void:
     """Start to bring rows into the cache. There are too many bands for a CPU to foresee them."""
     row: Index
@@ -159,9 +156,6 @@ def prefetch_rows(first: Floats, count: Index, pitch: Index, length: Index) -> c
             prefetch(first + row * pitch + 16 * line)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def analyze_rows(
     matrix: Weights,
     size: Index,
@@ -173,9 +167,6 @@ def analyze_rows(
     _pairs(matrix, size, sources, 1, False, target, pitch, length)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def synthesize_rows(
     matrix: Weights,
     size: Index,

@@ -19,9 +19,6 @@ Means = cython.typedef(cython.pointer[cython.const[cython.float]])
 GRID = (SCALE_CELLS, SHAPE_CELLS, FRACTION_CELLS, NEARNESS_CELLS)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def choose(lanes: cython.pointer[Lanes], means: Means, step: int32_t) -> cython.void:
     """Set the lanes' cells, shifts, centres and origins.
 

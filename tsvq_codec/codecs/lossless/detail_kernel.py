@@ -28,9 +28,6 @@ Feature = cython.typedef(cython.pointer[int16_t])
 LARGEST_DIFFERENCE = cython.declare(cython.float, 8192)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def describe_details(
     lanes: cython.pointer[Lanes],
     pixels: Inputs,

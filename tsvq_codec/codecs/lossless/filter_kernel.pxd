@@ -1,20 +1,11 @@
-from tsvq_codec.codecs.lossless.layout cimport Lanes, OwnFloats, OwnShorts
+from tsvq_codec.codecs.lossless.layout cimport Lanes
 
 
 cdef void weigh(
     float *totals, float **inputs, const float *weights, Py_ssize_t taps, Py_ssize_t blocks
 ) noexcept nogil
 cdef void adapt(
-    OwnFloats weights,
-    OwnFloats corrections,
-    OwnFloats typical,
-    OwnShorts feature,
-    OwnFloats gains,
-    float **inputs,
-    float **left_inputs,
-    float rate,
-    bint is_first,
-    Py_ssize_t blocks,
+    Lanes *lanes, float **inputs, float **left_inputs, const float *rates, Py_ssize_t rings
 ) noexcept nogil
 cdef void describe(
     Lanes *lanes, float **inputs, float step, float top, bint is_filtered

@@ -16,6 +16,7 @@ from cython.cimports.tsvq_codec.codecs.lossless.layout import (
     LEVEL_FEATURE,
     PITCH,
     QUICK_FEATURE,
+    RING_FEATURE,
     SLOPE_FEATURE,
     SLOW_FEATURE,
     Lanes,
@@ -28,9 +29,6 @@ Inputs = cython.typedef(cython.pointer[cython.p_float])
 Weights = cython.typedef(cython.pointer[cython.const[cython.float]])
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def weigh(
     totals: cython.p_float, inputs: Inputs, weights: Weights, taps: Index, blocks: Index
 ) -> cython.void:
@@ -67,33 +65,24 @@ def _add_taps(
         totals[j] = total
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def adapt(
-    weights: OwnFloats,
-    corrections: OwnFloats,
-    typical: OwnFloats,
-    feature: OwnShorts,
-    gains: OwnFloats,
-    inputs: Inputs,
-    left_inputs: Inputs,
-    rate: cython.float,
-    is_first: cython.bint,
-    blocks: Index,
+    lanes: cython.pointer[Lanes], inputs: Inputs, left_inputs: Inputs, rates: Weights, rings: Index
 ) -> cython.void:
-    """Add a ring's four taps: each weight is averaged with the one above, corrected and applied.
+    """Work out the adaptive filter's corrections, and the sizes of its rings.
 
-    `left_inputs` are what these taps read for the pixels to the left, whose errors `gains` has.
+    `left_inputs` are what the taps read for the pixels to the left, whose errors the gains have.
     """
-    if is_first:
-        _adapt(
-            weights, corrections, typical, feature, gains, inputs, left_inputs, rate, True, blocks
-        )
-    else:
-        _adapt(
-            weights, corrections, typical, feature, gains, inputs, left_inputs, rate, False, blocks
-        )
+    start: Index = lanes.start
+    blocks: Index = lanes.blocks
+    totals, sizes, gains = lanes.corrections + start, lanes.typical + start, lanes.gains + start
+    ring: Index
+    for ring in range(rings):
+        weights, feature = lanes.weights[4 * ring] + start, lanes.features[RING_FEATURE + ring]
+        own, left, rate = inputs + 4 * ring, left_inputs + 4 * ring, rates[ring]
+        if ring == 0:
+            _adapt(weights, totals, sizes, feature, gains, own, left, rate, True, blocks)
+        else:
+            _adapt(weights, totals, sizes, feature, gains, own, left, rate, False, blocks)
 
 
 @cython.cfunc
@@ -112,6 +101,7 @@ def _adapt(
     is_first: cython.bint,
     blocks: Index,
 ) -> cython.void:
+    """Add a ring's four taps: each weight is averaged with the one above, corrected and applied."""
     keep: cython.float = 253.0 / 512  # under a half: weights fade where nothing supports them
     zero: cython.float = 0
     j: Index
@@ -131,9 +121,6 @@ def _adapt(
         typical[j] = size if is_first else typical[j] + size
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def describe(
     lanes: cython.pointer[Lanes],
     inputs: Inputs,
@@ -195,9 +182,6 @@ def _describe(
         features[LEVEL_FEATURE * PITCH + j] = rough_log(scale * value + half)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def update(
     pixels: cython.p_float,
     residuals: cython.p_float,

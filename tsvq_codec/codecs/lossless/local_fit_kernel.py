@@ -49,18 +49,12 @@ class LocalFit:
         self._system = self._sums + PRODUCTS * CELL_PITCH  # the same, with the history added
         self._history = self._system + PRODUCTS * CELL_PITCH if pairs else cython.NULL
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def start_plane(self, plane: Index) -> cython.void:
         self._has_history = plane > 0 and self._history != cython.NULL
         self._first_band, self._stop_band = PITCH, 0
         if plane > 0:
             memset(self._terms, 0, 4 * (self._system - self._terms))
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def predict(
         self, lanes: cython.pointer[Lanes], inputs: Inputs, step: cython.float, top: cython.float
     ) -> cython.void:
@@ -72,9 +66,6 @@ class LocalFit:
             lanes.fixed[j] = clip(lanes.predictions[j], 0, top)
             lanes.predictions[j] = lanes.fixed[j] + lanes.local[j] * step
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def observe(
         self,
         lanes: cython.pointer[Lanes],
@@ -107,9 +98,6 @@ class LocalFit:
         self._first_band = min(self._first_band, lanes.first // BAND_LANES)
         self._stop_band = max(self._stop_band, (lanes.stop - 1) // BAND_LANES + 1)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def end_diagonal(self, diagonal: Index) -> cython.void:
         """After a strip's last diagonal, refit the weights of the bands that its spans reached."""
         first: Index = self._first_band
@@ -129,9 +117,6 @@ class LocalFit:
             _spread(by_lane, self._weights + index * CELL_PITCH + first * BAND_CELLS, bands)
         self._first_band, self._stop_band = PITCH, 0
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _add_products(self, band: Index) -> cython.void:
         """Add each product of two terms, over each cell of the band, to the running sums."""
         by_lane = cython.declare(cython.float[ROW_LANES])
@@ -144,9 +129,6 @@ class LocalFit:
             sums = self._sums + _product(term, 0) * CELL_PITCH + band * BAND_CELLS
             _add_cells(sums, by_cell, term + 1)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _form_system(self, pair: Index, bands: Index) -> cython.void:
         """Fade the sums on to the next strip, and add the previous plane's sums from around it."""
         first: Index = self._first_band * BAND_CELLS
@@ -163,9 +145,6 @@ class LocalFit:
             else:
                 memcpy(sums, system, size)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _improve(self, tap: Index, bands: Index) -> cython.void:
         """Give one tap the best weight, with all the others as they are."""
         ridge: cython.float = RIDGES[tap]

@@ -35,9 +35,6 @@ def _times(a: int16_t, b: int16_t) -> int16_t:
     return (cython.cast(int32_t, a) * b) >> 16
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def run_shallow(
     lanes: cython.pointer[Lanes], network: Network, size: Index, features: Index
 ) -> cython.void:
@@ -84,9 +81,6 @@ def _add_unit(
         shapes[j] += _times(total, unit[features + 2])
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def run_deep(
     lanes: cython.pointer[Lanes],
     network: Network,
@@ -120,9 +114,6 @@ def run_deep(
             lanes.means[start + j] = clip(lanes.predictions[start + j] + change, 0, top)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def rectify(units: OwnShorts, count: Index) -> cython.void:
     """Also go from units of 1 / 256 back to those of the features."""
     zero: int16_t = 0
@@ -134,9 +125,6 @@ def rectify(units: OwnShorts, count: Index) -> cython.void:
         units[j] = (value if value < most else most) * 4
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def run_layer(
     outputs: OwnShorts,
     inputs: OwnShorts,

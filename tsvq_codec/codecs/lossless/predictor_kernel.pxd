@@ -23,4 +23,3 @@ cdef class Predictor:
     cdef void predict(self) noexcept nogil
     cdef void learn(self) noexcept nogil
     cdef void _inherit(self, Py_ssize_t lane, Py_ssize_t source) noexcept nogil
-    cdef void _filter(self) noexcept nogil

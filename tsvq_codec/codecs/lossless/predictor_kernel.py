@@ -10,7 +10,7 @@ from cython.cimports.libc.string import memset
 from cython.cimports.tsvq_codec.arithmetic import round_down, round_up
 from cython.cimports.tsvq_codec.codecs.lossless.detail_kernel import describe_details
 from cython.cimports.tsvq_codec.codecs.lossless.filter_kernel import adapt, describe, update, weigh
-from cython.cimports.tsvq_codec.codecs.lossless.layout import MAX_TAPS, RING_FEATURE, RINGS, Lanes
+from cython.cimports.tsvq_codec.codecs.lossless.layout import MAX_TAPS, RINGS, Lanes
 from cython.cimports.tsvq_codec.codecs.lossless.local_fit_kernel import LocalFit
 from cython.cimports.tsvq_codec.codecs.lossless.sheets_kernel import Sheets
 
@@ -41,7 +41,6 @@ class Predictor:
         self.lanes = cython.cast(cython.pointer[Lanes], cython.address(view[0]))
         self._ring_rates = taps.RING_RATES
 
-    @cython.cfunc
     def start_plane(
         self, plane: Index, references: list, weights: cython.const[cython.float][::1]
     ) -> cython.void:
@@ -90,9 +89,6 @@ class Predictor:
             self.begin(index, 0, 0)
             self.learn()
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def begin(self, diagonal: Index, first: Index, stop: Index) -> cython.void:
         """Move to the next diagonal, whose span is the lanes from `first` up to `stop`."""
         lanes = self.lanes
@@ -107,10 +103,6 @@ class Predictor:
             for lane in range(max(first, self._known_stop), stop + 1):
                 self._inherit(lane, self._known_stop - 1)
 
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _inherit(self, lane: Index, source: Index) -> cython.void:
         """Give a lane that the last span did not have the state of that span's nearer end."""
         lanes = self.lanes
@@ -121,14 +113,12 @@ class Predictor:
                 lanes.weights[index][lane] = lanes.weights[index][source]
             lanes.trust[lane], lanes.gains[lane] = lanes.trust[source], 0
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def predict(self) -> cython.void:
         """Set the lanes' predictions and features."""
         lanes = self.lanes
         pixels = cython.declare(cython.p_float[MAX_TAPS])
         others = cython.declare(cython.p_float[MAX_TAPS])
+        left = cython.declare(cython.p_float[MAX_TAPS])
         self.sheets.locate(cython.address(self._wiener_taps), lanes.start, pixels)
         weights = cython.address(self._weights[0])
         weigh(
@@ -138,7 +128,10 @@ class Predictor:
             self.sheets.locate(cython.address(self._local_taps), lanes.start, others)
             self._local_fit.predict(lanes, others, self._step, self._top)
         if self._adaptive_filter:
-            self._filter()
+            self.sheets.locate(cython.address(self._adaptive_taps), lanes.start, others)
+            self.sheets.locate(cython.address(self._left_taps), lanes.start, left)
+            rates = cython.address(self._ring_rates[0])
+            adapt(lanes, others, left, rates, self._adaptive_taps.count // 4)
         describe(lanes, pixels, self._step, self._top, self._adaptive_filter)
         if self._deep_network:
             self.sheets.locate(cython.address(self._detail_pixel_taps), lanes.start, pixels)
@@ -146,36 +139,6 @@ class Predictor:
             has_reference: cython.bint = self._adaptive_taps.count == 4 * RINGS
             describe_details(lanes, pixels, others, self._step, has_reference)
 
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _filter(self) -> cython.void:
-        """Work out the adaptive filter's corrections, and the sizes of its rings."""
-        lanes = self.lanes
-        start: Index = lanes.start
-        own = cython.declare(cython.p_float[MAX_TAPS])
-        left = cython.declare(cython.p_float[MAX_TAPS])
-        self.sheets.locate(cython.address(self._adaptive_taps), start, own)
-        self.sheets.locate(cython.address(self._left_taps), start, left)
-        ring: Index
-        for ring in range(self._adaptive_taps.count >> 2):
-            adapt(
-                lanes.weights[4 * ring] + start,
-                lanes.corrections + start,
-                lanes.typical + start,
-                lanes.features[RING_FEATURE + ring],
-                lanes.gains + start,
-                own + 4 * ring,
-                left + 4 * ring,
-                self._ring_rates[ring],
-                ring == 0,
-                lanes.blocks,
-            )
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def learn(self) -> cython.void:
         """Take the lanes' decoded values."""
         lanes = self.lanes

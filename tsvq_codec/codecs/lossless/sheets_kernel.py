@@ -57,14 +57,9 @@ class Sheets:
         view: cython.float[::1] = self._memory
         self._sheets = cython.address(view[0])
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def sheet(self, number: Index) -> cython.p_float:
         return self._sheets + number * self._size
 
-    @cython.cfunc
-    @cython.exceptval(check=False)
     def aim(
         self,
         taps: cython.pointer[TapList],
@@ -78,24 +73,15 @@ class Sheets:
             taps.diagonals[index] = 2 * offsets[index, 1] + offsets[index, 2]
             taps.origins[index] = sources[offsets[index, 0]] - offsets[index, 1]
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def move_to(self, diagonal: Index) -> cython.void:
         self._here = self._starts + diagonal
         self._first = self._rows - 1 - min(diagonal >> 1, self._rows - 1) - self._margin
         self._stop = self._rows - max((diagonal - self._columns + 2) >> 1, 0) + self._margin
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def run(self, sheet: cython.p_float) -> cython.p_float:
         """Where lane 0 of the current diagonal is, or would be."""
         return sheet + self._here[0]
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def locate(
         self,
         taps: cython.pointer[cython.const[TapList]],
@@ -108,9 +94,6 @@ class Sheets:
         for index in range(taps.count):
             runs[index] = taps.origins[index] + here[taps.diagonals[index]] + lane
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def fill_margins(
         self, sheet: cython.p_float, lanes: cython.pointer[cython.const[Lanes]], last: cython.float
     ) -> cython.float:

@@ -14,16 +14,10 @@ from cython.cimports.tsvq_codec.codecs.lossless.layout import SLAB, SLAB_PAIRS, 
 Index = cython.typedef(cython.Py_ssize_t)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def load_slab(lanes: cython.pointer[Lanes], plane: uint16_t[:, :], diagonal: Index) -> cython.void:
     _move(lanes, plane, round_down(diagonal, SLAB), True)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def store_slab(lanes: cython.pointer[Lanes], plane: uint16_t[:, :], diagonal: Index) -> cython.void:
     """Hidden pixels may get any value."""
     _move(lanes, plane, round_down(diagonal, SLAB), False)
@@ -64,9 +58,6 @@ def _copy(
     memcpy(in_slab if loading else in_plane, in_plane if loading else in_slab, size)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def take_values(lanes: cython.pointer[Lanes], diagonal: Index) -> cython.void:
     pair: Index = diagonal % SLAB // 2
     shift: uint32_t = 16 * (diagonal & 1)
@@ -75,9 +66,6 @@ def take_values(lanes: cython.pointer[Lanes], diagonal: Index) -> cython.void:
         lanes.values[j] = (lanes.slab[pair][j] >> shift) & 0xFFFF
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def put_values(lanes: cython.pointer[Lanes], diagonal: Index) -> cython.void:
     pair: Index = diagonal % SLAB // 2
     shift: uint32_t = 16 * (diagonal & 1)

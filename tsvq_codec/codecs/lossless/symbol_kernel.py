@@ -32,9 +32,6 @@ class Symbols:
         self._last_point, self._escape_width = last_point, last_point.bit_length()
         self._most_attached = MOST_ATTACHED if coding.stages.attached_bits else 0
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def quantize(self, lanes: cython.pointer[Lanes]) -> cython.void:
         """Replace each value by the number of its nearest lattice point."""
         bound: int32_t = self._bound
@@ -44,9 +41,6 @@ class Symbols:
             distance: cython.float = lanes.values[j] - lanes.origins[j] + bound
             lanes.values[j] = cython.cast(int32_t, distance / step)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def restore(self, lanes: cython.pointer[Lanes]) -> cython.void:
         """Replace the numbers of lattice points by their values."""
         step: int32_t = 2 * self._bound + 1
@@ -58,9 +52,6 @@ class Symbols:
             value: int32_t = lanes.origins[j] + step * min(lanes.values[j], beyond)
             lanes.values[j] = min(max(value, zero), top)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def write(
         self,
         lanes: cython.pointer[Lanes],
@@ -76,9 +67,6 @@ class Symbols:
             return _write(self, lanes, out, out_widths, MOST_ATTACHED)
         return _write(self, lanes, out, out_widths, 0)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def read(self, lanes: cython.pointer[Lanes], decoder: Decoder) -> cython.void:
         """Set the span's values to the numbers of their lattice points."""
         if self._most_attached:

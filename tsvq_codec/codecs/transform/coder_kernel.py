@@ -44,51 +44,30 @@ class Coder:
         self._values, self._ranks = cython.address(values[0]), cython.address(ranks[0])
         self._widths = cython.address(widths[0])
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def predictor(self, plane: Index) -> cython.int:
         """Code which of the eight predictors serves this plane's means."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def single(
         self, plane: Index, block: Index, guess: cython.float, level: cython.int
     ) -> cython.float:
         """Code a block's mean, and return the codeword for its difference from the guess."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def used(
         self, plane: Index, band: Index, start: Index, count: Index, context: cython.int
     ) -> cython.bint:
         """Code whether these blocks of a band join the coming pass. If not, they are zero."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def code(
         self, levels: cython.pointer[uint8_t], out: cython.pointer[cython.float], count: Index
     ) -> cython.void:
         """Code a pass, and give its codewords."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def change(self, stretch: cython.int, allowed: cython.bint) -> cython.int:
         """After each pass: code, if allowed, what is added to the step's stretch, from -8 to 7."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def stopped(self) -> cython.bint:
         """Whether the data ran out, so that what was coded last is not to be trusted."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def sort(self, levels: cython.pointer[cython.const[uint8_t]], count: Index) -> cython.void:
         """List the quiet vectors, with their classes, and the busy ones, by first component."""
         quiet: Index = 0
@@ -107,9 +86,6 @@ class Coder:
             busy += total >= limit
         self._quiet_count, self._busy_count = quiet, busy
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def place_vectors(
         self, levels: cython.pointer[uint8_t], out: cython.pointer[cython.float]
     ) -> cython.void:
@@ -124,9 +100,6 @@ class Coder:
                 self._busy[self._busy_count] = first
                 self._busy_count += 1
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def list_symbols(self, out: cython.pointer[int32_t]) -> cython.void:
         """The latest pass's symbol for each coefficient; a vector's symbol s stands as ~s."""
         index: Index

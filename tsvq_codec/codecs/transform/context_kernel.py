@@ -45,33 +45,18 @@ class Context:
         self._features = aligned((FEATURES, CHUNK), np.int16)
         self._means = np.zeros((3, size, size), np.float32)  # of magnitudes, trends and history
 
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _band(self, u: Index, v: Index) -> Floats:
         """The means' residuals stand for band (0, 0)."""
         return self._bands + (u * self._size + v) * self._band_pitch if u + v else self._residuals
 
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _trend(self, kind: Index, u: Index, v: Index) -> Floats:
         """A running average over the bands below, of this plane (0) or of the history (1)."""
         return cython.address(self._trends[(2 * kind + (u + v) % 2) * self._size + u, 0])
 
-    @cython.cfunc
-    @cython.inline
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _guard(self, row: Index) -> Floats:
         """Room for a band with a row of blocks, and one block more, on either side."""
         return cython.address(self._guarded[row, round_up(self._pitch + 1, 16)])
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def start_plane(
         self, bands: Floats, pitch: Index, residuals: Floats, depth: cython.float
     ) -> cython.void:
@@ -84,9 +69,6 @@ class Context:
         self.end_band(0, 0, True)
         self._means[1, 0, 0] = self._means[0, 0, 0]
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def start_band(self, u: Index, v: Index) -> cython.int:
         """Bring the averages up to this band, and give the context of its flag."""
         au: Index = u - (u > 0)  # the bands above and to the left; one stands in for the other
@@ -143,9 +125,6 @@ class Context:
         out[9], out[10], out[11] = u == 0, v == 0, self._depth
         return cython.cast(cython.int, rough_log2(expected)) if expected < 128 else 7
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def levels(
         self,
         u: Index,
@@ -216,9 +195,6 @@ class Context:
                 for x in range(FEATURES if later else FIRST_PLANE_FEATURES):
                     memcpy(trace + x * trace_pitch + start, features + x * CHUNK, 2 * length)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def end_band(self, u: Index, v: Index, used: cython.bint) -> cython.void:
         """Take in a decoded band. Later bands of this plane no longer need its history."""
         values: Floats = self._band(u, v)
@@ -240,9 +216,6 @@ class Context:
                 for index in range(self._count):  # vectorised
                     history[index] = abs(values[index])
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def end_plane(self) -> cython.void:
         means: Floats = cython.address(self._means[0, 0, 0])
         history: Floats = cython.address(self._means[2, 0, 0])

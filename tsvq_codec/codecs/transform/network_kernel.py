@@ -45,9 +45,6 @@ def _layer(
         sums[j] = total
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def band_biases(weights: Floats, features: Floats, biases: cython.pointer[int16_t]) -> cython.void:
     """The comparisons also catch what is not a number, which only a damaged model brings."""
     units = cython.declare(cython.float[BAND_UNITS])
@@ -95,9 +92,6 @@ def _levels(
         levels[x] = min(level, top)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def network_levels(
     weights: Shorts,
     biases: Shorts,

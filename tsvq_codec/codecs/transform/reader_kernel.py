@@ -39,21 +39,13 @@ class Reader(Coder):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _bits(self, width: int32_t) -> int32_t:
-        value: int32_t = 0
-        self._stream.bits(cython.address(width), cython.address(value), 1)
-        return value
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _escape(self, symbol: Index, value: cython.pointer[cython.float]) -> int32_t:
         """Read the value of a symbol that stands for many ranks, and return which of them it is."""
         width: int32_t = self._widths[symbol]
-        low: int32_t = self._bits(min(width, 12) + 1)
+        low: int32_t = self._stream.bits(min(width, 12) + 1)
         extra: int32_t = low >> 1
         if width > 12:
-            extra |= self._bits(width - 12) << 12
+            extra |= self._stream.bits(width - 12) << 12
         magnitude: cython.float = self._values[symbol] + cython.cast(cython.float, 2 * extra)
         value[0] = -magnitude if low & 1 else magnitude
         return extra
@@ -62,7 +54,7 @@ class Reader(Coder):
     @cython.nogil
     @cython.exceptval(check=False)
     def predictor(self, plane: Index) -> cython.int:
-        return self._bits(3)
+        return self._stream.bits(3)
 
     @cython.cfunc
     @cython.nogil
@@ -143,7 +135,9 @@ class Reader(Coder):
     @cython.nogil
     @cython.exceptval(check=False)
     def change(self, stretch: cython.int, allowed: cython.bint) -> cython.int:
-        return self._bits(4) - 8 if allowed and self.used(0, 0, 0, 0, STRETCH_FLAG) else 0
+        if allowed and self.used(0, 0, 0, 0, STRETCH_FLAG):
+            return self._stream.bits(4) - 8
+        return 0
 
     @cython.cfunc
     @cython.nogil

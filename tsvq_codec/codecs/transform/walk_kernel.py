@@ -47,31 +47,8 @@ def _weigh(values: Floats, x: Index, y: Index, across: Index, weights: Floats) -
     return total / 16
 
 
-def best_predictors(
-    coefficients: cython.float[:, :, ::1],
-    scales: cython.const[cython.float][::1],
-    down: Index,
-    across: Index,
-) -> np.ndarray:
-    """For each plane, the predictor that leaves the least to code, judged on some of its rows."""
-    costs: cython.float[:, ::1] = np.zeros((coefficients.shape[0], 8), np.float32)
-    plane: Index
-    rows: Index = min(down, 4 + 128 // across)
-    choice: Index
-    row: Index
-    x: Index
-    with cython.nogil:
-        for plane in range(coefficients.shape[0]):
-            means: Floats = cython.address(coefficients[plane, 0, 0])
-            for row in range(rows):
-                y: Index = (2 * row + 1) * down // (2 * rows)
-                for x in range(across):
-                    for choice in range(8):
-                        miss: cython.float = means[y * across + x] - _weigh(
-                            means, x, y, across, PREDICTORS + 4 * choice
-                        )
-                        costs[plane, choice] += rough_log2(abs(miss) * scales[plane] + 1)
-    return costs.base.argmin(axis=1).astype(np.int32)
+def guess_mean(means: Floats, x: Index, y: Index, across: Index, predictor: Index) -> cython.float:
+    return _weigh(means, x, y, across, PREDICTORS + 4 * predictor)
 
 
 def walk_means(
@@ -95,7 +72,7 @@ def walk_means(
     with cython.nogil:
         for plane in range(coefficients.shape[0]):
             means: Floats = cython.address(coefficients[plane, 0, 0])
-            weights: Floats = PREDICTORS + 4 * coder.predictor(plane)
+            predictor: Index = coder.predictor(plane)
             for y in range(down):
                 for x in range(across):
                     block: Index = y * across + x
@@ -105,7 +82,7 @@ def walk_means(
                     level: cython.int = LEVELS - 1
                     if block and size < 512:
                         level = cython.cast(cython.int, 3.0 * rough_log2(size) + 28.5)
-                    guess: cython.float = _weigh(means, x, y, across, weights)
+                    guess: cython.float = guess_mean(means, x, y, across, predictor)
                     residual: cython.float = coder.single(plane, block, guess, level)
                     means[block] = guess + shrink * residual
                     residuals[plane, block], sizes[block] = residual, abs(residual)

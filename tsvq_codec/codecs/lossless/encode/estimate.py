@@ -26,11 +26,12 @@ def estimate_bytes(group_input: GroupInput) -> float:
     residuals = _residuals(values)
     sizes = np.abs(residuals).mean(axis=1)
     # Frames and channels may repeat: each run may lean on the plane, or the slice, before.
-    for back in {1, channels} if slices * channels > 1 else ():
-        earlier = places - back * rows * columns
-        others = _residuals(pixels.take(earlier, mode="wrap").astype(np.int64))
-        others[earlier[:, 0, 0] < 0] = 0
-        sizes = np.minimum(sizes, np.abs(residuals - others).mean(axis=1))
+    if slices * channels > 1:
+        for back in {1, channels}:
+            earlier = places - back * rows * columns
+            others = _residuals(pixels.take(earlier, mode="wrap").astype(np.int64))
+            others[earlier[:, 0, 0] < 0] = 0
+            sizes = np.minimum(sizes, np.abs(residuals - others).mean(axis=1))
     bits = np.log2(1 + 3 * sizes / _pitch(*np.unique(values[:, 0], return_counts=True)))
     return float(bits.sum() / runs * pixels.size / 8)
 

@@ -11,7 +11,8 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.tsvq_codec.arithmetic import float_bits, round_up
+from cython.cimports.tsvq_codec.arithmetic import float_bits, rough_log2, round_up
+from cython.cimports.tsvq_codec.codecs.transform.walk_kernel import guess_mean
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -47,6 +48,29 @@ def spread(coefficients: cython.float[:, :, ::1], blocks: Index, step: cython.fl
                     value: cython.float = values[x] if band else values[x] - values[x - 1]
                     total += float_bits(one + value * value * scale) - (127 << 23)
     return total
+
+
+def best_predictors(
+    coefficients: cython.float[:, :, ::1], scales: cython.float[::1], down: Index, across: Index
+) -> np.ndarray:
+    """For each plane, the predictor that leaves the least of its means, judged on some rows."""
+    costs: cython.float[:, ::1] = np.zeros((coefficients.shape[0], 8), np.float32)
+    rows: Index = min(down, 4 + 128 // across)
+    plane: Index
+    choice: Index
+    row: Index
+    x: Index
+    with cython.nogil:
+        for plane in range(coefficients.shape[0]):
+            means: Floats = cython.address(coefficients[plane, 0, 0])
+            for row in range(rows):
+                y: Index = (2 * row + 1) * down // (2 * rows)
+                for x in range(across):
+                    for choice in range(8):
+                        guess: cython.float = guess_mean(means, x, y, across, choice)
+                        miss: cython.float = means[y * across + x] - guess
+                        costs[plane, choice] += rough_log2(abs(miss) * scales[plane] + 1)
+    return costs.base.argmin(axis=1).astype(np.int32)
 
 
 def gather_vectors(

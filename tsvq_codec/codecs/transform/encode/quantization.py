@@ -8,11 +8,11 @@ import numpy as np
 from tsvq_codec.codecs.transform.basis import Floats, read_bases
 from tsvq_codec.codecs.transform.encode import writer_kernel
 from tsvq_codec.codecs.transform.encode.estimate import pass_bits
+from tsvq_codec.codecs.transform.encode.estimate_kernel import best_predictors
 from tsvq_codec.codecs.transform.encode.search_tables import SearchTables
 from tsvq_codec.codecs.transform.encode.throttle_kernel import Throttle
 from tsvq_codec.codecs.transform.layout import CoefficientLayout
 from tsvq_codec.codecs.transform.stripes import Trace, code_means, code_stripe
-from tsvq_codec.codecs.transform.walk_kernel import best_predictors
 from tsvq_codec.entropy import rans_kernel
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map

@@ -40,7 +40,7 @@ def _vector_search(codebook: Codebook) -> tuple[NDArray[np.float32], NDArray[np.
     offsets, rates = codebook.vectors.offsets, SLOPE * code_lengths(codebook.vectors)
     counts = np.diff(offsets) - 1
     if counts.min() < 1 or codebook.codewords[offsets[:-1]].any():
-        raise FormatError("damaged model: a vector tree has no zero leaf")
+        raise FormatError("damaged model: a table of vectors does not begin with zero")
     leaves = np.zeros((len(counts), 5, -(-counts.max() // 8) * 8), np.float32)
     leaves[:, 0] = 1 << 21
     reaches = np.empty((len(counts), 2), np.float32)

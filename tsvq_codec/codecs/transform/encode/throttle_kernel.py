@@ -20,9 +20,6 @@ class Throttle:
         np.cumsum(np.maximum(pass_bits[::-1], 0), axis=0, out=rest[1:])
         self._rest, self._target = rest[::-1].copy(), target
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def advise(self, spent: cython.double, stretch: cython.int) -> cython.int:
         """After each pass: the change to the stretch, which is in 64ths of the step."""
         self._passes += 1

@@ -65,9 +65,6 @@ def _advance(old: Shorts, branches: Shorts, new: Shorts, choices: OwnWords) -> c
             choices[odd * LANES + lane] = word
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def best_subsets(
     costs: cython.pointer[cython.const[int16_t]],
     cells: cython.pointer[cython.const[int32_t]],
