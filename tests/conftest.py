@@ -8,4 +8,5 @@ def here(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("TSVQ_MODEL_PATH", raising=False)
+    monkeypatch.delenv("TSVQ_CATALOG", raising=False)
     return tmp_path

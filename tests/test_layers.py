@@ -1,7 +1,8 @@
-"""A package imports only those before it, as docs/architecture.md lists them."""
+"""A package imports only those before it in docs/architecture.md, and no module is in a cycle."""
 
 import ast
 import re
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -14,16 +15,52 @@ TABLE = (
 ORDER = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)", TABLE, re.MULTILINE)))
 
 
-def imported_packages(path):
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(path): path for path in SOURCE.rglob("*.py")}
+
+
+def imported_modules(path):
+    """Wherever the import stands: at the top, in a function, or under TYPE_CHECKING."""
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        for name in names:
-            parts = name.removeprefix("cython.cimports.").split(".")
-            if parts[0] == "tsvq_codec" and len(parts) > 1 and parts[1] in ORDER:
-                yield parts[1]
+            assert not node.level, f"{path} has a relative import"
+            module = node.module.removeprefix("cython.cimports.")
+            for alias in node.names:
+                yield f"{module}.{alias.name}" if f"{module}.{alias.name}" in MODULES else module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def imported_packages(path):
+    for name in imported_modules(path):
+        parts = name.split(".")
+        if parts[0] == "tsvq_codec" and len(parts) > 1 and parts[1] in ORDER:
+            yield parts[1]
+
+
+def test_no_module_is_in_a_cycle():
+    """The package's own `__init__` names what it exports, and imports none of that until asked."""
+    graph = {
+        name: set(imported_modules(path)) - {name, "tsvq_codec"} for name, path in MODULES.items()
+    }
+    TopologicalSorter(graph).prepare()  # It raises CycleError, which lists the modules.
+
+
+def test_only_storage_touches_a_file_system():
+    """Others read just the package's own files and the system's, or let SQLite open its file."""
+    pattern = re.compile(
+        r"\b(os\.(open|listdir|scandir|stat|walk|path\.)|shutil\.|tempfile\b)"
+        r"|\.(is_dir|is_file|iterdir|rglob|mkdir|unlink|write_text|read_text)\(|\bPath\("
+    )
+    found = {
+        name.removeprefix("tsvq_codec.")
+        for name, path in MODULES.items()
+        if ".storage." not in name and pattern.search(path.read_text())
+    }
+    assert found <= {"kernels", "threads", "models.builtin", "cli", "catalog.database"}
 
 
 def test_the_page_lists_every_package():

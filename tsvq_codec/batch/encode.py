@@ -1,5 +1,6 @@
 """`encode`: from each set of sources to one archive, and then to the sources that may go."""
 
+import glob
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, nullcontext, suppress
@@ -84,10 +85,28 @@ def encode_all(
     names: Sequence[str], options: EncodeOptions, progress: Progress
 ) -> Iterator[Outcome]:
     """Usage errors are raised at once, and the work is done as the outcomes are taken."""
+    if options.catalog is not None:
+        names, options = _without_catalog(names, options, locate(options.catalog))
     with ExitStack() as resources:
         plan = list(plan_archives(names, options, resources))
         catalog = resources.enter_context(cataloguing.opened(options.catalog, create=True))
         return _outcomes(plan, catalog, options, progress, resources.pop_all())
+
+
+def _without_catalog(
+    names: Sequence[str], options: EncodeOptions, catalog: Location
+) -> tuple[list[str], EncodeOptions]:
+    """A catalog that lies among the inputs changes all the time, and must not be archived."""
+    others, patterns = [], list(options.exclude)
+    for name in names:
+        below = None
+        with suppress(InputError):
+            below = glob.escape(catalog.below(locate(name)))
+        if below:
+            patterns += [f"/{below}", f"/{below}-journal"]
+        if below != "":
+            others.append(name)
+    return others, replace(options, exclude=patterns)
 
 
 def _outcomes(
