@@ -75,10 +75,12 @@ sys.meta_path.insert(0, KernelFinder)
 
 
 def __dir__() -> list[str]:
-    return [*_EXPORTS, "__version__"]
+    return [*_EXPORTS, "trees", "__version__"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "trees":
+        return import_module(f"{__name__}.trees")
     if name not in _EXPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
