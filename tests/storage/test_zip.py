@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.batch.studies import archived
+from tests.batch.studies import archived, files_in
 from tests.command import SHARED, contents, needs_shared, refused, run
 from tsvq_codec.errors import TsvqError
 from tsvq_codec.storage.locate import locate
@@ -135,3 +135,9 @@ def test_deeply_nested_folders_are_refused_and_leave_nothing(here, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(here / "tmp"))
     Path("s.zip").write_bytes(zipped({"d/" * depth + "a": b"1" for depth in range(1100)}))
     assert "nested" in refused("encode", "s.zip") and not contents("tmp")
+
+
+def test_a_zip_stays_if_a_file_in_it_was_excluded():
+    Path("s.zip").write_bytes(zipped(FILES))
+    assert "not removed" in run("encode", "s.zip", "--exclude", "a", *REMOVING).stderr
+    assert archived("s.tsvq") == {"b": b"third"} and files_in(".").keys() == {"s.zip", "s.tsvq"}

@@ -1,1 +1,1 @@
-"""Sources, atomic writing, removal and object stores: the only code that touches a file system."""
+"""The only code that touches a file system or an object store. Start with `store.py`."""

@@ -3,9 +3,11 @@
 To read a file, a user must get past several *gates*: the file's own mode, and those of the folders
 above it. The output has one mode and one group, so it admits a class of users only if all of that
 class could pass every gate. A folder that is also above the output guards it too, and is ignored.
+An output that is not on a file system is given as None.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,8 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tsvq_codec.storage.acl import remove_acl
-from tsvq_codec.storage.source import Source
+from tsvq_codec.storage.source import ACL_ATTRIBUTE, Source
 
 _READ, _ENTER = 0o4, 0o1
 _PRIVATE, _GROUP, _EVERYONE = 0o700, 0o770, 0o777
@@ -73,10 +74,10 @@ def _admitted(gates: Iterable[Gate], group: int) -> int:
     return bits
 
 
-def _gates_above(path: Path, output: object) -> Iterator[Gate]:
+def _gates_above(path: Path, output: Path | None) -> Iterator[Gate]:
     """The folders above `path` that are not also above `output`."""
     shared = "/"
-    if isinstance(output, Path):
+    if output:
         shared = os.path.realpath(output.parent) + "/"
         if output.is_symlink():  # an archive is updated where the link leads
             shared = os.path.commonpath([shared, os.path.realpath(output)]) + "/"
@@ -102,7 +103,7 @@ class Attributes:
 
     @classmethod
     def like(
-        cls, source: Source, output: object = None, others: Sequence[Source] = ()
+        cls, source: Source, output: Path | None = None, others: Sequence[Source] = ()
     ) -> "Attributes":
         """For a file at `output` that holds `source`, and all of `others`.
 
@@ -146,8 +147,9 @@ class Attributes:
             status = os.fstat(descriptor)
         if self.owner and status.st_gid != self.owner[1]:
             mode = _for_another_group(mode)
-        if mode & 0o070 and not mode & _READ:
-            remove_acl(descriptor)
+        if sys.platform == "linux" and mode & 0o070 and not mode & _READ:
+            with suppress(OSError):  # the entries that it took from its folder's default ACL
+                os.removexattr(descriptor, ACL_ATTRIBUTE)
         # Some file systems have no modes or times to set.
         with suppress(OSError):
             os.fchmod(descriptor, mode)
@@ -162,7 +164,7 @@ def _for_another_group(mode: int) -> int:
     return (mode & ~0o077) | (common << 3) | common
 
 
-def as_recorded(sources: Sequence[Source], top: Source, output: object) -> list[Source]:
+def as_recorded(sources: Sequence[Source], top: Source, output: Path | None) -> list[Source]:
     """The sources with the modes that an archive at `output` should record for them.
 
     An archive records no groups, and nothing above its top folder. So the folders above narrow
@@ -182,7 +184,7 @@ def as_recorded(sources: Sequence[Source], top: Source, output: object) -> list[
 
 def restored_attributes(
     archive: Source | None,
-    output: object,
+    output: Path | None,
     folders: Mapping[str, Attributes],
     files: Mapping[str, Attributes],
 ) -> dict[str, Attributes]:

@@ -57,7 +57,7 @@ class Url(Location):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"
 
-    def __truediv__(self, name: str | os.PathLike[str]) -> Self:
+    def __truediv__(self, name: str) -> Self:
         return type(self)("/".join([self.address, *PurePosixPath(name).parts]))
 
     @property
@@ -73,12 +73,6 @@ class Url(Location):
         query = _WEB_QUERY.match(self.address)
         found = [part.removesuffix("@") for part in _CREDENTIALS.findall(self.address)]
         return [*found, query[1][1:]] if query else found
-
-    def with_name(self, name: str) -> Self:
-        return self.parent / name
-
-    def absolute(self) -> Self:
-        return self
 
     def open(self) -> StoredFile:
         return _RemoteFile(self)

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,14 +14,9 @@ from typing import NamedTuple
 from tsvq_codec.errors import InputError
 from tsvq_codec.hashing import chunks, hash_of
 from tsvq_codec.messages import Notice, NoticeKind
-from tsvq_codec.storage.listing import Listing
 from tsvq_codec.storage.local import LocalPath
-from tsvq_codec.storage.remote import Url
 from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.store import ConflictError, Location, StoredFile, Version
-from tsvq_codec.storage.stored_file import Version as OldVersion
-from tsvq_codec.storage.stored_file import is_current
-from tsvq_codec.storage.temporary import folder_lock
 
 _CHANGED = "it has changed since it was read"
 # The folder holds something else, or is gone already, or is ".", a mount point or a link.
@@ -180,62 +175,4 @@ def remove_archive(
             archive.delete(version)
         except ConflictError:
             return [Notice(NoticeKind.NOT_REMOVED, _CHANGED)]
-    return []
-
-
-# The old interface
-
-
-def remove_sources(sources: Listing, writers: Writers, archive: Path | Url) -> list[Notice]:
-    """Remove the files, and then the empty folders. Returns a notice for each file kept.
-
-    Another run may be about to remove `archive` because these files exist. Both runs therefore
-    look for what they rely on, and remove, under the lock of the archive's folder.
-    """
-    notices = []
-    with _lock_beside(archive):
-        if isinstance(archive, Path) and not archive.exists():
-            raise InputError(f"{archive} has just been removed")
-        for source in sources.files:
-            with suppress(FileNotFoundError):
-                reason = _remove_link(source) if source.is_link else _remove_file(source, writers)
-                if reason:
-                    notices.append(Notice(NoticeKind.NOT_REMOVED, reason, source.name))
-    for folder in reversed(sources.folders):
-        try:
-            folder.path.rmdir()
-        except OSError as error:
-            if error.errno not in _FOLDER_STAYS:
-                raise
-    return notices
-
-
-def _lock_beside(archive: Path | Url) -> AbstractContextManager[None]:
-    """Nothing can be removed from a folder that is read-only, so that needs no lock."""
-    if isinstance(archive, Url):
-        return nullcontext()
-    folder = Path(os.path.realpath(archive)).parent
-    return folder_lock(folder) if os.access(folder, os.W_OK) else nullcontext()
-
-
-def remove_version(version: OldVersion, restored: Sequence[Path | Url] = ()) -> list[Notice]:
-    """Remove an archive, unless another run has replaced it or removed a file that it restored.
-
-    Returns a notice if it is kept.
-    """
-    kept = [Notice(NoticeKind.NOT_REMOVED, _CHANGED)]
-    if isinstance(version.location, Url):
-        from tsvq_codec.storage.object_store import delete
-
-        try:
-            delete(version.location, version.stamp)
-        except FileExistsError:
-            return kept
-        return []
-    with _lock_beside(version.location):
-        if not is_current(version):
-            return kept
-        if not all(place.exists() for place in restored if isinstance(place, Path)):
-            return [Notice(NoticeKind.NOT_REMOVED, "a restored file has just been removed")]
-        version.location.unlink()
     return []

@@ -2,16 +2,22 @@
 
 import os
 import stat
+import struct
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tsvq_codec.errors import InputError
-from tsvq_codec.storage.acl import mode_without_acl
 from tsvq_codec.wire import Bytes
 
 StrPath = str | os.PathLike[str]
 StrPaths = StrPath | Iterable[StrPath]
+
+ACL_ATTRIBUTE = "system.posix_acl_access"  # where Linux keeps a file's access control list
+_ACL_HEADER_BYTES = 4
+_ACL_ENTRY = struct.Struct("<HHI")  # tag, permissions, and the number of a user or group
+_NAMED_USER, _OWNING_GROUP, _NAMED_GROUP = 0x02, 0x04, 0x08
 
 
 def path_names(paths: StrPaths) -> list[str]:
@@ -42,7 +48,7 @@ class Source:
     @classmethod
     def of(cls, path: Path, name: str = "", status: os.stat_result | None = None) -> "Source":
         status = status or path.stat()
-        mode, owner = mode_without_acl(path, status.st_mode), (status.st_uid, status.st_gid)
+        mode, owner = _mode_without_acl(path, status.st_mode), (status.st_uid, status.st_gid)
         return cls(path, name, status.st_size, mode, owner, status.st_mtime_ns, _stamp(status))
 
     @property
@@ -81,6 +87,28 @@ class Source:
 
     def _changed(self) -> InputError:
         return InputError(f"{self.name or 'the file'} changed while it was being read")
+
+
+def _mode_without_acl(path: Path, mode: int) -> int:
+    """A plain mode that lets in nobody whom the file's ACL keeps out.
+
+    Where there is an ACL, the mode's group bits are only its mask. The owning group may have less,
+    and so may a named user or group, who would otherwise count among the group or the others.
+    """
+    if sys.platform != "linux" or not mode & 0o077:
+        return mode
+    try:
+        entries = os.getxattr(path, ACL_ATTRIBUTE)[_ACL_HEADER_BYTES:]
+    except OSError:
+        return mode
+    mask = group = (mode >> 3) & 0o7
+    others = mode & 0o7
+    for tag, permissions, _ in _ACL_ENTRY.iter_unpack(entries):
+        if tag in (_NAMED_USER, _OWNING_GROUP):
+            group &= permissions
+        if tag in (_NAMED_USER, _NAMED_GROUP):
+            others &= permissions & mask
+    return (mode & ~0o077) | (group << 3) | others
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

@@ -74,14 +74,21 @@ def discard(path: Path) -> None:
         forget(path)
 
 
-def remove_all_temporaries() -> None:
-    """For a process that is about to die: no thread can make another one afterwards."""
+def clean_up_before_exit() -> None:
+    """For a process that is about to die: remove its temporary files, and locks that nobody holds.
+
+    No thread can make another temporary file afterwards.
+    """
     _paths_lock.acquire()
     for path in list(_paths):
         # Other threads may still be writing into a folder; under a new name they cannot.
         with suppress(OSError):
             _remove(path.rename(path.with_name(f".gone{path.name}")))
         _remove(path)
+    for path in list(_wanted_locks):
+        with suppress(OSError):
+            if _lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB) is not None:
+                path.unlink()
 
 
 class ScratchFile:
@@ -144,12 +151,6 @@ def _remove(path: Path) -> None:
             folder.rmdir()
 
 
-def clean_up_before_exit() -> None:
-    """For a process that is about to die: remove its temporary files, and its idle locks."""
-    remove_all_temporaries()
-    remove_idle_locks()
-
-
 @contextmanager
 def folder_lock(folder: Path) -> Iterator[None]:
     """Hold a folder's lock, which the system releases if the process dies.
@@ -174,14 +175,6 @@ def folder_lock(folder: Path) -> Iterator[None]:
             _lock_holders.pop(path, None)
             discard(path)
             os.close(descriptor)
-
-
-def remove_idle_locks() -> None:
-    """For a process that is about to die: remove the lock files that it made and nobody holds."""
-    for path in list(_wanted_locks):
-        with suppress(OSError):
-            if _lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB) is not None:
-                path.unlink()
 
 
 def _create_lock(path: Path) -> None:
