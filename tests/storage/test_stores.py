@@ -147,6 +147,7 @@ def test_a_listing_leaves_out_what_is_excluded_and_names_drafts(top):
     for name in ("a/index", "a/x", "a/y", "b/a/x", "index-wal", "tmp/z"):
         write(top / name, b"")
     assert held(top, ["index*", "./tmp/", "a/x"]).keys() == {"a/y", "b/a/x"}
+    assert held(top, ["/index*", "/b", "x"]).keys() == {"a/index", "a/y", "tmp/z"}
     write(top / "tmp/.0.tsvq-part", b"")
     assert [each.kind for each in top.list() if not isinstance(each, Entry)] == [Skip.TEMPORARY]
 

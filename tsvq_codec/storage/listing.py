@@ -1,6 +1,7 @@
 """Finds the files below a folder, and says what it has not searched."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -45,14 +46,21 @@ class Skipped(NamedTuple):
 
 
 class Exclusions:
-    """The globs of --exclude. Each matches a name below the input, or its last part."""
+    """The globs of --exclude. Each matches a name below the input, or its last part.
+
+    One that begins with "/" or "./" matches only the whole name.
+    """
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._patterns = [pattern.removeprefix("./").rstrip("/") for pattern in patterns]
+        self._patterns = [re.sub(r"^\./", "/", pattern).rstrip("/") for pattern in patterns]
 
     def matches(self, name: str) -> bool:
-        last = name.rpartition("/")[2]
-        return any(fnmatchcase(name, each) or fnmatchcase(last, each) for each in self._patterns)
+        last_part = name.rpartition("/")[2]
+        for pattern in self._patterns:
+            spellings = [f"/{name}"] if pattern.startswith("/") else [name, last_part]
+            if any(fnmatchcase(spelling, pattern) for spelling in spellings):
+                return True
+        return False
 
     def matches_path(self, name: str) -> bool:
         """Whether it, or any folder above it, is excluded."""
