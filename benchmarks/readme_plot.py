@@ -9,7 +9,7 @@ from io import BytesIO
 from PIL import Image
 
 import tsvq_codec
-from tsvq_codec.evaluation import plots, wording
+from tsvq_codec.evaluation import pictures, wording
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
         samples=arguments.samples,
         trust=False,
     ).fields
-    plot = Image.open(BytesIO(plots.rate_distortion(fields["results"], arguments.title)))
+    plot = Image.open(BytesIO(pictures.rate_distortion(fields["results"], arguments.title)))
     plot.convert("RGB").quantize(64).save(arguments.output, optimize=True)
     for row in wording.results_table(fields):
         print(*row, sep="\t")

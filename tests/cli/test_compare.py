@@ -1,6 +1,7 @@
 import shutil
 import sys
 
+import fsspec
 import numpy as np
 import pydicom
 import pytest
@@ -8,7 +9,7 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from tests.command import SAMPLES, refused, run, run_json
-from tsvq_codec.evaluation.windows import Window, parse_window, shown
+from tsvq_codec.evaluation.pictures import Window, parse_window, shown
 from tsvq_codec.formats.reading import Display
 
 SLICE = SAMPLES / "ct/004.dcm"
@@ -176,3 +177,20 @@ def test_an_original_that_cannot_be_decoded_does_not_stop_the_rest(tmp_path):
     shutil.copy(SLICE, tmp_path)
     [result] = run_json("compare", tmp_path, tmp_path)
     assert (result["slices"], result["skipped"]) == (1, 1)
+
+
+@pytest.mark.parametrize("command", ["compare", "evaluate"])
+@pytest.mark.parametrize("url_first", [True, False])
+def test_a_password_in_a_url_is_never_printed(command, url_first):
+    names = ["memory://reader:hunter2@nowhere/a.tsvq", SLICE]
+    error = refused(command, *(names if url_first else names[::-1]))
+    assert "nowhere/a.tsvq" in error and "hunter2" not in error
+
+
+def test_an_archive_may_be_at_a_url(archive):
+    url = "memory://reader:hunter2@compared/ct.tsvq"
+    with fsspec.open(url, "wb") as file:
+        file.write(archive[0].read_bytes())
+    [found] = run_json("compare", SAMPLES / "ct", url)
+    assert found["psnr"] == pytest.approx(archive[1]["psnr"])
+    assert found["other"] == "memory://compared/ct.tsvq"

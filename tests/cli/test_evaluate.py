@@ -12,9 +12,8 @@ from PIL import Image, ImageDraw
 import tsvq_codec
 from tests.command import SAMPLES, refused, run, run_json
 from tests.dicom_files import ct_pixels, write_dicom, write_series, write_structure_set
-from tsvq_codec.evaluation.peers import PEERS
-from tsvq_codec.evaluation.sample import choose_samples
-from tsvq_codec.evaluation.trials import Bench
+from tsvq_codec.evaluation.modes import choose_samples
+from tsvq_codec.evaluation.trials import PEERS, Bench
 from tsvq_codec.formats.reading import find_series, open_image
 from tsvq_codec.formats.series import Run, load_group
 from tsvq_codec.models.builtin import default_model

@@ -64,7 +64,7 @@ def command(
     else:
         click.echo("\n".join(map(console.printable, _lines(result, verbose))))
     for name in result.fields["missing"]:
-        console.say(f"tsvq: error: {other} has no {name}")
+        console.say(f"tsvq: error: {result.fields['other']} has no {name}")
     sys.exit(bool(result.fields["missing"]))
 
 
@@ -82,8 +82,8 @@ def _lines(result: Comparison, verbose: bool) -> Iterator[str]:
         return f"{name}, frame {of['frame']}" if name in multi_frame else name
 
     multi_frame = {each["name"] for each in result.slices if each["frame"] > 1}
-    for each in result.slices if verbose else ():
-        yield f"{place(each)}: {figures(each)}"
+    if verbose:
+        yield from (f"{place(each)}: {figures(each)}" for each in result.slices)
     peak = f" (peak {fields['peak']:g}{' HU' if hounsfield else ''})" if fields["psnr"] else ""
     yield f"{wording.counted(fields['slices'], 'slice')}{peak}: {figures(fields)}"
     yield from wording.fidelity_lines(fields, hounsfield)

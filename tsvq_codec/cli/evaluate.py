@@ -9,8 +9,8 @@ from tsvq_codec.cli.batches import PATH, load_model
 from tsvq_codec.cli.outputs import check_drawing, write_drawing
 from tsvq_codec.cli.tables import aligned
 from tsvq_codec.evaluation import wording
-from tsvq_codec.evaluation.peers import PEERS
 from tsvq_codec.evaluation.savings import RATIOS, SAMPLES, evaluate
+from tsvq_codec.evaluation.trials import PEERS
 
 
 @click.command("evaluate")
@@ -84,16 +84,17 @@ def command(
         write_drawing(report, result.html(names).encode(), force, paths)
 
 
-def _aligned(table: wording.Table, word_columns: int) -> Iterator[str]:
-    """The first columns are set to the left, and the figures after them to the right."""
-    return aligned(table, range(word_columns, len(table[0])))
-
-
 def _lines(fields: wording.Fields) -> Iterator[str]:
-    yield from (*wording.disk_summary(fields), "", *_aligned(wording.disk_table(fields), 2), "")
+    yield from (
+        *wording.disk_summary(fields),
+        "",
+        *aligned(wording.disk_table(fields), range(2, 6)),
+        "",
+    )
     yield from wording.summary(fields)
     if fields["results"]:
-        table = _aligned(wording.results_table(fields), 2 if wording.has_peers(fields) else 1)
+        rows = wording.results_table(fields)
+        table = aligned(rows, range(2 if wording.has_peers(fields) else 1, len(rows[0])))
         yield from ("", *table, "", *wording.results_notes(fields))
     for check in fields["trust"] or ():
         yield from ("", wording.tree_heading(check))

@@ -1,18 +1,12 @@
-"""Looks inside lossy coded groups, and the trees of pixels and residuals models."""
+"""Looks inside lossy coded groups."""
 
 from tsvq_codec.codecs.canvas import Canvas
 from tsvq_codec.codecs.group_decoder import ModelFinder
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.method import TREE, Method
 from tsvq_codec.models.builtin import builtin_model
-from tsvq_codec.models.model import Model
 from tsvq_codec.trees.tree import Reals
 from tsvq_codec.wire import Bytes, Reader
-
-
-def has_trees(model: Model) -> bool:
-    """Whether its files are paths in vector trees, to which the theory of those applies."""
-    return model.kind in TREE.model_kinds
 
 
 def path_bits(group: Bytes, find_model: ModelFinder) -> tuple[int, int] | None:
@@ -26,7 +20,7 @@ def path_bits(group: Bytes, find_model: ModelFinder) -> tuple[int, int] | None:
     if header.method != Method.TREE or header.model_id is None:
         return None
     model = find_model(header.model_id)
-    if model is None or not has_trees(model):
+    if model is None or model.kind not in TREE.model_kinds:
         return None
     from tsvq_codec.codecs.tree import inspection
 
@@ -44,7 +38,7 @@ def group_bits(group: Bytes, find_model: ModelFinder) -> Reals | None:
     assert model, "the group has been decoded"
     canvas = Canvas.read(reader, header.shape, header.dtype)
     data = reader.rest()
-    if has_trees(model):
+    if header.method == Method.TREE:
         from tsvq_codec.codecs.tree.inspection import bits_per_pixel_map
     else:
         from tsvq_codec.codecs.transform.inspection import bits_per_pixel_map

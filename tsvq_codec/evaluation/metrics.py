@@ -1,10 +1,13 @@
-"""What became of a slice's structure, mean, noise and small details. Background is left out."""
+"""What became of slices: error, structure, mean, noise and details. Background is left out."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from tsvq_codec.codecs.quality import Quality, pooled_psnr
 from tsvq_codec.evaluation import metrics_kernel
 from tsvq_codec.vectors.background import Mask, Pixels
 
@@ -19,9 +22,10 @@ _LEAST_DETAIL_DEVIATIONS = 6  # of its surroundings; noise alone rarely reaches 
 
 
 @dataclass
-class Fidelity:
-    """Sums for one slice, in stored units. The channels of a colour image count one by one."""
+class SliceSums:
+    """In stored units. The channels of a colour image count one by one."""
 
+    quality: Quality
     error: int = 0  # signed
     ssim: float = 0
     windows: int = 0
@@ -33,26 +37,22 @@ class Fidelity:
     contrast_before: float = 0
     contrast_after: float = 0
 
-    @classmethod
-    def of(cls, original: Pixels, other: Pixels, background: Mask | None, peak: int) -> "Fidelity":
-        """Of two arrays of channels x rows x columns, which agree in the background."""
-        fidelity, common = cls(), np.result_type(original, other)
-        masks = np.zeros(original.shape, bool) if background is None else background
-        least_contrast = max(math.ceil(_LEAST_DETAIL_CONTRAST * peak), 1)
-        for before, after, mask in zip(original, other, masks.view(np.uint8), strict=True):
-            planes = np.ascontiguousarray(before, common), np.ascontiguousarray(after, common), mask
-            fidelity.error += int(after.sum(dtype=np.int64)) - int(before.sum(dtype=np.int64))
-            ssim, windows = metrics_kernel.ssim_sum(*planes, max(peak, 1))
-            fidelity.ssim += ssim
-            fidelity.windows += windows
-            fidelity._add_uniform_regions(metrics_kernel.region_sums(*planes), peak)
-            details, contrast_before, contrast_after = metrics_kernel.bright_details(
-                *planes, least_contrast, _LEAST_DETAIL_DEVIATIONS
-            )
-            fidelity.details += details
-            fidelity.contrast_before += contrast_before
-            fidelity.contrast_after += contrast_after
-        return fidelity
+    def add_plane(self, before: Pixels, after: Pixels, background: Mask) -> None:
+        """The two planes agree in the background."""
+        common, peak = np.result_type(before, after), self.quality.peak
+        first, second = (np.ascontiguousarray(each, common) for each in (before, after))
+        planes = first, second, background.view(np.uint8)
+        self.error += int(after.sum(dtype=np.int64)) - int(before.sum(dtype=np.int64))
+        ssim, windows = metrics_kernel.ssim_sum(*planes, max(peak, 1))
+        self.ssim += ssim
+        self.windows += windows
+        self._add_uniform_regions(metrics_kernel.region_sums(*planes), peak)
+        details, contrast_before, contrast_after = metrics_kernel.bright_details(
+            *planes, max(math.ceil(_LEAST_DETAIL_CONTRAST * peak), 1), _LEAST_DETAIL_DEVIATIONS
+        )
+        self.details += details
+        self.contrast_before += contrast_before
+        self.contrast_after += contrast_after
 
     def _add_uniform_regions(self, sums: np.ndarray, peak: int) -> None:
         mean, other_mean, square, other_square, hidden, block_square = sums / _REGION_PIXELS
@@ -65,3 +65,28 @@ class Fidelity:
         self.worst_region_bias = max([self.worst_region_bias, *biases], key=abs)
         self.variance_before += float(variance[uniform].sum())
         self.variance_after += float(other_variance[uniform].sum())
+
+
+def figures(slices: Sequence[tuple[float, SliceSums]]) -> dict[str, Any]:
+    """Of some slices, each with the factor that turns its stored units into those of the result."""
+    samples = max(sum(each.quality.samples for _, each in slices), 1)
+    windows = sum(each.windows for _, each in slices)
+    squared_error = sum(scale**2 * each.quality.squared_error for scale, each in slices)
+    biases = [scale * each.worst_region_bias for scale, each in slices if each.regions]
+    noise_before = math.sqrt(sum(scale**2 * each.variance_before for scale, each in slices))
+    noise_after = math.sqrt(sum(scale**2 * each.variance_after for scale, each in slices))
+    contrast_before = sum(abs(scale) * each.contrast_before for scale, each in slices)
+    contrast_after = sum(abs(scale) * each.contrast_after for scale, each in slices)
+    return {
+        "psnr": pooled_psnr([each.quality for _, each in slices]),
+        "peak": max(abs(scale) * each.quality.peak for scale, each in slices),
+        "rmse": math.sqrt(squared_error / samples),
+        "max_error": max(abs(scale) * each.quality.max_error for scale, each in slices),
+        "ssim": sum(each.ssim for _, each in slices) / windows if windows else None,
+        "mean_bias": sum(scale * each.error for scale, each in slices) / samples,
+        "uniform_regions": sum(each.regions for _, each in slices),
+        "worst_region_bias": max(biases, key=abs, default=None),
+        "noise_change": noise_after / noise_before - 1 if noise_before else None,
+        "details": sum(each.details for _, each in slices),
+        "contrast_kept": contrast_after / contrast_before if contrast_before else None,
+    }

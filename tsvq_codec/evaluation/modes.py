@@ -1,29 +1,78 @@
-"""Codes a sample of a collection's images in every mode, with tsvq and with its peers."""
+"""Codes a sample of a collection's images in every mode, and gives figures for all of it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
+
+from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.codecs.settings import EFFORTS, Settings
 from tsvq_codec.errors import InputError, describe_error
-from tsvq_codec.evaluation.crops import Cropper
-from tsvq_codec.evaluation.inventory import Inventory
-from tsvq_codec.evaluation.peers import Peer
-from tsvq_codec.evaluation.rows import Measured
-from tsvq_codec.evaluation.sample import Sample, choose_samples
-from tsvq_codec.evaluation.trials import Bench
-from tsvq_codec.formats.series import form_series, load_group
+from tsvq_codec.evaluation.disk import Inventory, modality_code
+from tsvq_codec.evaluation.pictures import Cropper
+from tsvq_codec.evaluation.trials import Bench, Peer, Trial
+from tsvq_codec.formats.image import Image
+from tsvq_codec.formats.reading import Display, read_display
+from tsvq_codec.formats.series import Run, Series, form_series, load_group
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import Progress, thread_map
 from tsvq_codec.trees.tree import Vectors
 
+_MOST_SAMPLES = 6 * 512 * 512  # that are coded of one group
+_FEWEST_SLICES = 4  # so that prediction across slices still shows
 _BOUND = 2
 _OTHER_EFFORTS = ("fast", "best")
 _WARM_UP_SIDE = 64
 
 
+@dataclass(frozen=True)
+class Sample:
+    runs: list[Run]
+    weight: float  # the share of the collection's pixel bytes that it stands for
+    display: Display
+
+    @property
+    def image(self) -> Image:
+        return self.runs[0].image
+
+    @property
+    def kind(self) -> str:
+        """The modality, as a code that can hold nothing else."""
+        return modality_code(self.display.modality) or self.image.format
+
+
+def _middle(runs: list[Run]) -> list[Run]:
+    """The middle slices of a large group, which code much as all of it does."""
+    slices = [Run(run.image, run.first + frame, 1) for run in runs for frame in range(run.frames)]
+    count = max(_MOST_SAMPLES // math.prod(runs[0].image.shape[1:]), _FEWEST_SLICES)
+    start = (len(slices) - count) // 2
+    return runs if start < 1 else slices[start : start + count]
+
+
+def choose_samples(all_series: Sequence[Series], count: int, seed: int) -> list[Sample]:
+    """At even steps through the collection's bytes, with like images next to each other."""
+    ordered = sorted(all_series, key=lambda one: (one.images[0].dtype.str, one.shape[1:]))
+    groups = [runs for series in ordered for runs in series.groups]
+    sizes = [sum(run.frames * run.image.frame_bytes for run in runs) for runs in groups]
+    weights = np.divide(sizes, sum(sizes))
+    if len(groups) > count:
+        steps = (np.arange(count) + np.random.default_rng(seed).random()) / count
+        hits = np.searchsorted(np.cumsum(weights[:-1]), steps)
+        weights = np.bincount(hits, minlength=len(groups)) / count
+    return [
+        Sample(_middle(groups[index]), float(weights[index]), read_display(groups[index][0].image))
+        for index in np.flatnonzero(weights)
+    ]
+
+
 @dataclass
-class SampleOutcome:
-    measured: Measured
+class Measured:
+    sample: Sample
+    shape: Shape
+    # By target and codec; None if out of reach.
+    trials: dict[tuple[str, str], Trial | None] = field(default_factory=dict)
     crops: dict[str, bytes] = field(default_factory=dict)  # PNG files, by target
     vectors: list[tuple[int, Vectors]] = field(default_factory=list)  # for the model's checks
 
@@ -38,31 +87,31 @@ class Modes:
 
     def code_samples(
         self, inventory: Inventory, count: int, threads: int, progress: Progress
-    ) -> list[SampleOutcome]:
+    ) -> list[Measured]:
         """A sample that cannot be read is left out, and noted in the inventory."""
         all_series = form_series(inventory.images)
         samples = choose_samples(all_series, count, self.seed) if all_series else []
         heaviest = max(samples, key=lambda sample: sample.weight, default=None)
         done: list[float] = []
 
-        def run(sample: Sample) -> SampleOutcome | None:
+        def run(sample: Sample) -> Measured | None:
             try:
                 pixels = load_group(sample.runs)
             except (InputError, OSError) as error:
                 inventory.unreadable.append(describe_error(error))
                 return None
             times_decoding = bool(self.peers) or sample is heaviest
-            outcome = self._code(sample, Bench(pixels, sample.image.padding, times_decoding))
+            measured = self._code(sample, Bench(pixels, sample.image.padding, times_decoding))
             done.append(sample.weight)
             progress(sum(done))
-            return outcome
+            return measured
 
-        return [outcome for outcome in thread_map(run, samples, threads) if outcome]
+        return [measured for measured in thread_map(run, samples, threads) if measured]
 
-    def _code(self, sample: Sample, bench: Bench) -> SampleOutcome:
-        outcome = SampleOutcome(Measured(sample, bench.pixels.shape, {}))
-        cropper = Cropper(sample, bench.pixels)
-        trials, bounded = outcome.measured.trials, f"max-error {_BOUND}"
+    def _code(self, sample: Sample, bench: Bench) -> Measured:
+        measured = Measured(sample, bench.pixels.shape)
+        cropper = Cropper(sample.runs, sample.display, bench.pixels)
+        trials, bounded = measured.trials, f"max-error {_BOUND}"
         lossy = {f"ratio {ratio:g}": ratio for ratio in self.ratios}
         # The first call of each kind loads and unpacks a model, which is not to be timed.
         warm_up = Bench(bench.pixels[:1, :, :_WARM_UP_SIDE, :_WARM_UP_SIDE].copy(), None)
@@ -75,14 +124,14 @@ class Modes:
             trials[f"lossless {effort}", "tsvq"] = trial
         trials[bounded, "tsvq"] = bench.tsvq(Settings(max_error=_BOUND))[0]
         if cropper.safe:
-            outcome.crops["original"] = cropper.png(bench.pixels)
+            measured.crops["original"] = cropper.png(bench.pixels)
         goals = []
         for target, ratio in lossy.items():
             trial, decoded = bench.tsvq(Settings(ratio=ratio, model=self.model))
             trials[target, "tsvq"] = trial
             goals.append(trial.quality)
             if cropper.safe:
-                outcome.crops[target] = cropper.png(decoded)
+                measured.crops[target] = cropper.png(decoded)
         for peer in self.peers:
             trials["lossless", peer.name] = lossless = bench.peer(peer.lossless())
             if peer.bounded:
@@ -94,7 +143,66 @@ class Modes:
 
             pixel_bits = 8 * bench.pixels.itemsize * bench.pixels.shape[1]
             rate = pixel_bits / self.ratios[len(self.ratios) // 2]
-            outcome.vectors = draw_vectors(
+            measured.vectors = draw_vectors(
                 self.model, bench.pixels, sample.image.padding, rate, sample.weight, self.seed
             )
-        return outcome
+        return measured
+
+
+def collection_rows(measured: Sequence[Measured], pixel_bytes: int) -> list[dict[str, Any]]:
+    """A row for each target and codec that every sample reached, tsvq first."""
+    if not measured:
+        return []
+    targets = list(dict.fromkeys(target for target, _ in measured[0].trials))
+    keys = sorted(measured[0].trials, key=lambda key: targets.index(key[0]))
+    rows = [row for key in keys if (row := _row(measured, *key))]
+    own = {row["target"]: row["ratio"] for row in rows if row["codec"] == "tsvq"}
+    for row in rows:
+        row["size_over_tsvq"] = own[row["target"]] / row["ratio"]
+        row["projected_bytes"] = round(pixel_bytes / row["ratio"])
+    return rows
+
+
+def _row(measured: Sequence[Measured], target: str, codec: str) -> dict[str, Any] | None:
+    trials = [trial for each in measured if (trial := each.trials[target, codec])]
+    if len(trials) < len(measured):
+        return None
+    # How many times each sample's bytes occur in the collection, but for a common factor.
+    weights = np.array([each.sample.weight for each in measured])
+    copies = weights / [
+        math.prod(each.shape) * each.sample.image.dtype.itemsize for each in measured
+    ]
+    pixels = copies * [math.prod(each.shape) / each.shape[1] for each in measured]
+    coded = copies @ [trial.coded_bytes for trial in trials]
+
+    def mpixel_s(seconds: list[float | None]) -> float | None:
+        timed = np.array([each is not None for each in seconds])
+        total = copies @ [each or 0 for each in seconds]
+        return float(pixels[timed].sum() / max(total, 1e-18) / 1e6) if timed.any() else None
+
+    # Errors are pooled as shares of each sample's own peak, so that an exact sample counts too.
+    relative = [(trial.quality.rmse / max(trial.quality.peak, 1)) ** 2 for trial in trials]
+    error = float(np.average(relative, weights=weights))
+    interpolated = codec != "tsvq" and target.startswith("ratio")
+    return {
+        "target": target,
+        "codec": codec,
+        "ratio": float(sum(weights) / coded),
+        "bpp": float(8 * coded / pixels.sum()),
+        "psnr": -10 * math.log10(error) if error else None,
+        "max_error": None if interpolated else max(trial.quality.max_error for trial in trials),
+        "encode_mpixel_s": mpixel_s([trial.encode_seconds for trial in trials]),
+        "decode_mpixel_s": mpixel_s([trial.decode_seconds for trial in trials]),
+    }
+
+
+def sample_fields(measured: Measured) -> dict[str, Any]:
+    sample = measured.sample
+    return {
+        "name": str(sample.image.source.path),
+        "kind": sample.kind,
+        "shape": list(measured.shape),
+        "dtype": sample.image.dtype.name,
+        "weight": sample.weight,
+        "results": [row for key in measured.trials if (row := _row([measured], *key))],
+    }

@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from html import escape
 
-from tsvq_codec.evaluation import plots, wording
+from tsvq_codec.evaluation import pictures, wording
 from tsvq_codec.evaluation.wording import Fields, Table
 
 _HEAD = """<!DOCTYPE html>
@@ -38,8 +38,8 @@ def write_report(fields: Fields, crops: list[dict[str, bytes]], names: bool) -> 
         *_trust(fields["trust"]),
         "<h2>The samples</h2>",
     ]
-    for number, (sample, pictures) in enumerate(zip(fields["samples"], crops, strict=True), 1):
-        parts += _sample(number, sample, pictures, names)
+    for number, (sample, own) in enumerate(zip(fields["samples"], crops, strict=True), 1):
+        parts += _sample(number, sample, own, names)
     return "\n".join([*parts, "</html>\n"])
 
 
@@ -48,7 +48,7 @@ def _results(fields: Fields) -> Iterator[str]:
     if fields["results"]:
         yield _table(wording.results_table(fields))
         yield _paragraph(wording.results_notes(fields))
-        yield _image(plots.rate_distortion(fields["results"]), "PSNR against bits a pixel")
+        yield _image(pictures.rate_distortion(fields["results"]), "PSNR against bits a pixel")
 
 
 def _trust(checks: list[Fields] | None) -> Iterator[str]:
@@ -59,11 +59,11 @@ def _trust(checks: list[Fields] | None) -> Iterator[str]:
         yield f"<h3>{escape(wording.tree_heading(check))}</h3>"
         findings = (_row("td", finding) for finding in wording.tree_findings(check))
         yield f'<table class="words">{"".join(findings)}</table>'
-        yield _image(plots.learning_curve(check), "Held-out distortion against training vectors")
+        yield _image(pictures.learning_curve(check), "Held-out distortion against training vectors")
     yield _paragraph([wording.trust_verdict(checks)])
 
 
-def _sample(number: int, sample: Fields, pictures: dict[str, bytes], names: bool) -> Iterator[str]:
+def _sample(number: int, sample: Fields, crops: dict[str, bytes], names: bool) -> Iterator[str]:
     slices, _, rows, columns = sample["shape"]
     title = (
         f"{number}. {sample['kind']}, {wording.counted(slices, 'slice')} of {rows} × {columns},"
@@ -83,7 +83,7 @@ def _sample(number: int, sample: Fields, pictures: dict[str, bytes], names: bool
     )
     figures = "".join(
         f"<figure>{_image(data, target)}<figcaption>{escape(target)}</figcaption></figure>"
-        for target, data in pictures.items()
+        for target, data in crops.items()
     )
     yield f"<div>{figures}</div>" if figures else _paragraph(["No crops: it may show text."])
 

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 
 from tsvq_codec.archive.model_store import ModelLike, as_model
-from tsvq_codec.archive.options import EncodeOptions
-from tsvq_codec.archive.write.policy import CodingPolicy, choose_policy
+from tsvq_codec.archive.write.plan import CodingPolicy, choose_policy
 from tsvq_codec.codecs.method import TREE
 from tsvq_codec.errors import InputError, UsageError
-from tsvq_codec.evaluation.disk_savings import disk_savings
-from tsvq_codec.evaluation.inventory import Inventory
-from tsvq_codec.evaluation.modes import Modes
-from tsvq_codec.evaluation.peers import PEERS, Peer
-from tsvq_codec.evaluation.rows import collection_rows, sample_fields
+from tsvq_codec.evaluation.disk import Inventory, disk_savings
+from tsvq_codec.evaluation.modes import Modes, collection_rows, sample_fields
+from tsvq_codec.evaluation.trials import PEERS, Peer
 from tsvq_codec.models.builtin import default_model
+from tsvq_codec.options import EncodeOptions
 from tsvq_codec.storage.source import StrPaths, path_names
 from tsvq_codec.threads import Progress, no_progress, thread_count
 
@@ -91,7 +89,9 @@ def evaluate(
         raise UsageError("samples must be at least 1, and the seed at least 0")
     threads = thread_count(threads)
     with ExitStack() as stack:
-        inventory = Inventory.of(paths, stack)
+        inventory = Inventory()
+        for path in paths:
+            inventory.add(path, stack)
         if not inventory.files:
             raise InputError(
                 next(iter(inventory.unreadable), f"no images in {', '.join(paths[:3])}")
@@ -101,15 +101,15 @@ def evaluate(
         trust = trust and lossy.kind in TREE.model_kinds
         modes = Modes(lossy, ratios, peers, trust, seed)
         threads = min(threads, _MOST_THREADS)
-        outcomes = modes.code_samples(
+        measured = modes.code_samples(
             inventory, samples, threads, lambda x: progress(_DISK_SHARE + x * (1 - _DISK_SHARE))
         )
-    measured, totals = [each.measured for each in outcomes], _totals(inventory, ratios[0])
+    totals = _totals(inventory, ratios[0])
     checks = None
-    if trust and outcomes:
+    if trust and measured:
         from tsvq_codec.evaluation.trust import check_model
 
-        checks = check_model(lossy, [each.vectors for each in outcomes], seed, threads)
+        checks = check_model(lossy, [each.vectors for each in measured], seed, threads)
     fields = {
         "input": paths,
         "disk": disk,
@@ -121,7 +121,7 @@ def evaluate(
         "samples": list(map(sample_fields, measured)),
         "trust": checks,
     }
-    return Evaluation(fields, [each.crops for each in outcomes])
+    return Evaluation(fields, [each.crops for each in measured])
 
 
 def _peers(against: bool | Sequence[str]) -> list[Peer]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from tsvq_codec.codecs.method import TREE
 from tsvq_codec.codecs.tree import inspection
 from tsvq_codec.errors import UsageError
-from tsvq_codec.evaluation.figures import COLOURS, Axes, new_figure, png, style_plot
-from tsvq_codec.evaluation.inspection import has_trees
+from tsvq_codec.evaluation.pictures import COLOURS, Axes, new_figure, png, style_plot
 from tsvq_codec.models.model import Model
 from tsvq_codec.trees.pruning import nest
 from tsvq_codec.trees.tree import Tree
@@ -16,7 +16,7 @@ _MOST_ENDS, _MOST_DEPTH = 24, 7  # of the part that is drawn
 
 def draw_model(model: Model) -> bytes:
     """A PNG file. Of many trees, a few are drawn, from first to last."""
-    if not has_trees(model):
+    if model.kind not in TREE.model_kinds:
         raise UsageError("only a model with residuals or pixels vectors has trees to draw")
     trees = inspection.trees(model)
     grown = [pair for pair in trees if len(pair[1].splits)] or trees

@@ -1,22 +1,35 @@
-"""Applies the theory to a model's busiest trees, on the vectors of sampled images."""
+"""How far a model's trees can be trusted on new vectors, and so on new images.
 
+Vectors must come in random order, since the parts that are compared are slices of them.
+"""
+
+import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from tsvq_codec.codecs.tree import inspection
-from tsvq_codec.evaluation import theory
+from tsvq_codec.limits import MAX_TREE_LEAVES
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
-from tsvq_codec.trees.tree import Tree, Vectors
+from tsvq_codec.trees.growing import grow
+from tsvq_codec.trees.lloyd import lloyd, nearest, nearest_distortion
+from tsvq_codec.trees.pruning import nest, prune
+from tsvq_codec.trees.tree import Nodes, RateKind, Reals, Tree, Vectors
 from tsvq_codec.vectors.background import Padding, Pixels
 
 _MOST_TREES = 3
 _MOST_COMPONENTS = 1 << 21  # of one tree's vectors
 _MORE = 4  # times the model's own training vectors
 _WORTHWHILE_DB = 0.1
+LEAST_VECTORS = 3000
+_CURVE_POINTS = 6
+_FEW_A_LEAF = 16  # vectors, where the curve starts: there the excess stands well above the noise
+_EXPONENTS = np.arange(0.25, 1.51, 0.05)
+_VECTORS_A_CODEWORD = 64  # for Lloyd iteration, at least
+_LLOYD_PRODUCTS = 1 << 30  # in one iteration
 
 
 def draw_vectors(
@@ -42,7 +55,7 @@ def check_model(
             for (_, tree), parts in zip(trees, by_tree, strict=True)
         ]
     )
-    enough = [sum(len(kept) for _, kept in parts) >= theory.LEAST_VECTORS for parts in by_tree]
+    enough = [sum(len(kept) for _, kept in parts) >= LEAST_VECTORS for parts in by_tree]
     busiest = [index for index in np.argsort(-bits, kind="stable") if bits[index] and enough[index]]
 
     def check(index: int) -> dict[str, Any]:
@@ -58,25 +71,184 @@ def check_model(
 def _check_tree(model: Model, number: int, tree: Tree, vectors: Vectors) -> dict[str, Any]:
     held_out, training = np.split(vectors, [len(vectors) // 3])
     if slopes := inspection.slopes(model):
-        recipe = theory.Recipe("entropy", tree.rate, len(tree.leaves), slopes[number], biased=True)
+        recipe = Recipe("entropy", tree.rate, len(tree.leaves), slopes[number], biased=True)
     else:
-        recipe = theory.Recipe.like(tree, "depth", training)
-    curve = theory.learning_curve(recipe, training, held_out)
+        recipe = Recipe.like(tree, "depth", training)
+    curve = learning_curve(recipe, training, held_out)
     trained_on = max(int(tree.counts[0]), 1)
-    gain = theory.decibels(curve.at(trained_on), curve.at(_MORE * trained_on))
+    gain = decibels(curve.at(trained_on), curve.at(_MORE * trained_on))
     # A model that `prune` made has lost the figure from which drift is measured.
     reference = model.facts.get("nearest_distortion")
     if isinstance(reference, list):
         reference = reference[number] if number < len(reference) else None
-    drift = None
+    drifted = None
     if isinstance(reference, float) and reference >= 0:
-        drift = asdict(theory.drift(tree, vectors, reference))
+        drifted = asdict(drift(tree, vectors, reference))
     return {
         "leaves": len(tree.leaves),
         "training_vectors": trained_on,
         "learning_curve": asdict(curve)
         | {"gain_db": gain, "more_would_help": gain > _WORTHWHILE_DB},
-        "stability": asdict(theory.stability(recipe, training, held_out)),
-        "drift": drift,
-        "search_loss": asdict(theory.search_loss(tree, training, held_out)),
+        "stability": asdict(stability(recipe, training, held_out)),
+        "drift": drifted,
+        "search_loss": asdict(search_loss(tree, training, held_out)),
     }
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Grows trees like a given one, all pruned at one slope, so that they can be compared."""
+
+    by: RateKind
+    depth: float
+    leaves: int
+    slope: float = 0.0
+    biased: bool = False  # whether splits weigh entropy at that slope too
+
+    @classmethod
+    def like(cls, tree: Tree, by: RateKind, vectors: Vectors) -> "Recipe":
+        """With the slope at which these vectors give the tree's rate."""
+        recipe = cls(by, tree.rate, len(tree.leaves))
+        nesting = nest(recipe._overgrown(vectors), by)
+        rate = tree.rate if by == "depth" else tree.entropy
+        last = np.count_nonzero((nesting.rates <= 1.001 * rate) & (nesting.splits < recipe.leaves))
+        around = nesting.slopes[max(last - 1, 1) : last + 1]
+        slope = float(np.exp(np.log(around).mean())) if len(around) else 0.0
+        return cls(by, recipe.depth, recipe.leaves, slope)
+
+    def _overgrown(self, vectors: Vectors) -> Tree:
+        leaves = min(4 * self.leaves, MAX_TREE_LEAVES)
+        if self.biased:
+            return grow(vectors, slope=self.slope, max_leaves=leaves, min_cell=2)
+        return grow(vectors, rate=1.3 * self.depth + 1, max_leaves=leaves, min_cell=2)
+
+    def tree(self, vectors: Vectors) -> Tree:
+        return prune(self._overgrown(vectors), slope=self.slope, by=self.by)
+
+    def held_out(self, tree: Tree, vectors: Vectors) -> tuple[float, float]:
+        """Distortion and rate."""
+        leaves = tree.search(vectors)
+        bits = tree.depths if self.by == "depth" else np.log2(tree.counts[0] / tree.counts)
+        return _distortion(vectors, tree.codewords[leaves]), float(bits[leaves].mean())
+
+
+@dataclass(frozen=True)
+class LearningCurve:
+    """Held-out distortion is about limit + scale * vectors ** -exponent."""
+
+    vectors: list[int]
+    distortions: list[float]
+    limit: float
+    scale: float
+    exponent: float
+
+    @classmethod
+    def fit(cls, vectors: list[int], distortions: list[float]) -> "LearningCurve":
+        """Small trees scatter most, so a point counts by the root of its vectors."""
+        sizes, values = np.array(vectors, np.float64), np.array(distortions)
+        weights = sizes**0.5
+        fits = [(math.inf, float(np.average(values, weights=sizes)), 0.0, 0.0)]
+        for exponent in _EXPONENTS:
+            terms = sizes**-exponent
+            scale, limit = np.polyfit(terms, values, 1, w=weights)
+            if scale > 0 and limit >= 0:
+                miss = float(np.square(weights * (limit + scale * terms - values)).sum())
+                fits.append((miss, float(limit), float(scale), round(float(exponent), 2)))
+        return cls(vectors, distortions, *min(fits)[1:])
+
+    def at(self, vectors: float) -> float:
+        return float(self.limit + self.scale * vectors**-self.exponent)
+
+
+def learning_curve(recipe: Recipe, training: Vectors, held_out: Vectors) -> LearningCurve:
+    """Each tree's distortion is moved, along the recipe's slope, to the rate of the last."""
+    fewest = min(_FEW_A_LEAF * recipe.leaves, len(training) // 32)
+    sizes = np.geomspace(fewest, len(training), _CURVE_POINTS).round().astype(int).tolist()
+    points, repeats = [], 12 if recipe.leaves <= 64 else 4
+    for size in sizes:
+        starts = range(0, len(training) - size + 1, size)[:repeats]
+        trees = (recipe.tree(training[start : start + size]) for start in starts)
+        points.append(np.mean([recipe.held_out(tree, held_out) for tree in trees], axis=0))
+    distortions, rates = np.transpose(points)
+    return LearningCurve.fit(sizes, (distortions + recipe.slope * (rates - rates[-1])).tolist())
+
+
+@dataclass(frozen=True)
+class Stability:
+    vectors: int  # for each of the two trees
+    leaves: tuple[int, int]
+    epsilon: float  # half the root distortion
+    moved: float  # the share of held-out vectors whose two codewords lie further apart
+    gap_db: float  # between the trees' held-out distortions, at equal rate
+
+
+def stability(recipe: Recipe, training: Vectors, held_out: Vectors) -> Stability:
+    """How far two trees, from disjoint halves of the vectors, disagree."""
+    half = len(training) // 2
+    first, second = recipe.tree(training[:half]), recipe.tree(training[half : 2 * half])
+    (one, rate), (other, other_rate) = (recipe.held_out(tree, held_out) for tree in (first, second))
+    epsilon = math.sqrt((one + other) / 2) / 2
+    apart = first.codewords[first.search(held_out)] - second.codewords[second.search(held_out)]
+    moved = float(np.mean(np.linalg.norm(apart, axis=1) > epsilon))
+    gap = decibels(one + abs(other - one + recipe.slope * (other_rate - rate)), one)
+    return Stability(half, (len(first.leaves), len(second.leaves)), epsilon, moved, gap)
+
+
+@dataclass(frozen=True)
+class Drift:
+    training_error: float  # root distortions, by the nearest codeword
+    new_error: float
+    distance: float  # the Wasserstein-2 distance between the two sets is at least this
+
+
+def drift(tree: Tree, vectors: Vectors, training_distortion: float) -> Drift:
+    """`training_distortion` is that of the training vectors, by nearest codeword."""
+    new = math.sqrt(nearest_distortion(tree.codewords[tree.leaves], vectors))
+    old = math.sqrt(training_distortion)
+    return Drift(old, new, abs(new - old))
+
+
+@dataclass(frozen=True)
+class SearchLoss:
+    codewords: int
+    tree_distortion: float
+    lloyd_distortion: float
+    loss_db: float
+    tree_entropy: float  # bits a vector; full search usually spends more
+    lloyd_entropy: float
+
+
+def search_loss(tree: Tree, training: Vectors, held_out: Vectors) -> SearchLoss:
+    """The tree, or as large a subtree as the vectors allow, against as many free codewords.
+
+    Both sets of codewords are fitted to `training`, so that drift plays little part.
+    """
+    k = training.shape[1]
+    affordable = math.isqrt(_LLOYD_PRODUCTS // (_VECTORS_A_CODEWORD * k))
+    size = max(1, min(len(tree.leaves), len(training) // _VECTORS_A_CODEWORD, affordable))
+    tree, most = tree.first(size - 1), _LLOYD_PRODUCTS // (size * k)
+    training, held_out = training[:most], held_out[:most]
+    words, cells = tree.codewords.astype(np.float64), tree.search(training)
+    counts = np.bincount(cells, minlength=len(words))
+    sums = np.column_stack([np.bincount(cells, part, len(words)) for part in training.T])
+    words[counts > 0] = sums[counts > 0] / counts[counts > 0, None]
+    iterations = min(200, 10 * most // len(training))
+    free, _ = lloyd(words[tree.leaves], training, iterations)
+    descended, searched = tree.search(held_out), nearest(free, held_out)
+    by_tree = _distortion(held_out, words[descended])
+    by_lloyd = _distortion(held_out, free[searched])
+    entropies = _entropy(descended), _entropy(searched)
+    return SearchLoss(size, by_tree, by_lloyd, decibels(by_tree, by_lloyd), *entropies)
+
+
+def decibels(larger: float, smaller: float) -> float:
+    return 10 * math.log10(max(larger, 1e-12) / max(smaller, 1e-12))
+
+
+def _distortion(vectors: Vectors, codewords: Vectors | Reals) -> float:
+    return float(np.square(vectors - codewords, dtype=np.float64).sum() / len(vectors))
+
+
+def _entropy(indices: Nodes) -> float:
+    shares = np.unique(indices, return_counts=True)[1] / len(indices)
+    return float(shares @ np.log2(1 / shares))

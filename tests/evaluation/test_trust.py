@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from tsvq_codec.evaluation import theory
+from tsvq_codec.evaluation import trust
 from tsvq_codec.trees.growing import grow
 from tsvq_codec.trees.lloyd import lloyd, nearest_distortion
 
@@ -21,33 +21,33 @@ def balanced(vectors, depth):
 @pytest.mark.parametrize("exponent", [0.5, 1.0])
 def test_the_fit_recovers_a_power_law(exponent):
     sizes = [1000 << n for n in range(6)]
-    curve = theory.LearningCurve.fit(sizes, [3 + 40 * n**-exponent for n in sizes])
+    curve = trust.LearningCurve.fit(sizes, [3 + 40 * n**-exponent for n in sizes])
     assert (curve.limit, curve.scale, curve.exponent) == pytest.approx((3, 40, exponent))
 
 
 def test_a_curve_that_does_not_fall_is_flat():
-    curve = theory.LearningCurve.fit([100, 200, 400, 800], [1.0, 1.0, 1.01, 1.02])
+    curve = trust.LearningCurve.fit([100, 200, 400, 800], [1.0, 1.0, 1.01, 1.02])
     assert curve.at(100) == curve.at(1e9) == pytest.approx(1.01, abs=0.01)
 
 
 def test_the_uniform_learning_curve_falls_to_the_optimum():
     training, held_out = draw("uniform", 16_000), draw("uniform", 200_000, 1)
-    recipe = theory.Recipe.like(balanced(training, 5), "depth", training)
-    curve, best = theory.learning_curve(recipe, training, held_out), 1 / (12 * 32**2)
+    recipe = trust.Recipe.like(balanced(training, 5), "depth", training)
+    curve, best = trust.learning_curve(recipe, training, held_out), 1 / (12 * 32**2)
     assert curve.vectors == [500, 1000, 2000, 4000, 8000, 16_000]
     assert curve.limit == pytest.approx(best, rel=0.03)
     assert curve.distortions[0] > 1.1 * best
     assert curve.exponent >= 0.5  # as fast as the theory has it, or faster
-    assert theory.decibels(curve.at(500), curve.at(2000)) > 0.2
-    assert theory.decibels(curve.at(1e6), curve.at(4e6)) < 0.02
+    assert trust.decibels(curve.at(500), curve.at(2000)) > 0.2
+    assert trust.decibels(curve.at(1e6), curve.at(4e6)) < 0.02
 
 
 def test_trees_settle_with_more_vectors():
     held_out, found = draw("uniform", 20_000, 1), []
     for count in (400, 200_000):
         training = draw("uniform", count)
-        recipe = theory.Recipe.like(balanced(held_out, 3), "depth", held_out)
-        found.append(theory.stability(recipe, training, held_out))
+        recipe = trust.Recipe.like(balanced(held_out, 3), "depth", held_out)
+        found.append(trust.stability(recipe, training, held_out))
     few, many = found
     assert many.leaves == (8, 8) and many.moved < 0.05 and many.gap_db < 0.02
     assert many.epsilon == pytest.approx((1 / (12 * 64)) ** 0.5 / 2, rel=0.02)
@@ -61,7 +61,7 @@ def test_drift_is_a_lower_bound_on_the_distance_between_two_normals(shift, scale
     tree, new = balanced(training, depth), shift + scale * draw("normal", 50_000, 1)
     distance = np.hypot(shift, scale - 1)
     reference = nearest_distortion(tree.codewords[tree.leaves], training)
-    drift = theory.drift(tree, new, reference)
+    drift = trust.drift(tree, new, reference)
     assert drift.distance <= distance + 0.02
     if depth == 0:  # one codeword, at 0
         assert drift.distance == pytest.approx(abs(np.hypot(shift, scale) - 1), abs=0.04)
@@ -69,14 +69,14 @@ def test_drift_is_a_lower_bound_on_the_distance_between_two_normals(shift, scale
 
 def test_a_balanced_tree_loses_nothing_on_a_uniform_source():
     training, held_out = draw("uniform", 100_000), draw("uniform", 100_000, 1)
-    loss = theory.search_loss(balanced(training, 3), training, held_out)
+    loss = trust.search_loss(balanced(training, 3), training, held_out)
     assert loss.codewords == 8 and abs(loss.loss_db) < 0.01
     assert loss.tree_entropy == pytest.approx(3, abs=0.01)
 
 
 def test_the_loss_of_two_normal_splits_is_that_against_the_lloyd_max_quantizer():
     training, held_out = draw("normal", 200_000), draw("normal", 400_000, 1)
-    loss = theory.search_loss(grow(training, max_leaves=3), training, held_out)
+    loss = trust.search_loss(grow(training, max_leaves=3), training, held_out)
     # One half split and one whole: (0.1175 + 0.3634) / 2. The best three levels give 0.1902.
     assert loss.tree_distortion == pytest.approx(0.2404, rel=0.01)
     assert loss.lloyd_distortion == pytest.approx(0.1902, rel=0.01)

@@ -1,29 +1,121 @@
-"""What `encode` would save on disk, found by letting it pack the files and counting its bytes."""
+"""Reads a collection's headers, and finds what `encode` would save by letting it pack the files."""
 
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
-from tsvq_codec.archive.options import EncodeOptions
 from tsvq_codec.archive.write.packer import pack
-from tsvq_codec.archive.write.sharing import distinct_files
+from tsvq_codec.archive.write.plan import distinct_files
 from tsvq_codec.errors import InputError, describe_error
-from tsvq_codec.evaluation.inventory import Inventory
-from tsvq_codec.evaluation.kinds import FileKind
-from tsvq_codec.formats.identify import FileInfo
+from tsvq_codec.formats.identify import FileInfo, identify
+from tsvq_codec.formats.image import Image
 from tsvq_codec.formats.series import form_series
+from tsvq_codec.options import EncodeOptions
 from tsvq_codec.storage.listing import parent_name, with_parents
+from tsvq_codec.storage.locate import locate, shown
+from tsvq_codec.storage.source import Source
+from tsvq_codec.storage.sources import input_files
 from tsvq_codec.threads import Progress, thread_map
 
+_DICOM_ROOT = "1.2.840.10008.1.2"
+_SYNTAX_NAMES = {
+    "": "Implicit VR Little Endian",
+    ".1": "Explicit VR Little Endian",
+    ".1.99": "Deflated",
+    ".2": "Explicit VR Big Endian",
+    ".4.50": "JPEG Baseline",
+    ".4.51": "JPEG Extended",
+    ".4.57": "JPEG Lossless",
+    ".4.70": "JPEG Lossless SV1",
+    ".4.80": "JPEG-LS Lossless",
+    ".4.81": "JPEG-LS Near-Lossless",
+    ".4.90": "JPEG 2000 Lossless",
+    ".4.91": "JPEG 2000",
+    ".4.201": "HTJ2K Lossless",
+    ".4.202": "HTJ2K Lossless RPCL",
+    ".4.203": "HTJ2K",
+    ".5": "RLE Lossless",
+}
 # This share of the budget may be spent on any kind of file, however rare, or on packing twice.
 _LEAST_BUDGET_SHARE = 1 / 32
 _STORED_FILES_A_UNIT = 16
 
 Parts = dict[int, list[FileInfo]]  # some files of each input, by the input's number
+
+
+class NamedInput(NamedTuple):
+    """What `encode` would put into one archive. A single file has no folders."""
+
+    files: list[FileInfo]
+    folders: list[Source]
+    disk_share: float  # for a zip or tar file, its size over that of the files in it
+
+
+@dataclass
+class Inventory:
+    inputs: list[NamedInput] = field(default_factory=list)
+    left_out: int = 0  # special files, and links that lead to no file
+    unreadable: list[str] = field(default_factory=list)  # the errors
+
+    @property
+    def files(self) -> list[FileInfo]:
+        return [file for each in self.inputs for file in each.files]
+
+    @property
+    def images(self) -> list[Image]:
+        """Those whose error can be measured: not labels, and not indices into a palette."""
+        images = (file.image or file.readable for file in self.files)
+        return [image for image in images if image and image.continuous_tone]
+
+    def add(self, path: str, stack: ExitStack) -> None:
+        """A zip or tar file is unpacked, as `encode` does it, until `stack` is closed."""
+        if not path:
+            raise InputError("an input's name is empty")
+        try:
+            listing = stack.enter_context(input_files(locate(path), follow_link=True))
+        except InputError as error:
+            raise InputError(f"{shown(path)}: {error}") from None
+        self.left_out += len(listing.left_out)
+        self.unreadable += [describe_error(error) for _, error in listing.unreadable]
+        files = []
+        for source in listing.files:
+            try:
+                files.append(identify(source, with_references=True))
+            except (OSError, InputError) as error:
+                self.unreadable.append(describe_error(error))
+        unpacked_bytes = max(sum(file.size for file in listing.files), 1)
+        share = listing.bundle.size / unpacked_bytes if listing.bundle else 1
+        self.inputs.append(NamedInput(files, listing.folders, share))
+
+
+class FileKind(NamedTuple):
+    modality: str  # empty if the file has none
+    transfer_syntax: str  # a UID; empty unless the file is DICOM
+    encoding: str  # the transfer syntax's name, or the file's format
+
+    @classmethod
+    def of(cls, file: FileInfo) -> "FileKind":
+        modality = modality_code(file.identifiers.modality)
+        if not file.syntax:
+            image = file.image or file.readable
+            return cls(modality, "", image.format if image else "Other files")
+        if not re.fullmatch(r"[0-9.]{1,64}", file.syntax):
+            return cls(modality, "", "Unknown transfer syntax")
+        name = _SYNTAX_NAMES.get(file.syntax.removeprefix(_DICOM_ROOT), file.syntax)
+        return cls(modality, file.syntax, name)
+
+
+def modality_code(text: str) -> str:
+    """The text if it looks like one of DICOM's codes, and else nothing."""
+    is_code = re.fullmatch(r"[A-Z]{2,3}|RT[A-Z]{3,9}|IVUS|IVOCT|OPTBSV|OPTENF", text)
+    return text if is_code else ""
 
 
 class _Row(NamedTuple):
@@ -123,7 +215,7 @@ def _units(files: list[FileInfo]) -> list[list[FileInfo]]:
 
 def _packed_bytes(inventory: Inventory, parts: Parts, threads: int) -> int:
     """With an archive for each input. Files that cannot be read are noted, and save nothing."""
-    options = EncodeOptions(threads=max(1, threads // len(parts)))
+    within = max(1, threads // len(parts))
 
     def packed(number: int) -> int:
         sink, files = _CountingSink(), parts[number]
@@ -132,7 +224,7 @@ def _packed_bytes(inventory: Inventory, parts: Parts, threads: int) -> int:
             needed = set(with_parents(parent_name(file.source.name) for file in files))
             folders = [folder for folder in folders if folder.name in needed]
         try:
-            pack(cast(BinaryIO, sink), files, folders, options)
+            pack(cast(BinaryIO, sink), files, folders, EncodeOptions(), threads=within)
         except (OSError, InputError) as error:
             inventory.unreadable.append(describe_error(error))
             return _size(files)
