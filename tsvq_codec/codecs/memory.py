@@ -19,14 +19,15 @@ _MOST_SCRATCH_SAMPLES = MOST_THREADS_A_GROUP << 20
 _DECODING = 10, 4
 _EXACT_ENCODING = 11, 14
 _LOSSY_ENCODING = 19, 15
-_FIXED_BYTES = 1 << 20
+_WIDE_COPIES = 4  # of the further bytes of floats and 32-bit integers
+_FIXED_BYTES = 6 << 20  # most of it for the tables of a palette and of a drawn group
 # With several planes, the best effort keeps this much for each pixel of the tiles being coded.
 _BEST_EFFORT_BYTES_A_PIXEL = 140
 _MOST_TILE_PIXELS = MOST_THREADS_A_GROUP << 19
 BUDGET_BYTES = 600 << 20  # for all the jobs that run side by side
 
 
-def working_bytes(shape: Shape, settings: Settings | None = None) -> int:
+def working_bytes(shape: Shape, settings: Settings | None = None, sample_bytes: int = 2) -> int:
     """The most memory that encoding one group takes, or with no settings, that decoding it does.
 
     This counts the pixels and the coded bytes, and holds for any number of threads. For decoding
@@ -36,6 +37,7 @@ def working_bytes(shape: Shape, settings: Settings | None = None) -> int:
         whole, scratch = _DECODING
     else:
         whole, scratch = _LOSSY_ENCODING if settings.quantized else _EXACT_ENCODING
+    whole += _WIDE_COPIES * max(sample_bytes - 2, 0)
     samples = math.prod(shape)
     total = _FIXED_BYTES + whole * samples + scratch * min(samples, _MOST_SCRATCH_SAMPLES)
     plane_pixels = math.prod(shape[2:])
