@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.canvas import Shape
+from tsvq_codec.codecs.group_header import is_wide
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats import gzipped
 from tsvq_codec.formats.image import CutShort, Image, Unmodelled, check_limits
 from tsvq_codec.formats.image_format import ImageFormat, Outline
 from tsvq_codec.formats.label_maps import is_label_map
-from tsvq_codec.formats.samples import WIDE_TYPES, SampleLayout, split_samples, widened
+from tsvq_codec.formats.samples import WIDE_TYPES, SampleLayout, join_samples, split_samples
 from tsvq_codec.limits import MAX_HEADER_BYTES, MAX_INFLATED_BYTES
 from tsvq_codec.storage.source import Source
 from tsvq_codec.vectors.background import Pixels
@@ -51,14 +52,18 @@ class ArrayHeader(NamedTuple):
         return self.dtype[0] if self.dtype.names and self.channels > 1 else self.dtype
 
     @property
-    def frames_shape(self) -> Shape:
+    def own_frames_shape(self) -> Shape:
         """The two fastest axes are the rows and columns, and all others count frames."""
         *outer, rows, columns = (1, 1, *(length for length in self.axes if length != 1))
-        frames = math.prod(outer)
+        return math.prod(outer), self.channels, rows, columns
+
+    @property
+    def frames_shape(self) -> Shape:
+        frames, channels, rows, columns = self.own_frames_shape
         tiny = rows * columns < _FEWEST_FRAME_SAMPLES and not self.planar
         if tiny and frames * rows * columns <= _MOST_JOINED_SAMPLES:
-            return 1, self.channels, frames * rows, columns
-        return frames, self.channels, rows, columns
+            return 1, channels, frames * rows, columns
+        return frames, channels, rows, columns
 
 
 class ArrayFormat(ImageFormat):
@@ -69,6 +74,8 @@ class ArrayFormat(ImageFormat):
     def describe(self, source: Source, start: bytes) -> Image:
         header = self.parse(_content_start(start))
         image = self.describe_array(source, header, start.startswith(gzipped.SIGNATURE))
+        if not image.continuous_tone:
+            return image
         if header.never_lossy or is_label_map(self._spread_frames(image)):
             reason = header.never_lossy or "a mask or a label map, by its values"
             return replace(image, never_lossy=reason, continuous_tone=False)
@@ -80,7 +87,7 @@ class ArrayFormat(ImageFormat):
         shape, stored = header.frames_shape, header.sample_type
         code = stored.str[1:]
         try:
-            low, high = _range_of_whole_values(content, header) if code in WIDE_TYPES else (0, 0)
+            extent = _range_of_whole_values(content, header) if code in WIDE_TYPES else None
         finally:
             # This comes second so that a gzip file is inflated once, but its errors come first.
             size = self._checked_size(content, header)
@@ -92,14 +99,16 @@ class ArrayFormat(ImageFormat):
             raise Unmodelled(f"more than {MAX_HEADER_BYTES} bytes besides its pixels")
         check_limits(shape)
         layout = SampleLayout(planar=header.planar, big_endian=stored.str[0] == ">", gzip=gzip)
-        never_lossy = "a mask" if code == "b1" else None
-        if code in WIDE_TYPES:
-            dtype, offset = _narrow_type(low, high)
+        dtype, never_lossy = np.dtype(code.replace("b", "u")), None
+        if extent:
+            dtype, offset = _narrow_type(*extent)
             layout = layout._replace(wide=code, offset=offset)
-            if stored.kind == "f" and max(-low, high) > 2 << np.finfo(stored).nmant:
+            if stored.kind == "f" and max(map(abs, extent)) > 2 << np.finfo(stored).nmant:
                 never_lossy = "floats too large to hold every whole number"
-        else:
-            dtype = np.dtype(code.replace("b", "u"))
+        elif code == "b1":
+            never_lossy = "a mask"
+        elif is_wide(dtype):
+            never_lossy = "values that are not whole numbers within a range of 16 bits"
         return Image(
             source,
             shape,
@@ -108,6 +117,8 @@ class ArrayFormat(ImageFormat):
             self.name,
             pixel_start=None if gzip else header.start,
             never_lossy=never_lossy,
+            continuous_tone=not is_wide(dtype),
+            joined=shape != header.own_frames_shape,
             inflated=(header.start, size) if gzip else None,
         )
 
@@ -156,11 +167,22 @@ class ArrayFormat(ImageFormat):
             header = self.parse(head)
         except Unmodelled:
             return None
-        samples = widened(frames if layout.planar else frames.transpose(0, 2, 3, 1), layout)
-        if not samples.size or samples.nbytes != header.end - header.start:
+        samples = join_samples(frames, None, layout)
+        if not samples or len(samples) != header.end - header.start:
             return None
-        stored = samples.dtype.newbyteorder(">" if layout.big_endian else "<")
-        return _shaped(np.ascontiguousarray(samples, stored).reshape(-1).view(header.dtype), header)
+        return _shaped(np.frombuffer(samples, header.dtype), header)
+
+    def shape_frame(self, head: bytes, values: NDArray[Any], layout: SampleLayout) -> NDArray[Any]:
+        header = self.parse(head)
+        frame = np.frombuffer(join_samples(values, None, layout), header.dtype)
+        _, channels, rows, columns = values.shape
+        if frame.size == rows * columns:
+            frame = frame.reshape(rows, columns)
+        else:
+            frame = frame.reshape(
+                (channels, rows, columns) if layout.planar else (rows, columns, channels)
+            )
+        return frame.T if header.fortran_order else frame
 
     def outline(self, head: bytes, tail: bytes | None, layout: SampleLayout) -> Outline:
         header, frames = self.parse(head), self.frame_count(head)
@@ -204,23 +226,21 @@ def _shaped(elements: NDArray[Any], header: ArrayHeader) -> NDArray[Any]:
     return elements.reshape(header.shape, order="F" if header.fortran_order else "C")
 
 
-def _range_of_whole_values(content: Content, header: ArrayHeader) -> tuple[int, int]:
-    """Raises `Unmodelled` unless all samples are whole numbers that span at most 16 bits."""
+def _range_of_whole_values(content: Content, header: ArrayHeader) -> tuple[int, int] | None:
+    """None unless all samples are whole numbers that span at most 16 bits."""
     ends: list[int] = []
     for at in range(header.start, header.end, _CHUNK_BYTES):
         count = min(_CHUNK_BYTES, header.end - at)
         if len(data := content.read(at, count)) < count:
-            break  # `_checked_size` reports it
+            return None  # `_checked_size` reports it
         samples = np.frombuffer(data, header.dtype)
         if samples.dtype.kind == "f" and not _are_whole(samples):
-            raise Unmodelled("floats that are not all whole numbers")
+            return None
         ends += int(samples.min()), int(samples.max())
         ends = [min(ends), max(ends)]
-        if ends[1] - ends[0] >= 1 << 16:
-            raise Unmodelled("values that span more than 16 bits")
-        if ends[0] < -(1 << 63) or ends[1] >= 1 << 63:
-            raise Unmodelled("values beyond the range of signed 64-bit integers")
-    return min(ends, default=0), max(ends, default=0)
+        if ends[1] - ends[0] >= 1 << 16 or max(map(abs, ends)) >= 1 << 62:
+            return None
+    return (ends[0], ends[1]) if ends else None
 
 
 def _are_whole(samples: NDArray[Any]) -> bool:

@@ -14,6 +14,7 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
+from tsvq_codec.codecs.group_header import is_wide
 from tsvq_codec.vectors.background import Pixels
 
 Stacks = list[list[int]]  # each holds the numbers of frames that are to follow one another
@@ -119,6 +120,8 @@ def _middle(frame: Pixels) -> Patch:
     channels, rows, columns = frame.shape
     top, left = max(0, rows - _PATCH_ROWS) // 2, max(0, columns - _PATCH_COLUMNS) // 2
     patch = frame[channels // 2, top : top + _PATCH_ROWS, left : left + _PATCH_COLUMNS]
+    if is_wide(patch.dtype):  # the trial needs whole numbers of moderate size
+        patch = np.rint(np.where(np.isfinite(patch), patch, 0).astype(float).clip(-1e5, 1e5))
     return np.array(patch, np.float32)
 
 

@@ -69,6 +69,7 @@ class Image:
     rebuildable: bool = False  # whether its compressed frames can be made again from their pixels
     lossy_jpeg: bool = False  # whether they are sequential JPEG, whose coefficients can be coded
     tiles: bool = False  # whether its frames lie side by side, as in a whole-slide image
+    joined: bool = False  # whether its one frame is many tiny ones, each below the one before
     inflated: tuple[int, int] | None = None  # if gzipped: where its samples start, and its size
 
     @property

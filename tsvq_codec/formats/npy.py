@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
+from tsvq_codec.codecs.group_header import is_wide
 from tsvq_codec.errors import InputError, LimitError, UsageError
 from tsvq_codec.formats.array_format import HEADER_READ_BYTES, ArrayFormat, ArrayHeader
 from tsvq_codec.formats.image import FileInfo, Image, Unmodelled
@@ -102,7 +103,7 @@ def _with_channels(header: ArrayHeader, channel_axis: int | None) -> ArrayHeader
 
 
 def _narrowed(padding: Padding, image: Image) -> Padding:
-    if padding is None:
+    if padding is None or is_wide(image.dtype):
         return None
     limits, offset = np.iinfo(image.dtype), image.layout.offset
     low, high = max(padding[0] - offset, limits.min), min(padding[1] - offset, limits.max)

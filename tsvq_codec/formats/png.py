@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tsvq_codec.codecs.group_header import is_wide
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats.image import CutShort, FileInfo, Image, Unmodelled, check_limits
 from tsvq_codec.formats.image_format import ImageFormat, Outline
@@ -202,6 +203,8 @@ def png_data(samples: Bytes, rows: int) -> bytes:
 
 def png_file(frame: Pixels) -> bytes:
     """A whole file from unsigned channels x rows x columns."""
+    if is_wide(frame.dtype):
+        raise InputError("PNG cannot hold float pixels, or integers of more than 16 bits")
     channels, rows, columns = frame.shape
     colour = next(kind for kind, samples in _SAMPLES.items() if samples == channels)
     header = _chunk(b"IHDR", _IHDR.pack(columns, rows, 8 * frame.itemsize, colour, 0, 0, 0))

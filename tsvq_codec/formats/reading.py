@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
+from tsvq_codec.codecs.group_header import is_wide
 from tsvq_codec.codecs.training_set import TrainingGroup
 from tsvq_codec.errors import InputError
 from tsvq_codec.formats.identify import FORMATS, identify
@@ -26,9 +27,11 @@ def image_in(source: Source, shown_as: str) -> Image:
     if reason := "a folder" if source.is_folder else why_not_plain(source.mode):
         raise InputError(f"{shown_as}: {reason}")
     found = identify(source)
-    if image := found.image or found.readable:
+    image = found.image or found.readable
+    if image and not is_wide(image.dtype):
         return image
-    raise InputError(f"{shown_as}: no usable pixels: {found.reason}")
+    reason = image.never_lossy if image else found.reason
+    raise InputError(f"{shown_as}: no usable pixels: {reason}")
 
 
 def _local(name: StrPath) -> LocalPath:

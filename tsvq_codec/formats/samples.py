@@ -60,7 +60,7 @@ def _narrowed(samples: NDArray[Any], dtype: np.dtype[Any], offset: int) -> Pixel
     return (samples.astype(np.int64) - np.int64(offset) if offset else samples).astype(dtype)
 
 
-def widened(values: Pixels, layout: SampleLayout) -> NDArray[Any]:
+def _widened(values: Pixels, layout: SampleLayout) -> NDArray[Any]:
     """The samples that these values stand for, where the layout is wide; else the values."""
     if not layout.wide:
         return values
@@ -103,9 +103,12 @@ def join_samples(values: Pixels, spare: Pixels | None, layout: SampleLayout) -> 
         values = (values << layout.shift) & _field(values.dtype, layout)
         if spare is not None:
             values |= spare
-    values = widened(values, layout)
-    words = values if layout.planar else values.transpose(0, 2, 3, 1)
-    stored = np.ascontiguousarray(words, _stored_type(values.dtype, layout))
+    values = _widened(values, layout)
+    stored_type = _stored_type(values.dtype, layout)
+    if layout.planar or values.shape[1] == 1:
+        stored = np.ascontiguousarray(values, stored_type)
+    else:
+        stored = np.stack(list(values.swapaxes(0, 1)), axis=-1, dtype=stored_type)
     return stored.reshape(-1).view(np.uint8).data
 
 

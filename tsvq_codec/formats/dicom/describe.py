@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tsvq_codec.codecs.canvas import Shape
+from tsvq_codec.codecs.group_header import is_wide
 from tsvq_codec.formats.dicom import exactness, tags
 from tsvq_codec.formats.dicom.encapsulated import (
     first_coding,
@@ -32,6 +33,7 @@ from tsvq_codec.vectors.background import Padding
 FORMAT_NAME = "DICOM"
 SEQUENCE_DELIMITER = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
+_FLOAT_BITS = {0x7FE00008: 32, 0x7FE00009: 64}  # of FloatPixelData and DoubleFloatPixelData
 _CUT_SHORT = "a damaged DICOM file: its pixels are cut short"
 _TAIL_SEARCH_BYTES = 1 << 16
 
@@ -50,6 +52,14 @@ def describe_dicom(source: Source, header: Header) -> Image:
         never_lossy = not_tones = "BitsStored and HighBit do not fit together"
         bits, shift = allocated, 0
     plain = _is_plain(source, header, math.prod(shape) * dtype.itemsize)
+    padding = None
+    if is_wide(dtype):
+        what = "float pixels" if dtype.kind == "f" else f"{allocated}-bit pixels"
+        if bits < allocated or not plain:
+            raise Unmodelled(f"{what} that are compressed or have unused bits")
+        never_lossy = not_tones = not_tones or what
+    elif shape[1] == 1:
+        padding = _padding(header, allocated, bits, dtype.kind == "i")
     if shift and not plain:
         raise Unmodelled("compressed pixels with an unusual HighBit")
     layout = SampleLayout(
@@ -66,8 +76,8 @@ def describe_dicom(source: Source, header: Header) -> Image:
         dtype,
         layout,
         FORMAT_NAME,
-        padding=_padding(header, allocated, bits, dtype.kind == "i") if shape[1] == 1 else None,
-        pixel_start=header.elements[PIXEL_DATA][1] if plain else None,
+        padding=padding,
+        pixel_start=header.elements[header.pixel_tag or PIXEL_DATA][1] if plain else None,
         place=place_of(header),
         uid=instance_uid(header),
         never_lossy=never_lossy,
@@ -84,13 +94,15 @@ def describe_dicom(source: Source, header: Header) -> Image:
 
 def pixel_form(header: Header) -> tuple[Shape, np.dtype[Any]]:
     """The shape and type of the pixels. Raises `Unmodelled` if tsvq codes no such pixels."""
-    if header.pixel_tag != PIXEL_DATA:
-        raise Unmodelled("float pixels" if header.pixel_tag else "not an image")
     rows, columns = header.word(tags.ROWS), header.word(tags.COLUMNS)
     allocated, channels = header.word(tags.BITS_ALLOCATED), header.word(tags.SAMPLES_PER_PIXEL) or 1
-    if not (rows and columns and allocated):
+    if not (header.pixel_tag and rows and columns and allocated):
         raise Unmodelled("not an image")
-    if allocated not in (8, 16) or channels not in (1, 3):
+    float_bits = _FLOAT_BITS.get(header.pixel_tag)
+    if allocated not in ((float_bits,) if float_bits else (8, 16, 32, 64)) or channels not in (
+        1,
+        3,
+    ):
         what = f"{allocated}-bit pixels" if channels in (1, 3) else f"{channels} samples a pixel"
         kind = exactness.why_not_continuous_tone(header)
         raise Unmodelled(f"{kind}, {what}" if kind else what)
@@ -102,7 +114,7 @@ def pixel_form(header: Header) -> tuple[Shape, np.dtype[Any]]:
         frames = header.pixel_length // frame_bytes  # some writers leave frames uncounted
     shape = (int(frames), channels, rows, columns)
     check_limits(shape)
-    kind = "i" if header.word(tags.PIXEL_REPRESENTATION) else "u"
+    kind = "f" if float_bits else "i" if header.word(tags.PIXEL_REPRESENTATION) else "u"
     return shape, np.dtype(f"{kind}{allocated // 8}")
 
 
@@ -137,7 +149,7 @@ def _fragments_end(source: Source, header: Header) -> int:
 
 def _is_plain(source: Source, header: Header, pixel_bytes: int) -> bool:
     """Whether the samples lie in the file as an array. If not, a decoder can read them."""
-    _, start, _ = header.elements[PIXEL_DATA]
+    _, start, _ = header.elements[header.pixel_tag or PIXEL_DATA]
     length, photometric = header.pixel_length, header.text(tags.PHOTOMETRIC)
     if header.syntax not in NATIVE_SYNTAXES and header.syntax not in SYNTAX_BY_UID:
         raise Unmodelled(f"an unsupported transfer syntax ({header.syntax[:64]})")
