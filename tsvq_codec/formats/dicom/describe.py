@@ -99,10 +99,8 @@ def pixel_form(header: Header) -> tuple[Shape, np.dtype[Any]]:
     if not (header.pixel_tag and rows and columns and allocated):
         raise Unmodelled("not an image")
     float_bits = _FLOAT_BITS.get(header.pixel_tag)
-    if allocated not in ((float_bits,) if float_bits else (8, 16, 32, 64)) or channels not in (
-        1,
-        3,
-    ):
+    readable_bits = (float_bits,) if float_bits else (8, 16, 32, 64)
+    if allocated not in readable_bits or channels not in (1, 3):
         what = f"{allocated}-bit pixels" if channels in (1, 3) else f"{channels} samples a pixel"
         kind = exactness.why_not_continuous_tone(header)
         raise Unmodelled(f"{kind}, {what}" if kind else what)
