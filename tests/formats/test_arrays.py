@@ -86,6 +86,8 @@ EXACT = {
     "by its values": lambda: gzip.compress(nifti(ATLAS.astype("f4")), mtime=0),
     "a mask or a label map": lambda: npy((VOLUME % 5).astype("u1")),
     "floats too large": lambda: npy(VOLUME.astype("f4") * 4 + 2**25),
+}
+NOT_WHOLE = {
     "fractions": lambda: gzip.compress(nifti(with_value(0.5)), mtime=0),
     "minus zero": lambda: npy(with_value(-0.0)),
     "NaN": lambda: npy(with_value(np.nan)),

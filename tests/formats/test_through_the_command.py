@@ -10,7 +10,7 @@ from pydicom import uid
 
 from tests.command import contents, run, run_json
 from tests.dicom_files import ct_pixels, enhanced_dataset, save, time_series
-from tests.formats.test_arrays import CODED, EXACT, STORED, nifti, npy, values_in
+from tests.formats.test_arrays import CODED, EXACT, NOT_WHOLE, STORED, nifti, npy, values_in
 from tests.formats.test_time_series import write_volumes
 from tests.restored import judge, round_trip
 
@@ -67,6 +67,14 @@ def test_labels_in_an_array_file_stay_exact(reason):
     path = written(EXACT[reason]())
     report, restored = round_trip(path, "--max-error", 3)
     assert content(restored) == content(path) and reason in report["notices"][0]
+
+
+@pytest.mark.parametrize("kind", NOT_WHOLE)
+def test_values_that_do_not_fit_16_bits_stay_exact(kind):
+    path = written(NOT_WHOLE[kind]())
+    report, restored = round_trip(path, "--max-error", 3)
+    assert content(restored) == content(path) and report["mode"] == "lossless"
+    assert "not whole numbers" in report["notices"][0]
 
 
 @pytest.mark.parametrize("kind", STORED)
