@@ -11,7 +11,7 @@ import pytest
 from tests.batch.studies import archived, files_in, image, study
 from tests.command import contents, refused, run, run_json, spawn
 from tests.dicom_files import write_structure_set
-from tsvq_codec.storage import bundles
+from tsvq_codec.storage import zip_tar
 
 pytestmark = pytest.mark.usefixtures("here")
 BY_STUDY = ("--by", "study", "--output-dir", "out")
@@ -146,7 +146,7 @@ def test_a_tar_file_that_is_cut_short_is_refused(length):
 
 
 def test_what_a_bundle_unpacks_to_is_bounded(monkeypatch):
-    monkeypatch.setattr(bundles, "_FREE_BYTES", 1000)
+    monkeypatch.setattr(zip_tar, "_FREE_BYTES", 1000)
     with zipfile.ZipFile("s.zip", "w", zipfile.ZIP_DEFLATED) as bundle:
         bundle.writestr("zeros", bytes(1 << 20))
     assert "unpack it first" in refused("encode", "s.zip")
