@@ -115,14 +115,14 @@ def assert_same(found, expected):
     assert found.tobytes() == expected.tobytes()
 
 
-@pytest.mark.parametrize("kind", [*CODED, *EXACT])
+@pytest.mark.parametrize("kind", [*CODED, *EXACT, *NOT_WHOLE])
 def test_a_file_is_a_head_values_and_a_tail(kind):
-    data = (CODED | EXACT)[kind]()
+    data = (CODED | EXACT | NOT_WHOLE)[kind]()
     image = identify(Source.of_bytes(data)).image
     head, values, layout, tail = taken_apart(image)
     content = gzip.decompress(data) if layout.gzip else data
     assert head + join_samples(values, None, layout) + tail == content
-    assert bool(image.never_lossy) == (kind in EXACT) and not image.recoded
+    assert bool(image.never_lossy) == (kind not in CODED) and not image.recoded
     assert frame_count(head) == len(values)
     assert_same(array_in(data), values_in(data))
     assert_same(shape_frames(head, values, layout), values_in(data))
