@@ -32,7 +32,7 @@ from tsvq_codec.models.model import Model
 UNITS = {"jpeg": 24, "jpeg-fast": 8, "jpeg-best": 48}
 CROPS = 12_000
 CROP_BLOCKS = 24
-FIRST_RATE, LAST_RATE = 0.003, 0.00005
+FIRST_RATE, LAST_RATE = 0.001, 0.00003
 QUALITIES = (30, 50, 70, 70, 75, 80, 80, 85, 90, 90, 92, 95, 98)
 
 
@@ -58,10 +58,16 @@ def curves() -> NDArray[np.uint16]:
     return np.rint(np.array(rows) * CURVE_SLOTS).astype(np.uint16)
 
 
-def basis() -> NDArray[np.float32]:
-    frequency, pixel = np.ogrid[:8, :8]
-    waves = np.cos((2 * pixel + 1) * frequency * np.pi / 16)
+def basis(size: int = 8) -> NDArray[np.float32]:
+    frequency, pixel = np.ogrid[:size, :size]
+    waves = np.cos((2 * pixel + 1) * frequency * np.pi / (2 * size))
     return (waves / np.linalg.norm(waves, axis=1, keepdims=True)).astype(np.float32)
+
+
+def merges() -> NDArray[np.float32]:
+    """From the low frequencies of 1, 2 or 4 blocks to those of one block that is as long."""
+    joined = [basis() @ np.kron(np.eye(n), basis(8 // n).T) / n**0.5 for n in (1, 2, 4)]
+    return np.array(joined, np.float32)
 
 
 def edges() -> NDArray[np.float32]:
@@ -83,8 +89,8 @@ def edges() -> NDArray[np.float32]:
 
 
 def first_guess(units: int, rng: np.random.Generator) -> dict[str, NDArray]:
-    arrays = {"curves": curves(), "basis": basis(), "edges": edges()}
-    arrays["chances"] = np.full((NETWORKS, FLAG_CONTEXTS), 1 << 23, np.int32)
+    arrays = {"curves": curves(), "merges": merges(), "edges": edges()}
+    arrays["chances"] = np.full((NETWORKS, FLAG_CONTEXTS), 1 << 15, np.uint16)
     for number in range(NETWORKS):
         inputs, outputs = dimensions(number > 0)
         first = rng.normal(0, 0.5 * inputs**-0.5, (units, 1 + inputs))
@@ -203,7 +209,7 @@ def train(pool: list[Example], units: int, crops: int, rng: np.random.Generator)
         code_crop(encoder, pool[chosen], rng)
         if done > crops // 2 and done % 8 == 0:
             chances.append([np.array(network.chances) for network in networks])
-    arrays["chances"] = np.mean(chances, axis=0).astype(np.int32)
+    arrays["chances"] = (np.mean(chances, axis=0) / 257).astype(np.uint16)
     arrays |= {f"weights {n}": np.array(network.weights) for n, network in enumerate(networks)}
     return Model.build("jpeg", arrays, {"units": units, "crops": crops})
 

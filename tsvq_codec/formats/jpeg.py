@@ -1,25 +1,9 @@
 """Plain JPEG files. They are kept exactly, as codestreams, and their pixels are never read."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from tsvq_codec.codestreams.lossy_jpeg.decoder import MAX_GROUP_BYTES
 from tsvq_codec.codestreams.parsing.lossy_jpeg import read_header, why_not_rebuildable
-from tsvq_codec.formats.image import Unmodelled
+from tsvq_codec.formats.image import JpegRun, Unmodelled
 from tsvq_codec.storage.source import Source
-
-
-class JpegRun(NamedTuple):
-    """Codestreams that lie back to back in a file."""
-
-    start: int
-    sizes: Sequence[int]
-    tables: bytes  # that abbreviated codestreams leave out
-    frame_samples: int  # rows x columns x channels of the largest
-
-
-def recognises(start: bytes) -> bool:
-    return start.startswith(b"\xff\xd8\xff")
 
 
 def find_runs(source: Source) -> list[JpegRun]:

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tsvq_codec.codestreams.lossy_jpeg.decoder import MAX_GROUP_BYTES
-from tsvq_codec.formats.image import Unmodelled
-from tsvq_codec.formats.jpeg import JpegRun, frame_samples
+from tsvq_codec.formats.image import JpegRun, Unmodelled
+from tsvq_codec.formats.jpeg import frame_samples
 from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.store import StoredFile
 
-_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # the last two are BigTIFF's
 _JPEG_COMPRESSION = 7
 _MOST_GAP_BYTES = 16  # between two tiles of a run. Writers align tiles, or put sizes around them
 _MOST_PAGES = 1 << 16
@@ -30,10 +29,6 @@ class _OpenSource(StoredFile):
 
     def _read(self, start: int, count: int) -> bytes:
         return self._source.read(start, count)
-
-
-def recognises(start: bytes) -> bool:
-    return start.startswith(_SIGNATURES)
 
 
 def find_runs(source: Source) -> list[JpegRun]:

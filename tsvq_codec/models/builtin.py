@@ -13,13 +13,13 @@ _DEFAULTS = {
     "exact-fast": "exact-fast-1-4279aa85f9194b04.model",
     "exact-best": "exact-best-1-4b96301584b71542.model",
     "transform": "transform-1-89c1cebb5654bef6.model",
-    "jpeg": "jpeg-1-4e745368d33d5def.model",
+    "jpeg": "jpeg-1-d173b7900d8ba1a4.model",
 }
 
 
 @cache
 def _load(name: str) -> Model:
-    return Model.load(FOLDER / name)
+    return Model((FOLDER / name).read_bytes())
 
 
 @cache

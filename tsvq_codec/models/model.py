@@ -81,9 +81,10 @@ class Model:
 
     @classmethod
     def load(cls, path: str | Path) -> "Model":
-        """Read a model file."""
-        with Path(path).open("rb") as file:
-            return cls(file.read(MAX_MODEL_BYTES + 1))
+        """Read a model file, from a path or a URL."""
+        from tsvq_codec.storage.locate import locate  # which coding an array can do without
+
+        return cls(locate(path).read_bytes(MAX_MODEL_BYTES + 1))
 
     def with_facts(self, facts: Mapping[str, Any]) -> "Model":
         """The same arrays, with other facts and so another name."""

@@ -2,84 +2,103 @@
 # ruff: noqa: F821  (this module's .pxd file defines those names)
 """What the network is told about each coefficient, and the prediction that its outputs make.
 
-Each open block copies its next diagonal into the lanes, where all are worked on together. Sizes are
-dequantized until they become features. A *miss* is a residual: a value less its prediction.
+Each open block copies eight numbers of each kind into the lanes, of which as many count as its next
+diagonal is long. The next block overwrites the others. All lanes are then worked on together.
 """
 
 import cython
 from cython.cimports.libc.math import fabsf
-from cython.cimports.libc.stdint import int16_t, int32_t
+from cython.cimports.libc.stdint import int16_t, int32_t, uint32_t
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.tsvq_codec.arithmetic import clip
+from cython.cimports.tsvq_codec.arithmetic import clip, float_bits
 from cython.cimports.tsvq_codec.codecs.coefficients.layout import (
-    ABOVE_MISS,
-    CANDIDATES,
-    CHANGES,
+    CHANGE_SUM,
     CHUNK,
     CURVE_POINTS,
+    DIFFERENCE,
     EDGE_DIAGONALS,
-    FIRST,
+    EDGE_SIZES,
     FIRST_MISS,
-    FIRST_MISS_SIZE,
-    FIRST_MISSES,
-    LEFT_MISS,
-    MAGNITUDES,
-    MISSES,
+    FIRST_SIZE,
+    FIRST_TOTAL,
+    LEAST_SCALE,
+    MISS_ABOVE,
+    MISS_LEFT,
+    MISS_SUM,
+    MOST_SCALE,
+    MOST_SHAPE,
     NEAR_MISS,
-    NEAR_MISSES,
-    NEAR_SIZE,
     NEAR_SUM,
-    OWN_CANDIDATES,
-    OWN_MAGNITUDES,
-    OWN_SUMS,
-    PADDED,
-    PITCH,
-    PLAIN_FEATURES,
-    PRODUCTS,
-    SHAPES,
+    NEAR_TOTAL,
+    OWN_SIZES,
+    PLACE_FEATURES,
+    SIZE_FEATURES,
     SIZES,
-    SUMS,
-    Eight,
+    SLOPE_FEATURES,
+    VALUE_SUM,
+    Floats,
+    Shorts,
     load,
+    load_shorts,
+    prefetch,
     store,
+    store_shorts,
 )
-from cython.cimports.tsvq_codec.codecs.lossless.arithmetic import rough_log
 from cython.cimports.tsvq_codec.codecs.lossless.layout import OwnFloats, OwnShorts
 
 Index = cython.typedef(cython.Py_ssize_t)
 Float = cython.typedef(cython.float)
 
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _dequantize(out: OwnFloats, block: OwnShorts, steps: OwnFloats, unit: Float) -> cython.void:
-    k: Index
-    for k in range(64):
-        out[k] = block[k] * unit * steps[k]
+# With constants in their place, GCC would make slower code of the comparisons.
+LARGEST_SIZE = cython.declare(Float, 2047)
+LARGEST_MEAN = cython.declare(Float, 32000)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _mean_size(block: OwnShorts) -> Float:
-    """Of some residuals, in steps."""
+def _fetch(block: cython.pointer[int16_t]) -> cython.void:
+    """So many rows are open that the CPU does not foresee their next blocks by itself."""
+    prefetch(block)
+    prefetch(block + 32)
+    prefetch(block + 63)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _total(misses: OwnShorts) -> int16_t:
     total: int32_t = 0
     k: Index
-    for k in range(64):
-        size: int16_t = max(block[k], -block[k])
-        total += size
-    return total * cython.cast(Float, 1.0 / 256)
+    for k in range(32):
+        pair: int16_t = misses[k] + misses[32 + k]
+        total += pair
+    return total >> 3
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _offset(values: OwnShorts, left: Index, above: Index) -> int16_t:
-    return (values[64 * left] + values[64 * above]) >> 1 if left >= 0 else 0
+def _average(out: OwnShorts, one: OwnShorts, other: OwnShorts) -> cython.void:
+    k: Index
+    for k in range(64):
+        out[k] = cython.cast(int16_t, one[k] + other[k] + 1) >> 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _requantize(
+    out: OwnShorts, values: OwnShorts, scales: OwnFloats, offset: int16_t
+) -> cython.void:
+    k: Index
+    for k in range(64):
+        out[k] = cython.cast(int32_t, values[k] * scales[k])
+    out[0] = cython.cast(int32_t, cython.cast(int16_t, values[0] - offset) * scales[0])
 
 
 @cython.cfunc
@@ -87,21 +106,19 @@ def _offset(values: OwnShorts, left: Index, above: Index) -> int16_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def _measure_edge(
-    edges: cython.pointer[Float[16]],
-    neighbour: OwnFloats,
-    diagonals: cython.pointer[Diagonal],
-    side: Index,
+    row: cython.pointer[Row], values: OwnFloats, diagonals: cython.pointer[Diagonal], side: Index
 ) -> cython.void:
     """Two measures of the neighbour's edge, for each row of coefficients or each column."""
-    first: Eight = load(neighbour - 7 * side) * load(diagonals.far[side][0])
-    second: Eight = load(neighbour - 7 * side) * load(diagonals.far[side][1])
-    d: Index
-    for d in range(1, EDGE_DIAGONALS):
-        values: Eight = load(neighbour + d * (d + 1) // 2 - (7 - d) * side)
-        first = first + values * load(diagonals[d].far[side][0])
-        second = second + values * load(diagonals[d].far[side][1])
-    store(edges[0], first)
-    store(edges[1], second)
+    k: Index
+    dc: Float = -row.offset
+    first: Floats = load(diagonals.far[side][0]) * dc
+    second: Floats = load(diagonals.far[side][1]) * dc
+    for k in range(EDGE_DIAGONALS):
+        some: Floats = load(values + k * (k + 1) // 2 - (7 - k) * side)
+        first = first + some * load(diagonals[k].far[side][0])
+        second = second + some * load(diagonals[k].far[side][1])
+    store(row.edges[side][0], first)
+    store(row.edges[side][1], second)
 
 
 @cython.cfunc
@@ -109,85 +126,96 @@ def _measure_edge(
 @cython.exceptval(check=False)
 def begin_block(
     row: cython.pointer[Row],
-    lanes: cython.pointer[Lanes],
-    diagonals: cython.pointer[Diagonal],
     sources: cython.pointer[Source],
+    referring: cython.bint,
+    diagonals: cython.pointer[Diagonal],
     left: Index,
     above: Index,
 ) -> cython.void:
-    """`left` and `above` are the neighbours' numbers, or -1."""
-    padded: cython.pointer[Float[PADDED]] = lanes.neighbours
-    steps: cython.pointer[Float] = lanes.place_steps
-    known: cython.pointer[Float[PADDED]] = row.known
-    sides = cython.declare(Index[2])
-    present = cython.declare(cython.bint[2])
-    sides[0], sides[1] = left if left >= 0 else above, above if above >= 0 else left
-    present[0], present[1] = left >= 0, above >= 0
-    row.border = 1024 * (present[0] - present[1])
-    row.offset = _offset(sources[0].values, sides[0], sides[1])
-    row.near_total = 0
-    memset(row.edges, 0, cython.sizeof(row.edges))
-    memset(row.sums, 0, cython.sizeof(row.sums))
-    quarter: Float = 0.25
-    side: Index
+    """`left` and `above` are the neighbours' numbers, or -1. One stands in for the other."""
+    one: Index = 64 * (left if left >= 0 else above)
+    other: Index = 64 * (above if above >= 0 else left)
+    neighbours = cython.declare(Float[80])  # the first values of each
     k: Index
-    for side in range(2):
-        if sides[side] < 0:
-            memset(padded[side], 0, cython.sizeof(padded[0]))
-            memset(known[LEFT_MISS + side], 0, 256)
-            continue
-        misses = sources[0].residuals + 64 * sides[side]
-        _dequantize(known[LEFT_MISS + side], misses, steps, quarter)
-        row.near_total += _mean_size(misses)
-        _dequantize(padded[side] + 8, sources[0].values + 64 * sides[side], steps, 1)
-        padded[side][8] -= row.offset * steps[0]
-    for k in range(64):
-        known[NEAR_MISS][k] = fabsf(known[LEFT_MISS][k]) + fabsf(known[ABOVE_MISS][k])
-        known[NEAR_SIZE][k] = fabsf(padded[0][8 + k]) + fabsf(padded[1][8 + k])
-        known[NEAR_SUM][k] = padded[0][8 + k] + padded[1][8 + k]
-    for side in range(2):
-        if present[side]:
-            _measure_edge(row.edges[0][side], padded[side] + 8, diagonals, side)
-    if not lanes.referring:
-        return
+    for k in range(3 if referring else 1):
+        _fetch(sources[k].values + 64 * (row.block + 1))
+        _fetch(sources[k & 1].misses + 64 * (row.block + 1))
+    if one < 0:
+        row.offset = 0
+        memset(row.near, 0, 128)
+    else:
+        row.offset = (sources.values[one] + sources.values[other]) >> 1
+        for k in range(40):
+            neighbours[k], neighbours[40 + k] = sources.values[one + k], sources.values[other + k]
+        _average(row.near, sources.misses + one, sources.misses + other)
+    row.totals[0] = _total(row.near)
+    for k in range(32):
+        row.sums[1 + k // 8][k % 8] = 0
+    if referring:
+        for k in range(2):
+            values: OwnShorts = sources[1 + k].values
+            offset: int16_t = (values[one] + values[other]) >> 1 if one >= 0 else 0
+            _requantize(row.references[k], values + 64 * row.block, sources[1 + k].scales, offset)
+            slope: Float = row.products[2 * k] / (row.products[2 * k + 1] + cython.cast(Float, 64))
+            row.slopes[k] = cython.cast(
+                int32_t, clip(slope * cython.cast(Float, 8192), -4096, 4096)
+            )
+        memcpy(row.first_misses, sources[1].misses + 64 * row.block, 128)
+        row.totals[1] = _total(row.first_misses)
+    if min(left, above) < 0:
+        memset(row.edges, 0, cython.sizeof(row.edges))
+    if left >= 0:
+        _measure_edge(row, neighbours, diagonals, 0)
+    if above >= 0:
+        _measure_edge(row, neighbours + 40, diagonals, 1)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def add_products(row: cython.pointer[Row]) -> cython.void:
+    """Of a finished block, from which its neighbours have their slopes."""
     number: Index
-    for number in range(2, 0, -1):
-        source: Source = sources[number]
-        values, misses = source.values + 64 * row.block, source.residuals + 64 * row.block
-        offset: Float = _offset(source.values, sides[0], sides[1]) * source.unit * steps[0]
-        _dequantize(known[FIRST + 2 * (number - 1)], values, steps, source.unit)
-        known[FIRST + 2 * (number - 1)][0] -= offset
-        _dequantize(known[FIRST_MISS + 2 * (number - 1)], misses, steps, quarter)
-    row.first_total = _mean_size(misses)
-    for k in range(64):
-        known[FIRST_MISS_SIZE][k] = fabsf(known[FIRST_MISS][k])
-    for side in range(2):
-        if present[side]:
-            _dequantize(padded[side] + 8, source.values + 64 * sides[side], steps, source.unit)
-            padded[side][8] -= offset
-            _measure_edge(row.edges[1][side], padded[side] + 8, diagonals, side)
+    k: Index
+    for number in range(2):
+        products: int32_t = 1  # which keeps the sums clear of subnormal numbers, which are slow
+        squares: int32_t = 1
+        for k in range(64):
+            products += row.values[k] * row.references[number][k]
+            squares += row.references[number][k] * row.references[number][k]
+        row.products[2 * number] += products
+        row.products[2 * number + 1] += cython.cast(uint32_t, squares)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _across_edge(
-    row: cython.pointer[Row], diagonal: cython.pointer[Diagonal], source: Index, side: Index
-) -> Eight:
-    edges: cython.pointer[Float[16]] = row.edges[source][side]
-    start: Index = (7 - row.diagonal) * side
-    first: Eight = load(edges[0] + start) * load(diagonal.gains[side][0])
-    return first + load(edges[1] + start) * load(diagonal.gains[side][1])
+def _spread(sums: cython.pointer[int16_t], diagonal: cython.pointer[Diagonal]) -> Shorts:
+    """Each coefficient takes over the mean of the sums of those above it and to its left."""
+    above: Shorts = load_shorts(sums + diagonal.later - 1) * load_shorts(diagonal.from_above)
+    return (above + load_shorts(sums + diagonal.later) * load_shorts(diagonal.from_left)) >> 1
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _spread(sums: cython.pointer[Float], diagonal: cython.pointer[Diagonal]) -> Eight:
-    above: Eight = load(sums + diagonal.later - 1) * load(diagonal.from_above)
-    return above + load(sums + diagonal.later) * load(diagonal.from_left)
+def _around(misses: cython.pointer[int16_t], diagonal: cython.pointer[Diagonal]) -> Shorts:
+    """A weighted sum of the misses at each place and at the next ones across and down."""
+    here: Shorts = load_shorts(misses + diagonal.start)
+    ahead: cython.pointer[int16_t] = misses + diagonal.start + diagonal.ahead
+    return here + here + load_shorts(ahead) + load_shorts(ahead + 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _fill(lanes: OwnShorts, value: int16_t) -> cython.void:
+    k: Index
+    for k in range(8):
+        lanes[k] = value
 
 
 @cython.cfunc
@@ -196,49 +224,56 @@ def _spread(sums: cython.pointer[Float], diagonal: cython.pointer[Diagonal]) -> 
 def gather(
     lanes: cython.pointer[Lanes], row: cython.pointer[Row], diagonal: cython.pointer[Diagonal]
 ) -> cython.void:
-    """Copy what is known of the row's diagonal to its lanes. Later rows overwrite the excess."""
+    """Copy what is known of the row's diagonal to its lanes."""
     j: Index = row.lane
-    place: Index = diagonal.start
-    ahead: Index = place + diagonal.length - (row.diagonal >= 7)
-    magnitudes: cython.pointer[Float[PITCH]] = lanes.magnitudes
-    candidates: cython.pointer[Float[PITCH]] = lanes.candidates
-    known: cython.pointer[Float[PADDED]] = row.known
-    steps: Eight = load(lanes.place_steps + place)
-    none: Eight = steps - steps
+    start: Index = diagonal.start
     k: Index
-    for k in range(5):
-        memcpy(lanes.features[k] + j, lanes.places[k] + place, 16)
-    for k in range(8):
-        lanes.features[4][j + k] = row.border
-    memcpy(lanes.values + j, row.wanted + place, 16)
-    store(lanes.steps + j, steps)
-    for k in range(OWN_SUMS):
-        store(lanes.sums[k] + j, _spread(row.sums[k + 1], diagonal))
-    store(magnitudes[3] + j, load(row.misses + diagonal.later) * load(diagonal.from_above))
-    store(magnitudes[4] + j, load(row.misses + diagonal.later + 1) * load(diagonal.from_left))
-    store(magnitudes[5] + j, load(known[LEFT_MISS] + place))
-    store(magnitudes[6] + j, load(known[ABOVE_MISS] + place))
-    store(magnitudes[7] + j, load(known[NEAR_MISS] + ahead) + load(known[NEAR_MISS] + ahead + 1))
-    store(magnitudes[8] + j, load(known[NEAR_SIZE] + place))
-    store(magnitudes[9] + j, steps * row.near_total)
-    store(candidates[2] + j, load(known[NEAR_SUM] + place))
+    for k in range(PLACE_FEATURES):
+        memcpy(lanes.features[k] + j, diagonal.places[k], 16)
+    memcpy(lanes.values + j, row.values + start, 16)
+    for k in range(3):
+        store_shorts(lanes.sizes[MISS_SUM + k] + j, _spread(row.sums[1 + k], diagonal))
+    # The misses lie one place later, so that a load can begin before the first.
+    before: cython.pointer[int16_t] = row.misses + 8 + start - diagonal.length - diagonal.later
+    store_shorts(
+        lanes.sizes[MISS_ABOVE] + j, load_shorts(before) * load_shorts(diagonal.from_above)
+    )
+    store_shorts(
+        lanes.sizes[MISS_LEFT] + j, load_shorts(before + 1) * load_shorts(diagonal.from_left)
+    )
+    store_shorts(lanes.sizes[NEAR_MISS] + j, _around(row.near, diagonal))
+    _fill(lanes.sizes[NEAR_TOTAL] + j, row.totals[0])
     for k in range(2):
-        store(
-            candidates[k] + j,
-            _across_edge(row, diagonal, 0, k) if row.diagonal < EDGE_DIAGONALS else none,
-        )
-    if not lanes.referring:
-        return
-    for k in range(OWN_SUMS, SUMS):
-        store(lanes.sums[k] + j, _spread(row.sums[k + 1], diagonal))
-    for k in range(4):
-        store(candidates[3 + k] + j, load(known[FIRST + k] + place))
-    if row.diagonal < EDGE_DIAGONALS:
-        none = _across_edge(row, diagonal, 1, 0) + _across_edge(row, diagonal, 1, 1)
-    store(lanes.first_edges + j, none)
-    sizes = known[FIRST_MISS_SIZE] + ahead
-    store(magnitudes[15] + j, load(sizes) + load(sizes + 1))
-    store(magnitudes[16] + j, steps * row.first_total)
+        column: Index = diagonal.column * k
+        first: Floats = load(row.edges[k][0] + column) * load(diagonal.gains[k][0])
+        second: Floats = load(row.edges[k][1] + column) * load(diagonal.gains[k][1])
+        store(lanes.candidates[k] + j, first + second)
+    if lanes.referring:
+        store_shorts(lanes.sizes[CHANGE_SUM] + j, _spread(row.sums[4], diagonal))
+        store_shorts(lanes.sizes[FIRST_MISS] + j, _around(row.first_misses, diagonal))
+        _fill(lanes.sizes[FIRST_TOTAL] + j, row.totals[1])
+        for k in range(2):
+            memcpy(lanes.references[k] + j, row.references[k] + start, 16)
+            _fill(lanes.features[SLOPE_FEATURES + k] + j, row.slopes[k])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _size(steps: Float, parts: Float, most: Float) -> int32_t:
+    """In so many parts of a step."""
+    size: Float = fabsf(steps) * parts + cython.cast(Float, 0.5)
+    return cython.cast(int32_t, size if size < most else most)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _log(size: int16_t) -> int16_t:
+    """Roughly 1024 * log2((size + 1) / 16)."""
+    return (float_bits(cython.cast(int16_t, size + 1)) >> 13) - (131 << 10)
 
 
 @cython.cfunc
@@ -247,44 +282,38 @@ def gather(
 def make_features(lanes: cython.pointer[Lanes]) -> cython.void:
     """Logarithms are relative to a usual size, so that one network suits any quality."""
     count: Index = CHUNK * lanes.chunks
-    one: Float = 1
-    eighth: Float = 0.125
+    most: Float = LARGEST_SIZE
     j: Index
     k: Index
     for j in range(count):  # vectorised
-        lanes.per_step[j] = one / lanes.steps[j]
-        near: Float = fabsf(lanes.magnitudes[5][j]) + fabsf(lanes.magnitudes[6][j])
-        usual: Float = 2 * lanes.sums[MISSES][j] + near + lanes.magnitudes[7][j] * (4 * eighth)
-        lanes.usual[j] = rough_log(usual * eighth * lanes.per_step[j])
-        lanes.features[5][j] = lanes.usual[j]
-        lanes.magnitudes[0][j] = lanes.sums[MISSES][j]
-        lanes.magnitudes[1][j] = lanes.sums[SIZES][j]
-        lanes.magnitudes[2][j] = lanes.sums[NEAR_MISSES][j]
-        lanes.magnitudes[10][j] = lanes.candidates[0][j]
-        lanes.magnitudes[11][j] = lanes.candidates[1][j]
-        lanes.magnitudes[12][j] = lanes.candidates[0][j] + lanes.candidates[1][j]
+        usual: int16_t = lanes.sizes[MISS_SUM][j] + (lanes.sizes[NEAR_MISS][j] >> 1)
+        lanes.features[PLACE_FEATURES][j] = _log(usual)
+        lanes.sizes[EDGE_SIZES][j] = _size(lanes.candidates[0][j], 32, most)
+        lanes.sizes[EDGE_SIZES + 1][j] = _size(lanes.candidates[1][j], 32, most)
     if lanes.referring:
+        quarter: Float = 0.25
+        per_slope: Float = 1.0 / 2048
         for j in range(count):  # vectorised
-            least: Float = lanes.steps[j] * lanes.steps[j]
-            first: Float = lanes.sums[PRODUCTS][j] / (lanes.sums[PRODUCTS + 1][j] + least)
-            second: Float = lanes.sums[PRODUCTS + 2][j] / (lanes.sums[PRODUCTS + 3][j] + least)
-            first, second = clip(first, -2, 2), clip(second, -2, 2)
-            lanes.features[PLAIN_FEATURES + MAGNITUDES][j] = cython.cast(int32_t, first * 2048)
-            lanes.features[PLAIN_FEATURES + MAGNITUDES + 1][j] = cython.cast(int32_t, second * 2048)
-            lanes.candidates[7][j] = first * lanes.candidates[3][j]
-            lanes.candidates[8][j] = second * lanes.candidates[5][j]
-            lanes.candidates[9][j] = first * lanes.first_edges[j]
-            lanes.magnitudes[13][j] = lanes.sums[FIRST_MISSES][j]
-            lanes.magnitudes[14][j] = lanes.sums[CHANGES][j]
-            lanes.magnitudes[17][j] = lanes.candidates[3][j]
-            lanes.magnitudes[18][j] = lanes.candidates[4][j]
-            lanes.magnitudes[19][j] = lanes.candidates[5][j]
-            lanes.magnitudes[20][j] = lanes.candidates[6][j]
-            lanes.magnitudes[21][j] = lanes.candidates[3][j] - lanes.candidates[5][j]
-    for k in range(MAGNITUDES if lanes.referring else OWN_MAGNITUDES):
+            first: Float = lanes.references[0][j] * quarter
+            second: Float = lanes.references[1][j] * quarter
+            lanes.candidates[2][j], lanes.candidates[3][j] = first, second
+            lanes.candidates[4][j] = first * (lanes.features[SLOPE_FEATURES][j] * per_slope)
+            lanes.candidates[5][j] = second * (lanes.features[SLOPE_FEATURES + 1][j] * per_slope)
+            lanes.sizes[FIRST_SIZE][j] = _size(first, 8, most)
+            lanes.sizes[DIFFERENCE][j] = _size(first - second, 8, most)
+    for k in range(SIZES if lanes.referring else OWN_SIZES):
         for j in range(count):  # vectorised
-            size: Float = fabsf(lanes.magnitudes[k][j]) * lanes.per_step[j]
-            lanes.features[PLAIN_FEATURES + k][j] = rough_log(size) - lanes.usual[j]
+            lanes.features[SIZE_FEATURES + k][j] = (
+                _log(lanes.sizes[k][j]) - lanes.features[PLACE_FEATURES][j]
+            )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _within(value: int16_t, least: int16_t, most: int16_t) -> int16_t:
+    return min(max(value, least), most)
 
 
 @cython.cfunc
@@ -292,7 +321,7 @@ def make_features(lanes: cython.pointer[Lanes]) -> cython.void:
 @cython.nogil
 @cython.exceptval(check=False)
 def _rough_exp(log: int32_t) -> Float:
-    """About 2 to the power of log / 1024."""
+    """Roughly 2 to the power of log / 1024."""
     bits: int32_t = (log + (127 << 10)) << 13
     value = cython.declare(Float, 0)
     memcpy(cython.address(value), cython.address(bits), 4)
@@ -307,6 +336,7 @@ def predict(lanes: cython.pointer[Lanes]) -> cython.void:
     totals = cython.declare(Float[CHUNK])
     half: Float = 0.5
     per_weight: Float = 1.0 / 1024
+    most: Float = LARGEST_MEAN
     chunk: Index
     i: Index
     k: Index
@@ -314,54 +344,50 @@ def predict(lanes: cython.pointer[Lanes]) -> cython.void:
         start: Index = CHUNK * chunk
         for i in range(CHUNK):
             totals[i] = lanes.outputs[chunk][2][i] * lanes.candidates[0][start + i]
-        for k in range(1, CANDIDATES if lanes.referring else OWN_CANDIDATES):
+            totals[i] += lanes.outputs[chunk][3][i] * lanes.candidates[1][start + i]
+        if lanes.referring:
             for i in range(CHUNK):
-                totals[i] += lanes.outputs[chunk][2 + k][i] * lanes.candidates[k][start + i]
+                for k in range(2, 6):
+                    totals[i] += lanes.outputs[chunk][2 + k][i] * lanes.candidates[k][start + i]
         for i in range(CHUNK):
-            j: Index = start + i
-            scale: int32_t = lanes.usual[j] + 4 * lanes.outputs[chunk][0][i]
-            scale = min(max(scale, -4096), 9216)
-            lanes.scales[j] = scale
-            lanes.shapes[j] = min(max(lanes.outputs[chunk][1][i], 0), 256 * (SHAPES - 1) - 1)
-            mean: Float = clip(totals[i] * per_weight * lanes.per_step[j], -32000, 32000)
-            centre: int32_t = cython.cast(int32_t, mean + 32768 + half) - 32768
-            stride: Float = _rough_exp(14336 - scale)
-            lanes.means[j], lanes.centres[j] = mean, centre
-            lanes.strides[j] = cython.cast(int32_t, stride)
-            lanes.per_stride[j] = cython.cast(int32_t, (1 << 30) / stride)
-            origin: int32_t = cython.cast(int32_t, (centre - mean - half) * stride)
-            lanes.origins[j] = origin + 512 * CURVE_POINTS
+            scale: int16_t = lanes.features[PLACE_FEATURES][start + i] - 1024
+            scale += 4 * lanes.outputs[chunk][0][i]
+            lanes.scales[start + i] = _within(scale, LEAST_SCALE, MOST_SCALE)
+            lanes.shapes[start + i] = _within(lanes.outputs[chunk][1][i], 0, MOST_SHAPE)
+            lanes.means[start + i] = clip(totals[i] * per_weight, -most, most)
+    for i in range(CHUNK * lanes.chunks):  # vectorised
+        centre: int32_t = cython.cast(int32_t, lanes.means[i])
+        stride: Float = _rough_exp(14336 - lanes.scales[i])
+        lanes.centres[i], lanes.strides[i] = centre, cython.cast(int32_t, stride)
+        lanes.per_stride[i] = cython.cast(int32_t, cython.cast(Float, 1 << 30) / stride)
+        origin: int32_t = cython.cast(int32_t, (centre - lanes.means[i] - half) * stride)
+        lanes.origins[i] = origin + 512 * CURVE_POINTS
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def take_values(lanes: cython.pointer[Lanes]) -> cython.void:
-    """Once the lanes' values are coded: their residuals, and the sums that include them."""
-    keep: Float = 0.625
+    """Once the lanes' values are coded: the sizes that later coefficients are told of."""
+    most: Float = LARGEST_SIZE
     j: Index
     for j in range(CHUNK * lanes.chunks):  # vectorised
-        miss: Float = lanes.values[j] - lanes.means[j]
-        lanes.residuals[j] = cython.cast(int32_t, clip(4 * miss, -32767, 32767))
-        lanes.exact[j] = lanes.values[j] * lanes.steps[j]
-        lanes.misses[j] = fabsf(miss) * lanes.steps[j]
-        near: Float = fabsf(lanes.magnitudes[5][j]) + fabsf(lanes.magnitudes[6][j])
-        lanes.next_sums[MISSES][j] = keep * lanes.sums[MISSES][j] + lanes.misses[j]
-        lanes.next_sums[SIZES][j] = keep * lanes.sums[SIZES][j] + fabsf(lanes.exact[j])
-        lanes.next_sums[NEAR_MISSES][j] = keep * lanes.sums[NEAR_MISSES][j] + near
-    if not lanes.referring:
-        return
-    for j in range(CHUNK * lanes.chunks):  # vectorised
-        exact: Float = lanes.exact[j]
-        first: Float = lanes.candidates[3][j]
-        second: Float = lanes.candidates[5][j]
-        first_miss: Float = fabsf(lanes.candidates[4][j])
-        lanes.next_sums[FIRST_MISSES][j] = keep * lanes.sums[FIRST_MISSES][j] + first_miss
-        lanes.next_sums[CHANGES][j] = keep * lanes.sums[CHANGES][j] + fabsf(exact - first)
-        lanes.next_sums[PRODUCTS][j] = lanes.sums[PRODUCTS][j] + exact * first
-        lanes.next_sums[PRODUCTS + 1][j] = lanes.sums[PRODUCTS + 1][j] + first * first
-        lanes.next_sums[PRODUCTS + 2][j] = lanes.sums[PRODUCTS + 2][j] + exact * second
-        lanes.next_sums[PRODUCTS + 3][j] = lanes.sums[PRODUCTS + 3][j] + second * second
+        lanes.exact[j] = lanes.values[j]
+        lanes.misses[j] = _size(lanes.exact[j] - lanes.means[j], 8, most)
+        lanes.value_sizes[j] = _size(lanes.exact[j], 8, most)
+    if lanes.referring:
+        for j in range(CHUNK * lanes.chunks):  # vectorised
+            lanes.changes[j] = _size(lanes.exact[j] - lanes.candidates[2][j], 8, most)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_to_sum(
+    out: cython.pointer[int16_t], sums: cython.pointer[int16_t], sizes: cython.pointer[int16_t]
+) -> cython.void:
+    store_shorts(out, (load_shorts(sums) * 5 >> 3) + load_shorts(sizes))
 
 
 @cython.cfunc
@@ -372,32 +398,16 @@ def scatter(
 ) -> cython.void:
     """Copy what was learnt in the row's lanes back to the row."""
     j: Index = row.lane
-    memcpy(row.values + diagonal.start, lanes.values + j, 16)
-    memcpy(row.residuals + diagonal.start, lanes.residuals + j, 16)
-    store(row.misses + 1, load(lanes.misses + j))
-    k: Index
-    for k in range(OWN_SUMS):
-        store(row.sums[k + 1], load(lanes.next_sums[k] + j))
-    if lanes.referring:
-        for k in range(OWN_SUMS, SUMS):
-            store(row.sums[k + 1], load(lanes.next_sums[k] + j))
-    if row.diagonal < EDGE_DIAGONALS - 1:
-        _take_off_edges(row, diagonal, 0, load(lanes.exact + j))
-        if lanes.referring:
-            _take_off_edges(row, diagonal, 1, load(lanes.candidates[3] + j))
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _take_off_edges(
-    row: cython.pointer[Row], diagonal: cython.pointer[Diagonal], source: Index, values: Eight
-) -> cython.void:
-    """What these values explain of the neighbours' edges is no longer expected of later ones."""
+    memcpy(row.misses + 8 + diagonal.start, lanes.misses + j, 16)
+    _add_to_sum(row.sums[1], lanes.sizes[MISS_SUM] + j, lanes.misses + j)
+    _add_to_sum(row.sums[2], lanes.sizes[VALUE_SUM] + j, lanes.value_sizes + j)
+    _add_to_sum(row.sums[3], lanes.sizes[NEAR_SUM] + j, row.near + diagonal.start)
+    _add_to_sum(row.sums[4], lanes.sizes[CHANGE_SUM] + j, lanes.changes + j)
+    # What these values explain of the neighbours' edges is no longer expected of later ones.
+    values: Floats = load(lanes.exact + j)
     side: Index
     measure: Index
     for side in range(2):
         for measure in range(2):
-            edge = row.edges[source][side][measure] + (7 - row.diagonal) * side
+            edge: cython.pointer[Float] = row.edges[side][measure] + diagonal.column * side
             store(edge, load(edge) - values * load(diagonal.near[side][measure]))

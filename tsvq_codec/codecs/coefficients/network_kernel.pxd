@@ -1,8 +1,6 @@
 from libc.stdint cimport int16_t, int32_t
 
-from tsvq_codec.codecs.coefficients.layout cimport (
-    CHUNK, CHUNKS, FEATURES, LESSON, MOST_UNITS, OUTPUTS, Lanes
-)
+from tsvq_codec.codecs.coefficients.layout cimport Lanes, Lesson
 from tsvq_codec.codecs.coefficients.symbol_kernel cimport Symbols
 
 
@@ -15,14 +13,8 @@ cdef class Network:
     cdef int16_t[::1] _rounded
     cdef Py_ssize_t _inputs, _units, _outputs, _pause, _wait, _filled
     cdef readonly Py_ssize_t lessons
-    cdef int16_t _hidden[CHUNKS][MOST_UNITS * CHUNK]
-    # The lesson so far. The first row of the features and of the units stands for the bias.
-    cdef int16_t _seen_features[1 + FEATURES][LESSON]
-    cdef int16_t _seen_units[1 + MOST_UNITS][LESSON]
-    cdef int16_t _by_outputs[OUTPUTS][LESSON]
-    cdef int16_t _by_units[MOST_UNITS][LESSON]
-    cdef int16_t _backwards[MOST_UNITS * (OUTPUTS + 1)]  # the second layer, turned round
-    cdef int16_t _sums[MOST_UNITS * CHUNK]
+    cdef bytearray _memory
+    cdef Lesson *_lesson
 
     cdef void run(self, Lanes *lanes) noexcept nogil
     cdef void observe(self, Lanes *lanes, Symbols symbols) noexcept nogil

@@ -11,10 +11,16 @@ from cython.cimports.libc.math import sqrtf
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.tsvq_codec.arithmetic import clip
 from cython.cimports.tsvq_codec.codecs.coefficients.layout import (
+    CHUNK,
     CONTEXTS,
+    FEATURES,
+    LESSON,
+    MOST_UNITS,
+    OUTPUTS,
     OWN_FEATURES,
     OWN_OUTPUTS,
     PITCH,
+    aligned,
 )
 from cython.cimports.tsvq_codec.codecs.lossless.layout import OwnFloats, OwnShorts
 from cython.cimports.tsvq_codec.codecs.lossless.network_kernel import rectify, run_layer
@@ -25,6 +31,7 @@ Index = cython.typedef(cython.Py_ssize_t)
 Float = cython.typedef(cython.float)
 
 FLAG_CONTEXTS = CONTEXTS
+LARGEST_WEIGHT = cython.declare(Float, 32767.0 / 16384)
 
 
 def dimensions(referring: bool) -> tuple:
@@ -76,13 +83,19 @@ class Network:
         self._units, rest = divmod(len(weights) - self._outputs, self._inputs + 1 + self._outputs)
         if rest or self._units not in range(4, MOST_UNITS + 1, 4) or len(chances) != CONTEXTS:
             raise FormatError("damaged model: a network has the wrong size")
-        self.weights, self.chances, self._pause = weights.copy(), chances.copy(), pause
+        self.weights, self.chances, self._pause = (
+            weights.copy(),
+            chances.astype(np.int32) << 8,
+            pause,
+        )
         self._means, self._squares, self._slopes = np.zeros((3, len(weights)), np.float32)
         self._rounded = np.empty(len(weights), np.int16)
-        self.rate, self.momentum, self.forget, self.ramp = 0.002, 0.25, 1.0 / 64, 16
+        self.rate, self.momentum, self.forget, self.ramp = 0.001, 0.25, 1.0 / 64, 16
+        self._memory = bytearray(cython.sizeof(Lesson) + 64)
+        self._lesson = cython.cast(cython.pointer[Lesson], aligned(self._memory))
         j: Index
         for j in range(LESSON):
-            self._seen_features[0][j] = self._seen_units[0][j] = 1024
+            self._lesson.features[0][j] = self._lesson.units[0][j] = 1024
         self._round()
 
     @cython.cfunc
@@ -93,7 +106,7 @@ class Network:
         second = first + self._units * (self._inputs + 1)
         chunk: Index
         for chunk in range(lanes.chunks):
-            hidden: OwnShorts = self._hidden[chunk]
+            hidden: OwnShorts = lanes.units[chunk]
             features: OwnShorts = lanes.features[0] + CHUNK * chunk
             run_layer(hidden, features, PITCH, self._inputs, first, self._units)
             rectify(hidden, self._units)
@@ -113,14 +126,14 @@ class Network:
             self._wait = min(self._pause, self.lessons // self.ramp)
             for k in range(self._inputs):
                 features = lanes.features[k] + CHUNK * chunk
-                memcpy(self._seen_features[1 + k] + self._filled, features, 2 * CHUNK)
+                memcpy(self._lesson.features[1 + k] + self._filled, features, 2 * CHUNK)
             unused: Index = CHUNK * (chunk + 1) - lanes.count
             for k in range(self._units):
-                units = self._hidden[chunk] + CHUNK * k
-                memcpy(self._seen_units[1 + k] + self._filled, units, 2 * CHUNK)
+                units = lanes.units[chunk] + CHUNK * k
+                memcpy(self._lesson.units[1 + k] + self._filled, units, 2 * CHUNK)
                 if unused > 0:
-                    memset(self._seen_units[1 + k] + self._filled + CHUNK - unused, 0, 2 * unused)
-            symbols.slopes(lanes, chunk, self._by_outputs[0] + self._filled)
+                    memset(self._lesson.units[1 + k] + self._filled + CHUNK - unused, 0, 2 * unused)
+            symbols.slopes(lanes, chunk, self._lesson.by_outputs[0] + self._filled)
             self._filled = (self._filled + CHUNK) % LESSON
             if self._filled == 0:
                 self._find_slopes()
@@ -131,8 +144,8 @@ class Network:
     @cython.exceptval(check=False)
     def _find_slopes(self) -> cython.void:
         """Of the lesson's code length by each weight."""
-        backwards: OwnShorts = self._backwards
-        sums: OwnShorts = self._sums
+        backwards: OwnShorts = self._lesson.backwards
+        sums: OwnShorts = self._lesson.sums
         units: Index = self._units
         outputs: Index = self._outputs
         second: Index = units * (self._inputs + 1)
@@ -147,17 +160,21 @@ class Network:
                 backwards[unit * (outputs + 1) + 1 + k] = weight
         for chunk in range(LESSON // CHUNK):
             start: Index = CHUNK * chunk
-            run_layer(sums, self._by_outputs[0] + start, LESSON, outputs, backwards, units)
+            run_layer(sums, self._lesson.by_outputs[0] + start, LESSON, outputs, backwards, units)
             for unit in range(units):
                 for k in range(CHUNK):
-                    active: int16_t = -(self._seen_units[1 + unit][start + k] > 0)
-                    self._by_units[unit][start + k] = sums[CHUNK * unit + k] & active
+                    active: int16_t = -(self._lesson.units[1 + unit][start + k] > 0)
+                    self._lesson.by_units[unit][start + k] = sums[CHUNK * unit + k] & active
         for k in range(outputs):
             for j in range(LESSON):
-                self._by_outputs[k][j] = (self._by_outputs[k][j] + 4) >> 3
+                self._lesson.by_outputs[k][j] = (self._lesson.by_outputs[k][j] + 4) >> 3
         slopes = cython.address(self._slopes[0])
-        _correlate(slopes, self._by_units[0], units, self._seen_features[0], self._inputs + 1)
-        _correlate(slopes + second, self._by_outputs[0], outputs, self._seen_units[0], units + 1)
+        _correlate(
+            slopes, self._lesson.by_units[0], units, self._lesson.features[0], self._inputs + 1
+        )
+        _correlate(
+            slopes + second, self._lesson.by_outputs[0], outputs, self._lesson.units[0], units + 1
+        )
 
     @cython.cfunc
     @cython.nogil
@@ -172,12 +189,14 @@ class Network:
         squares: OwnFloats = cython.address(self._squares[0])
         rate: Float = self.rate
         momentum: Float = self.momentum
+        one: Float = 1
+        least: Float = 1 << 30
         k: Index
         for k in range(self.weights.shape[0]):  # vectorised
             # The 1s keep both running means clear of subnormal numbers, which are slow.
-            means[k] += momentum * (slopes[k] + 1 - means[k])
-            squares[k] += newest * (slopes[k] * slopes[k] + 1 - squares[k])
-            weights[k] -= rate * means[k] / sqrtf(squares[k] + (1 << 30))
+            means[k] += momentum * (slopes[k] + one - means[k])
+            squares[k] += newest * (slopes[k] * slopes[k] + one - squares[k])
+            weights[k] -= rate * means[k] / sqrtf(squares[k] + least)
         self._round()
 
     @cython.cfunc
@@ -187,11 +206,11 @@ class Network:
         """Hold the weights within range, and round them for the layers."""
         weights: OwnFloats = cython.address(self.weights[0])
         rounded: OwnShorts = cython.address(self._rounded[0])
-        most: Float = 32767.0 / 16384
+        most: Float = LARGEST_WEIGHT
         k: Index
         for k in range(self.weights.shape[0]):  # vectorised
             weights[k] = clip(weights[k], -most, most)
-            rounded[k] = cython.cast(int32_t, weights[k] * 16384)
+            rounded[k] = cython.cast(int32_t, weights[k] * cython.cast(Float, 16384))
         second: Index = self._units * (self._inputs + 1)
         for k in range(self._units):
             rounded[k * (self._inputs + 1)] >>= 4

@@ -13,8 +13,6 @@ DIAGONAL = DOWN + ACROSS
 # The place of each coefficient in JPEG's order, which runs backwards along every other diagonal.
 ZIGZAG = np.lexsort((np.where(DIAGONAL % 2, DOWN, ACROSS), DIAGONAL))
 
-FINE = 4  # residuals, and values made from pixels, are in steps divided by this
-
 
 class PlaneForm(NamedTuple):
     rows: int  # of blocks
@@ -31,6 +29,5 @@ class Plane(NamedTuple):
 
     form: PlaneForm
     values: Blocks
-    residuals: Blocks  # the values less their predictions
-    still: NDArray[np.uint8]  # whether each block was a copy
-    unit: float = 1.0  # of the values, in steps
+    misses: Blocks  # how far each value was from its prediction, in eighths of a step
+    marks: NDArray[np.uint8]  # each block's last diagonal with a value, plus 16 if it was a copy

@@ -12,11 +12,14 @@ import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.tsvq_codec.arithmetic import clip
 from cython.cimports.tsvq_codec.codecs.coefficients.layout import (
-    CANDIDATES,
     CHUNK,
     CURVE_POINTS,
     GUESSES,
-    OWN_CANDIDATES,
+    LEAST_SCALE,
+    MOST_SCALE,
+    MOST_SHAPE,
+    OUTPUTS,
+    OWN_OUTPUTS,
     SHAPES,
 )
 from cython.cimports.tsvq_codec.entropy.rans_steps import refill, without
@@ -234,18 +237,18 @@ class Symbols:
             by_scale: Float = ((high - middle) * at_high - (low - middle) * at_low) * share
             by_scale *= cython.cast(Float, 1.375)
             by_shape: Float = 4096 * (lighter - heavier) * share
-            by_mean[i] = (at_high - at_low) * lanes.strides[j] * share * lanes.per_step[j]
+            by_mean[i] = (at_high - at_low) * lanes.strides[j] * share
             if lighter + heavier < 16:  # too far out for the curves to tell
                 by_scale, by_shape, by_mean[i] = -4096, -1024, 0
             # An output at its limit is not pushed further.
-            if lanes.scales[j] == (-4096 if by_scale > 0 else 9216):
+            if lanes.scales[j] == (LEAST_SCALE if by_scale > 0 else MOST_SCALE):
                 by_scale = 0
-            if lanes.shapes[j] == (0 if by_shape > 0 else 256 * (SHAPES - 1) - 1):
+            if lanes.shapes[j] == (0 if by_shape > 0 else MOST_SHAPE):
                 by_shape = 0
             out[i] = cython.cast(int32_t, clip(by_scale, -16384, 16384))
             out[LESSON + i] = cython.cast(int32_t, by_shape)
         half: Float = 0.5
-        for k in range(CANDIDATES if lanes.referring else OWN_CANDIDATES):
+        for k in range((OUTPUTS if lanes.referring else OWN_OUTPUTS) - 2):
             for i in range(CHUNK):
                 slope: Float = by_mean[i] * half * lanes.candidates[k][first + i]
                 out[LESSON * (2 + k) + i] = cython.cast(int32_t, clip(slope, -16384, 16384))

@@ -9,8 +9,9 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, uint8_t
 from cython.cimports.libc.string import memcmp, memcpy, memset
+from cython.cimports.tsvq_codec.arithmetic import float_bits
 from cython.cimports.tsvq_codec.codecs.coefficients.context_kernel import (
-    Source,
+    add_products,
     begin_block,
     gather,
     make_features,
@@ -24,40 +25,41 @@ from cython.cimports.tsvq_codec.codecs.coefficients.layout import (
     EDGE_DIAGONALS,
     LANES,
     OPEN_ROWS,
-    PADDED,
-    PITCH,
-    PRODUCTS,
+    STILL,
     STILL_CONTEXTS,
     Diagonal,
     Lanes,
     Row,
+    Source,
+    aligned,
 )
 from cython.cimports.tsvq_codec.codecs.coefficients.network_kernel import Network
 from cython.cimports.tsvq_codec.codecs.coefficients.symbol_kernel import Symbols
-from cython.cimports.tsvq_codec.codecs.lossless.arithmetic import rough_log
 
-from tsvq_codec.codecs.coefficients.planes import ACROSS, DIAGONAL, DOWN
+from tsvq_codec.codecs.coefficients.planes import DIAGONAL
 
 Index = cython.typedef(cython.Py_ssize_t)
 Float = cython.typedef(cython.float)
 Block = cython.typedef(cython.pointer[int16_t])
 
 ZEROS = cython.declare(int16_t[64], [0] * 64)
-# For each place, -1 if it lies at or after the middle, so that a load can mask a block's end.
-LATER = cython.declare(int16_t[128], [0] * 64 + [-1] * 64)
+# From index 64 - n on, this is a mask that keeps the first n of a block's numbers.
+KEEP = cython.declare(int16_t[128], [-1] * 64 + [0] * 64)
+DIAGONAL_AT = cython.declare(int16_t[64], DIAGONAL.tolist())
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _count_from(block: Block, start: Index) -> Index:
-    """The values that are not zero, from a place on."""
-    count: int16_t = 0
+def _extent(block: Block) -> Index:
+    """The last diagonal that has a value other than zero, or 0."""
+    last: int16_t = 0
     k: Index
     for k in range(64):
-        count += (block[k] != 0) & LATER[64 - start + k]
-    return count
+        diagonal: int16_t = DIAGONAL_AT[k] & -cython.cast(int16_t, block[k] != 0)
+        last = max(last, diagonal)
+    return last
 
 
 @cython.final
@@ -65,73 +67,85 @@ def _count_from(block: Block, start: Index) -> Index:
 class Walk:
     """The working memory for the planes of one group."""
 
-    lanes: Lanes
-    rows: Row[OPEN_ROWS]
+    memory: bytearray
+    lanes: cython.pointer[Lanes]
+    rows: cython.pointer[Row]
     diagonals: Diagonal[DIAGONALS]
     sources: Source[3]
+    copying: cython.bint  # whether still blocks copy the first reference, and not a neighbour
+    columns: Index
+    products: Float[:, ::1]  # of the last block in each column that was not still
+    edges: cython.const[Float][:, :, ::1]
     symbols: Symbols
     network: Network
-    copied: Block  # the plane whose blocks the still ones copy; else they copy a neighbour
-    columns: Index
-    slopes: Float[:, ::1]  # of the last block in each column
-    stats = cython.declare(object, visibility="readonly")
     n_lanes = cython.declare(Index, visibility="readonly")
     n_chunks = cython.declare(Index, visibility="readonly")
     n_blocks = cython.declare(Index, visibility="readonly")
 
-    def __init__(self, symbols: Symbols, edges: Float[:, :, :]) -> None:
+    def __init__(self, symbols: Symbols, edges: np.ndarray) -> None:
         """`edges` has the far weights, near weights and gains, of two measures, by frequency."""
-        self.symbols = symbols
+        self.symbols, self.edges = symbols, edges
+        rows_bytes: Index = OPEN_ROWS * cython.sizeof(Row)
+        self.memory = bytearray(rows_bytes + cython.sizeof(Lanes) + 64)
+        self.rows = cython.cast(cython.pointer[Row], aligned(self.memory))
+        self.lanes = cython.cast(cython.pointer[Lanes], self.rows + OPEN_ROWS)
+
+    @cython.cfunc
+    def _describe_diagonals(self, steps: tuple) -> None:
+        place: Index = 0
         d: Index
         i: Index
+        side: Index
+        measure: Index
         for d in range(DIAGONALS):
             diagonal = cython.address(self.diagonals[d])
-            diagonal.start = np.searchsorted(DIAGONAL, d)
-            diagonal.length, diagonal.later = min(d + 1, DIAGONALS - d), d >= 8
+            diagonal.start, diagonal.length = place, min(d + 1, DIAGONALS - d)
+            diagonal.later, diagonal.column = d > 7, max(7 - d, 0)
+            diagonal.ahead = diagonal.length - (d >= 7)
             for i in range(diagonal.length):
-                first_row, first_column = d < 8 and i == 0, d < 8 and i == d
-                diagonal.from_above[i] = 0 if first_row else 1 if first_column else 0.5
-                diagonal.from_left[i] = 1 - diagonal.from_above[i]
-                if d < EDGE_DIAGONALS:
-                    for side, measure in np.ndindex(2, 2):
-                        frequency: Index = i if side else d - i
-                        diagonal.far[side][measure][i + (7 - d) * side] = edges[
-                            0, measure, frequency
-                        ]
-                        diagonal.near[side][measure][i] = edges[1, measure, frequency]
-                        diagonal.gains[side][measure][i] = edges[2, measure, frequency]
-        for i in range(64):
-            down, across = int(DOWN[i]), int(ACROSS[i])
-            self.lanes.places[0][i] = 512 * (down + across - 5)
-            self.lanes.places[1][i] = 512 * (down - across)
-            self.lanes.places[2][i] = 2048 * ((down == 0) + (across == 0) + (i == 0))
-        for i in range(PITCH):
-            self.lanes.steps[i] = 1
+                down: Index = i + max(d - 7, 0)
+                across: Index = d - down
+                step: Float = steps[place]
+                place += 1
+                diagonal.from_above[i] = (down > 0) + (down > 0 and across == 0)
+                diagonal.from_left[i] = (across > 0) + (across > 0 and down == 0)
+                diagonal.places[0][i] = 512 * (d - 5)
+                diagonal.places[1][i] = 512 * (down - across)
+                diagonal.places[2][i] = 2048 * ((down == 0) + (across == 0) + (d == 0))
+                diagonal.places[3][i] = (float_bits(step) >> 14) - (130 << 9)
+                if d >= EDGE_DIAGONALS:
+                    continue
+                for side in range(2):
+                    frequency: Index = down if side else across
+                    for measure in range(2):
+                        far: Float = self.edges[0, measure, frequency] * step
+                        diagonal.far[side][measure][i + diagonal.column * side] = far
+                        diagonal.near[side][measure][i] = self.edges[1, measure, frequency] * step
+                        diagonal.gains[side][measure][i] = self.edges[2, measure, frequency] / step
 
-    def code(self, plane: object, references: list, copied: object, network: Network) -> None:
-        """Fill the plane's residuals and still flags, and its values too if decoding."""
+    def code(self, plane: object, references: list, copying: bool, network: Network) -> None:
+        """Fill the plane's misses and marks, and its values too if decoding."""
         pictures: Index = plane.values.shape[0]
         rows: Index = plane.form.rows
-        self.columns, self.network = plane.form.columns, network
-        self.slopes = np.zeros((pictures * self.columns, 4), np.float32)
+        self.columns, self.network, self.copying = plane.form.columns, network, copying
+        self.products = np.zeros((pictures * self.columns, 4), np.float32)
         self.lanes.referring = bool(references)
-        values: int16_t[:, :, :, ::1]
-        residuals: int16_t[:, :, :, ::1]
-        still: uint8_t[:, :, ::1]
+        self._describe_diagonals(plane.form.steps)
         k: Index
+        place: Index
         for k, each in enumerate([plane, *references]):
-            values, residuals, still = each.values, each.residuals, each.still
-            assert each.values.shape == (pictures, rows, self.columns, 64)
+            assert each.values.shape == each.misses.shape == (pictures, rows, self.columns, 64)
+            values: int16_t[:, :, :, ::1] = each.values
+            misses: int16_t[:, :, :, ::1] = each.misses
+            marks: uint8_t[:, :, ::1] = each.marks
             self.sources[k].values = cython.address(values[0, 0, 0, 0])
-            self.sources[k].residuals = cython.address(residuals[0, 0, 0, 0])
-            self.sources[k].still, self.sources[k].unit = cython.address(still[0, 0, 0]), each.unit
-        self.copied = cython.NULL
-        if copied is not None:
-            values = copied.values
-            self.copied = cython.address(values[0, 0, 0, 0])
-        for k in range(PADDED):
-            self.lanes.place_steps[k] = plane.form.steps[min(k, 63)]
-            self.lanes.places[3][k] = rough_log(self.lanes.place_steps[k]) // 2 - 1536
+            self.sources[k].misses = cython.address(misses[0, 0, 0, 0])
+            self.sources[k].marks = cython.address(marks[0, 0, 0])
+            for place, (theirs, own) in enumerate(
+                zip(each.form.steps, plane.form.steps, strict=True)
+            ):
+                scale: Float = cython.cast(Float, 4 * theirs) / cython.cast(Float, own)
+                self.sources[k].scales[place] = min(scale, 1024)
         done: Index[::1] = np.zeros(pictures * rows, np.intp)
         with cython.nogil:
             self._code_rows(pictures, rows, cython.address(done[0]))
@@ -141,7 +155,7 @@ class Walk:
     @cython.exceptval(-1, check=False)
     def _code_rows(self, pictures: Index, rows: Index, done: cython.pointer[Index]) -> cython.int:
         """The pictures' rows take turns. `done` counts each row's finished blocks."""
-        lanes = cython.address(self.lanes)
+        lanes = self.lanes
         total: Index = pictures * rows
         busy = cython.declare(Index[OPEN_ROWS])
         first: Index = 0
@@ -160,10 +174,11 @@ class Walk:
                     row.block = (number % pictures * rows + number // pictures) * self.columns
                     row.picture_column = number % pictures * self.columns
                     row.column, row.diagonal, opened = 0, -1, opened + 1
-                    memset(row.slopes, 0, 16)
+                    memset(row.products, 0, cython.sizeof(row.products))
                 if row.diagonal < 0:
-                    self._open_block(row, ready, number >= pictures)
-                    done[number] = row.column
+                    if row.column < ready:
+                        self._open_block(row, ready, number >= pictures)
+                        done[number] = row.column
                     if row.diagonal < 0:
                         continue
                 diagonal = cython.address(self.diagonals[row.diagonal])
@@ -174,10 +189,9 @@ class Walk:
                 gather(lanes, row, diagonal)
             self._code_lanes()
             for k in range(busy_count):
-                number = busy[k]
-                row = cython.address(self.rows[number & (OPEN_ROWS - 1)])
-                self._next_diagonal(row, number >= pictures)
-                done[number] = row.column
+                row = cython.address(self.rows[busy[k] & (OPEN_ROWS - 1)])
+                self._next_diagonal(row, busy[k] >= pictures)
+                done[busy[k]] = row.column
             while first < total and done[first] == self.columns:
                 first += 1
         return 0
@@ -186,7 +200,7 @@ class Walk:
     @cython.nogil
     @cython.exceptval(-1, check=False)
     def _code_lanes(self) -> cython.int:
-        lanes = cython.address(self.lanes)
+        lanes = self.lanes
         lanes.chunks = (lanes.count + CHUNK - 1) // CHUNK
         self.n_lanes += lanes.count
         self.n_chunks += lanes.chunks
@@ -206,45 +220,40 @@ class Walk:
         self, row: cython.pointer[Row], ready: Index, has_above: cython.bint
     ) -> cython.int:
         """Pass over still blocks, and begin the next other one, if it is before column `ready`."""
-        own: Source = self.sources[0]
+        own = cython.address(self.sources[0])
         self.symbols.make_room(ready - row.column)
         k: Index
         while row.column < ready:
             left: Index = row.block - 1 if row.column else -1
             above: Index = row.block - self.columns if has_above else -1
-            source: Block = ZEROS
-            if self.copied:
-                source = self.copied + 64 * row.block
-            elif max(left, above) >= 0:
-                source = own.values + 64 * max(left, above)
-            context: Index = own.still[left] if left >= 0 else 0
-            context += 2 * own.still[above] if has_above else 0
-            context += 4 * ((source[1] | source[2] | source[3] | source[4] | source[5]) == 0)
+            source = own + self.copying
+            copied: Index = row.block if self.copying else max(left, above)
+            original: Block = source.values + 64 * copied if copied >= 0 else ZEROS
+            mark: Index = source.marks[copied] | STILL if copied >= 0 else STILL
+            context: Index = mark == STILL
+            context += 2 * (own.marks[left] // STILL) if left >= 0 else 0
+            context += 4 * (own.marks[above] // STILL) if has_above else 0
             if self.lanes.referring:
-                context += 8 * self.sources[1].still[row.block]
-                context += 16 * self.sources[2].still[row.block]
+                context += 8 * (self.sources[1].marks[row.block] // STILL)
+                context += 16 * (self.sources[2].marks[row.block] // STILL)
             values: Block = own.values + 64 * row.block
-            still: cython.bint = not self.symbols.decoding and memcmp(values, source, 128) == 0
-            still = self.symbols.flag(cython.address(self.network.chances[context]), still)
-            own.still[row.block] = still
-            if not still:
-                begin_block(
-                    row, cython.address(self.lanes), self.diagonals, self.sources, left, above
-                )
+            still: cython.bint = not self.symbols.decoding and memcmp(values, original, 128) == 0
+            if not self.symbols.flag(cython.address(self.network.chances[context]), still):
                 for k in range(4):
-                    inherited: Float = (
-                        row.slopes[k] + self.slopes[row.picture_column + row.column, k]
-                    )
-                    row.sums[1 + PRODUCTS + k][0] = inherited * cython.cast(Float, 0.25)
+                    row.products[k] += self.products[row.picture_column + row.column, k]
+                    row.products[k] *= cython.cast(Float, 0.375)
+                begin_block(row, self.sources, self.lanes.referring, self.diagonals, left, above)
+                row.diagonal, row.extent, row.promised = 0, 0, False
                 if not self.symbols.decoding:
-                    memcpy(row.wanted, values, 128)
-                    row.wanted[0] -= row.offset
-                row.diagonal = 0
+                    memcpy(row.values, values, 128)
+                    row.values[0] -= row.offset
+                    row.extent = _extent(values)
                 self.n_blocks += 1
                 break
             if self.symbols.decoding:
-                memcpy(values, source, 128)
-            memset(own.residuals + 64 * row.block, 0, 128)
+                memcpy(values, original, 128)
+            memcpy(own.misses + 64 * row.block, ZEROS, 128)
+            own.marks[row.block] = mark
             row.block, row.column = row.block + 1, row.column + 1
         return 0
 
@@ -253,43 +262,48 @@ class Walk:
     @cython.nogil
     @cython.exceptval(check=False)
     def _next_diagonal(self, row: cython.pointer[Row], has_above: cython.bint) -> cython.void:
-        """After a diagonal of zeros, a flag says whether the rest of the block is zero too."""
-        diagonal = cython.address(self.diagonals[row.diagonal])
-        scatter(cython.address(self.lanes), row, diagonal)
-        own: Source = self.sources[0]
-        end: Index = diagonal.start + diagonal.length
-        any_value: int16_t = 0
+        """After a diagonal with few values, a flag says whether the rest of the block is zero."""
+        d: Index = row.diagonal
+        diagonal = cython.address(self.diagonals[d])
+        scatter(self.lanes, row, diagonal)
+        own = cython.address(self.sources[0])
+        count: int16_t = 0
         k: Index
         for k in range(8):
-            any_value |= self.lanes.values[row.lane + k] & ~LATER[64 - diagonal.length + k]
-        if end < 64:
-            ends: cython.bint = False
-            if row.diagonal and not any_value:
-                values: Block = own.values + 64 * row.block
-                near: Index = _count_from(values - 64, end) if row.column else 0
-                near += _count_from(values - 64 * self.columns, end) if has_above else 0
-                context: Index = 3 * row.diagonal + (near > 0) + (near > 3)
-                context *= 2
-                if self.lanes.referring:
-                    first: Source = self.sources[1]
-                    if first.unit == 1:
-                        context += _count_from(first.values + 64 * row.block, end) > 0
-                scale: Index = self.lanes.scales[row.lane + diagonal.length // 2]
-                context = 4 * context + (scale > -3300) + (scale > -2700) + (scale > -2100)
-                ends = not self.symbols.decoding and _count_from(values, end) == 0
-                chance = cython.address(self.network.chances[STILL_CONTEXTS + context])
-                ends = self.symbols.flag(chance, ends)
-            if not ends:
-                row.diagonal += 1
+            count += (self.lanes.values[row.lane + k] != 0) & KEEP[64 - diagonal.length + k]
+        if self.symbols.decoding:
+            memcpy(row.values + diagonal.start, self.lanes.values + row.lane, 16)
+            row.extent = d if count else row.extent
+        row.promised &= count == 0
+        if d < DIAGONALS - 1:
+            row.diagonal += 1
+            if (count > 2) | (d == 0) | row.promised:
                 return
-        row.values[0] += row.offset
+            left: Index = own.marks[row.block - 1] % STILL if row.column else 0
+            above: Index = own.marks[row.block - self.columns] % STILL if has_above else 0
+            context: Index = 3 * d + min(count, 2)
+            context = 4 * context + (left > d) + (above > d) + (left + above > 2 * d + 4)
+            context *= 2
+            if self.lanes.referring:
+                context += self.sources[1].marks[row.block] % STILL > d
+            scale: Index = self.lanes.scales[row.lane + diagonal.length // 2]
+            context = 8 * context + min((scale + 4096) // 400, 7)
+            chance = cython.address(self.network.chances[STILL_CONTEXTS + context])
+            if not self.symbols.flag(chance, row.extent <= d):
+                row.promised = True
+                return
+        keep: Block = KEEP + 64 - diagonal.start - diagonal.length
         for k in range(64):
-            row.values[k] &= ~LATER[64 - end + k]
-            row.residuals[k] &= ~LATER[64 - end + k]
+            row.values[k] &= keep[k]
+            row.misses[8 + k] &= keep[k]
+        if self.lanes.referring:
+            add_products(row)
+            memcpy(
+                cython.address(self.products[row.picture_column + row.column, 0]), row.products, 16
+            )
         if self.symbols.decoding:
             memcpy(own.values + 64 * row.block, row.values, 128)
-        memcpy(own.residuals + 64 * row.block, row.residuals, 128)
-        for k in range(4):
-            row.slopes[k] = row.sums[1 + PRODUCTS + k][diagonal.length // 2]
-            self.slopes[row.picture_column + row.column, k] = row.slopes[k]
+            own.values[64 * row.block] += row.offset
+        memcpy(own.misses + 64 * row.block, row.misses + 8, 128)
+        own.marks[row.block] = row.extent
         row.block, row.column, row.diagonal = row.block + 1, row.column + 1, -1

@@ -30,8 +30,7 @@ NOT_REBUILDABLE = (FormatError, LimitError, Unsupported)
 
 _SEQUENTIAL_FRAMES = (0xC0, 0xC1)
 _HUFFMAN_TABLES, _QUANTIZATION_TABLES = 0xC4, 0xDB
-_END_OF_SCAN = re.compile(rb"\xff[^\0\xd0-\xd7]|\xff\Z")
-_RESTART = re.compile(rb"(\xff[\xd0-\xd7])")
+_MARKER = re.compile(rb"\xff(?!\0)")
 _MOST_BLOCKS_A_BYTE = 4  # a block has at least two codes
 
 
@@ -105,17 +104,20 @@ def parse(frame: bytes, tables: bytes = b"") -> ParsedFrame:
 
 def _read_data(frame: bytes, start: int, scan: Scan, planes: list[Blocks]) -> tuple[bytes, int]:
     """Fill `planes`. Returns the paddings, and where the data ends."""
-    marker = _END_OF_SCAN.search(frame, start)
-    data, count = frame[start : marker.start() if marker else None], scan.intervals
-    parts = _RESTART.split(data, count - 1) if count > 1 else [data]
-    if parts[1::2] == [RESTART_MARKERS[number % 8] for number in range(len(parts) // 2)]:
-        intervals = [part.replace(b"\xff\0", b"\xff") for part in parts[::2]]
-        if len(intervals) == count and (found := read_scan(scan, intervals, planes)):
-            padding, used = found
-            last = intervals[-1][:used].replace(b"\xff", b"\xff\0")
-            if parts[-1].startswith(last):  # else a stray restart marker was read as data
-                return padding, start + len(data) - len(parts[-1]) + len(last)
-    raise FormatError("a JPEG frame's data is damaged, or not as encoders write it")
+    intervals, count = [], scan.intervals
+    while True:
+        marker = _MARKER.search(frame, start)
+        end = marker.start() if marker else len(frame)
+        intervals.append(frame[start:end].replace(b"\xff\0", b"\xff"))
+        restart = RESTART_MARKERS[(len(intervals) - 1) % 8]
+        if len(intervals) == count or not frame.startswith(restart, end):
+            break
+        start = end + len(restart)
+    if len(intervals) < count or not (found := read_scan(scan, intervals, planes)):
+        raise FormatError("a JPEG frame's data is damaged, or not as encoders write it")
+    paddings, used_bytes = found
+    unused = intervals[-1][used_bytes:]
+    return paddings, end - len(unused) - unused.count(0xFF)
 
 
 class _Parser:
