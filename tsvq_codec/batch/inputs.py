@@ -13,7 +13,6 @@ from tsvq_codec.storage.locate import locate, real_locations, shown
 from tsvq_codec.storage.store import Entry, Location, StrPath
 
 SUFFIX = ".tsvq"
-SMALL_ARCHIVE_BYTES = 1 << 18  # about one slice
 
 Outcome = Report | Failure
 Folders = tuple[tuple[Location, int], ...]  # to be made, parents first, with their modes
@@ -59,20 +58,12 @@ class Input:
     name_below: str = ""  # if it was found in a folder: relative to that
     size: int | None = None  # if it is known to be a file
 
-    def is_smaller_than(self, size: int) -> bool:
-        """A file in an object store is never quick to deal with, however small it is."""
-        return self.size is not None and self.size < size and not self.location.is_remote
-
     def output(self, named: StrPath | None, name_of: Callable[[str], str]) -> Location:
         """`name_of` gives the output's own name from the input's."""
         if named is not None:
             return locate(named)
         beside = self.location.beside(name_of)
         return self.destination.folder / beside.name if self.destination else beside
-
-    @property
-    def folders(self) -> Folders:
-        return self.destination.to_make if self.destination else ()
 
 
 def check_arguments(

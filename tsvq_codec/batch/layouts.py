@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tsvq_codec.batch.inputs import (
     SUFFIX,
@@ -100,10 +100,8 @@ def task_for(entry: Input, referenced: frozenset[bytes], options: EncodeOptions)
     output = entry.output(
         options.output, lambda name: (without_bundle_suffix(name) if is_bundle else name) + SUFFIX
     )
-    small = entry.is_smaller_than(_SMALL_BYTES)
-    return EncodeTask(
-        entry.name, entry.location, output, entry.folders, small, None, is_argument, referenced
-    )
+    task = EncodeTask.of(entry, output, _SMALL_BYTES)
+    return replace(task, is_argument=is_argument, referenced=referenced)
 
 
 def _check_inputs(names: Sequence[str], options: EncodeOptions) -> None:

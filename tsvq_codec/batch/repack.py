@@ -9,7 +9,7 @@ from tsvq_codec.archive.repack import check_repacked, repack
 from tsvq_codec.archive.report import Report
 from tsvq_codec.batch import cataloguing
 from tsvq_codec.batch.inputs import Outcome, check_arguments, find_archives
-from tsvq_codec.batch.runner import Done, Task, enter, run_batch, tasks_in_place
+from tsvq_codec.batch.runner import Done, Task, enter, run_batch, tasks_for
 from tsvq_codec.errors import FormatError, InputError
 from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.options import EncodeOptions
@@ -28,7 +28,7 @@ def repack_all(
             known = scope.catalog.archives(within=scope.within)
             entries += scope.inputs(each for each in known if not each.is_missing)
         work = partial(_repack_task, options)
-        for task, done in run_batch(tasks_in_place(entries), work, options, progress):
+        for task, done in run_batch(tasks_for(entries, Task.of), work, options, progress):
             is_known = catalog and task and catalog.archive(task.output)
             yield enter(catalog if is_known else None, task, done).outcome
 

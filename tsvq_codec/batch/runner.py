@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.batch.executors import cluster_workers, forked_workers, may_fork
-from tsvq_codec.batch.inputs import SMALL_ARCHIVE_BYTES, Folders, Input, Outcome, failure
+from tsvq_codec.batch.inputs import Folders, Input, Outcome, failure
 from tsvq_codec.codecs import memory
 from tsvq_codec.errors import InputError, TsvqError, UsageError, describe_error
 from tsvq_codec.messages import REMOVE, SCHEDULER, Message, Notice
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tsvq_codec.catalog.catalog import Catalog
     from tsvq_codec.catalog.entering import Contents
 
+_SMALL_ARCHIVE_BYTES = 1 << 18  # about one slice
 _SMALL_TASKS_TOGETHER = 128
 _SMALL_TASKS_A_PROCESS = 32  # with fewer, starting the process costs more than it saves
 _MOST_PROCESSES = 16  # each has its own budget of memory
@@ -40,6 +41,15 @@ class Task:
     folders: Folders = ()
     small: bool = False  # whether Python and waiting for the disk take longer than coding
 
+    @classmethod
+    def of(
+        cls, entry: Input, output: Location | None = None, small_bytes: int = _SMALL_ARCHIVE_BYTES
+    ) -> Self:
+        """A file in an object store is never quick to deal with, however small it is."""
+        small = entry.size is not None and entry.size < small_bytes and not entry.location.is_remote
+        folders = entry.destination.to_make if entry.destination else ()
+        return cls(entry.name, entry.location, output or entry.location, folders, small)
+
     def make_folders(self) -> None:
         for folder, mode in self.folders:
             folder.make_folder(mode)
@@ -52,16 +62,23 @@ class Task:
         )
 
 
-def tasks_in_place(entries: Iterable[Input | Outcome]) -> list[Task | Outcome]:
-    """For a command that reads or rewrites archives where they are."""
-    return [
-        Task(
-            each.name, each.location, each.location, small=each.is_smaller_than(SMALL_ARCHIVE_BYTES)
-        )
-        if isinstance(each, Input)
-        else each
-        for each in entries
-    ]
+SomeTask = TypeVar("SomeTask", bound=Task)
+
+
+def tasks_for(
+    entries: Iterable[Input | Outcome], task_of: Callable[[Input], SomeTask]
+) -> list[SomeTask | Outcome]:
+    """A task for each input, or the reason why it cannot have one."""
+    plan: list[SomeTask | Outcome] = []
+    for entry in entries:
+        if not isinstance(entry, Input):
+            plan.append(entry)
+            continue
+        try:
+            plan.append(task_of(entry))
+        except (OSError, InputError) as error:
+            plan.append(failure(entry.name, error))
+    return plan
 
 
 class Removal(NamedTuple):
@@ -104,7 +121,6 @@ class Done:
     replaced: Collection[str] = ()
 
 
-SomeTask = TypeVar("SomeTask", bound=Task)
 Work = Callable[[SomeTask, int, Progress], Done]  # The number is the task's share of the threads.
 
 

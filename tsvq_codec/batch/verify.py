@@ -11,7 +11,7 @@ from tsvq_codec.archive.read.restoration import Restoration
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.batch import cataloguing
 from tsvq_codec.batch.inputs import Outcome, check_arguments, find_archives
-from tsvq_codec.batch.runner import Done, Task, reserve_memory, run_batch, tasks_in_place
+from tsvq_codec.batch.runner import Done, Task, reserve_memory, run_batch, tasks_for
 from tsvq_codec.limits import MAX_MODEL_BYTES
 from tsvq_codec.models.model import MAGIC as MODEL_MAGIC
 from tsvq_codec.models.model import Model
@@ -38,7 +38,7 @@ def verify_all(
             if not (entries or any(scope.catalog.archives(within=scope.within))):
                 entries.append(Failure(shown(options.catalog or ""), "it knows no archive there"))
         work = partial(_verify_task, options)
-        for task, done in run_batch(tasks_in_place(entries), work, options, progress):
+        for task, done in run_batch(tasks_for(entries, Task.of), work, options, progress):
             if catalog and task and isinstance(done.outcome, Report):
                 catalog.record_pass(task.input, done.version, options.quick)
             yield done.outcome

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from tsvq_codec.errors import InputError, UsageError
-from tsvq_codec.evaluation.extras import require
 from tsvq_codec.storage.locate import locate
 from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.sources import check_local
@@ -23,8 +22,10 @@ def check_drawing(output: str | None, force: bool, inputs: Sequence[str]) -> Non
     if output == "-":
         raise UsageError("a picture or a report needs a file name; standard output has the figures")
     if output is not None:
+        from tsvq_codec.evaluation.pictures import require_matplotlib
+
         check_output(output, force, inputs)
-        require("matplotlib")
+        require_matplotlib()
 
 
 def write_drawing(output: str, data: bytes, force: bool, inputs: Sequence[str]) -> None:

@@ -130,7 +130,7 @@ def summary_line(report: Report, compressing: bool = False) -> str:
         done_before = f", {report.output} is up to date" if report.output else ""
         return f"{report.input}: skipped{done_before}"
     parts = [] if report.output else ["OK"]
-    if report.mode == "mixed":
+    if report.mode != "model" and sum(report.files.values()) != 1:
         modes = ", ".join(f"{count} {mode}" for mode, count in sorted(report.files.items()))
         parts.append(f"{counted(sum(report.files.values()), 'file')} ({modes or 'empty'})")
     else:
