@@ -155,7 +155,6 @@ def encode_task(options: EncodeOptions, task: EncodeTask, threads: int, progress
         if not may_exist(options) and task.output.stat():
             advice = UPDATE_ADDS if sources.folders else ""
             raise InputError(Message(str(already_exists(task.output)), advice))
-        task.output.check_free(force=True)
         with_references = options.changes_uids and bool(sources.folders)
         files = [identify(file, with_references) for file in sources.files]
         if task.is_argument and not sources.folders and files[0].reason == NOT_AN_IMAGE_FILE:

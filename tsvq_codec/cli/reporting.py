@@ -42,10 +42,9 @@ class _Totals:
             self.worst_psnr = min(figures, default=None)
 
     def line(self, compressing: bool) -> str:
-        counts = (
-            f"{self.done} done ({self.exact} kept exact),"
-            f" {self.skipped} skipped, {self.failed} failed"
-        )
+        is_lossy = self.worst_psnr is not None
+        exact = f" ({self.exact} kept exact)" if is_lossy else ""
+        counts = f"{self.done} done{exact}, {self.skipped} skipped, {self.failed} failed"
         if not self.done:
             return counts
         figures = _sizes(self.bytes_in, self.bytes_out, compressing)
