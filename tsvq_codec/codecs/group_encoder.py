@@ -161,7 +161,9 @@ def _assemble(
     header = GroupHeader(method, group_input.canvas.shape, group_input.canvas.dtype, model.id)
     if (errors := coded.errors) and errors.largest.any():
         header = replace(header, errors=errors.by_slice, peak=peak)
-    return CodedGroup(b"".join([_written(header), canvas, coded.data]), header, coded.pixels)
+    notices = (Notice(NoticeKind.REMARK, coded.remark),) if coded.remark else ()
+    data = b"".join([_written(header), canvas, coded.data])
+    return CodedGroup(data, header, coded.pixels, notices)
 
 
 def _encode_exact(

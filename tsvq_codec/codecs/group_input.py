@@ -116,3 +116,4 @@ class Coded:
     data: bytes
     pixels: Pixels
     errors: SliceErrors | None  # None when the pixels are exact
+    remark: str = ""  # for the user, where the goal was missed harmlessly
