@@ -28,6 +28,7 @@ COMMANDS = {
     "verify": "Decode in full and check, writing nothing.",
     "catalog": "Enter archives in a catalog, to find and audit them.",
     "repack": "Write archives again with today's codecs.",
+    "serve": "Let viewers and PACS read archives, by DICOMweb.",
     "info": "Describe a .tsvq file or a model.",
     "train": "Train a model on your own images.",
     "prune": "Cut a model back to a lower rate.",
