@@ -296,7 +296,8 @@ def test_an_index_that_disagrees_with_the_records_is_found_out(forgery, monkeypa
     with monkeypatch.context() as patch, Path("a.tsvq").open("wb") as file:
         patch.setattr(builder, "write_index", forged)
         listing = walk(Path("in"))
-        pack(file, list(map(identify, listing.files)), listing.folders, EncodeOptions(max_error=2))
+        files = list(map(identify, listing.files))
+        pack(file, files, listing.folders, EncodeOptions(max_error=2), threads=1)
     assert "damaged" in run("verify", "a.tsvq", status=1).stderr
     if forgery == "entry":
         assert "damaged" in refused("remove", "a.tsvq", "--patient", "PHANTOM", "-f")

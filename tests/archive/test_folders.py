@@ -50,7 +50,7 @@ def test_everything_comes_back_with_its_mode_and_time(export):
     os.utime(export / "scout", ns=(0, -1234567891))
     [report] = run_json("encode", "export/")
     run("decode", "export.tsvq", "-o", "back")
-    assert (report["mode"], report["files"]) == ("mixed", {"lossless": 33, "stored": 2})
+    assert (report["mode"], report["files"]) == ("lossless", {"lossless": 33, "stored": 2})
     assert contents("back") == contents(export)
     for name in ["", *contents(export)]:
         old, new = (export / name).stat(), Path("back", name).stat()

@@ -9,7 +9,7 @@ import hashlib
 import os
 import shutil
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from pydicom.uid import RLELossless
 
 import tsvq_codec
 from tests.archive.records import put_together, take_apart
+from tests.archive.test_jpeg import codestreams, write_loop, write_slide
 from tests.command import contents
 from tests.dicom_files import (
     ct_pixels,
@@ -32,9 +33,10 @@ from tests.formats.test_odd_files import ODD
 from tests.golden.digests import FOLDER as GOLDEN
 from tests.pictures import mutations, outside_circle
 from tsvq_codec.codecs import group_decoder
-from tsvq_codec.container.framing import RecordType
+from tsvq_codec.codestreams.lossy_jpeg import decoder as jpeg_decoder
+from tsvq_codec.container.framing import FOLDER, RecordType
 from tsvq_codec.container.packed import dictionary_of, pack, unpack
-from tsvq_codec.container.pieces import Body, read_table
+from tsvq_codec.container.pieces import Body, read_table, write_table
 from tsvq_codec.errors import TsvqError
 from tsvq_codec.models.model import Model
 from tsvq_codec.wire import Reader, Writer
@@ -71,7 +73,12 @@ def attempt(request, monkeypatch):
         outcomes["groups that reached a decoder"] += 1
         return canvas
 
+    def counting_jpeg(data, decode=jpeg_decoder.decode_frames):
+        outcomes["groups that reached a decoder"] += 1
+        return decode(data)
+
     monkeypatch.setattr(group_decoder.Canvas, "read", counting)
+    monkeypatch.setattr(jpeg_decoder, "decode_frames", counting_jpeg)
 
     @contextmanager
     def guard():
@@ -99,6 +106,15 @@ def mutated_within(packed, rng):
     return pack(mutated(unpack(packed).rest(), rng))
 
 
+def mutated_piece(piece, rng):
+    field = rng.choice(["number", "first_slice", "slices", "position", "source_bytes", "flag"])
+    if field == "flag":
+        flag = rng.choice(["rebuilt", "by_frames", "jpeg"])
+        return piece._replace(**{flag: not getattr(piece, flag)})
+    change = int(rng.choice([-1, 1, 2, 300, 1 << 50]))
+    return piece._replace(**{field: max(0, (getattr(piece, field) or 0) + change)})
+
+
 def mutated_record(header, record, rng):
     """One field is changed, at a level above or below the packing."""
     table, body, choice = record["table"], record["body"], rng.integers(6)
@@ -122,7 +138,11 @@ def mutated_record(header, record, rng):
         return {**record, "table": mutated(table, rng)}
     if choice == 2 or not table or kind != RecordType.DATA:
         return {**record, "body": mutated(body, rng)}
-    _, name_bytes = read_table(table, header)
+    pieces, name_bytes = read_table(table, header)
+    if choice == 4 and header.version > 1:
+        at = rng.integers(len(pieces))
+        pieces[at] = mutated_piece(pieces[at], rng)
+        return {**record, "table": write_table(pieces, named=header.kind == FOLDER)}
     if choice == 3 and name_bytes:
         return {**record, "table": table[:-name_bytes] + mutated_within(table[-name_bytes:], rng)}
     parts, which = list(Body.read(body)), rng.integers(3)
@@ -209,6 +229,8 @@ def archive_of(source):
     loop = dataset(ct_pixels(3, 48))
     loop.compress(RLELossless, generate_instance_uid=False)
     save(loop, "in/rle")
+    write_loop("in/jpeg", codestreams(3), fragments=2)
+    write_slide("in/tiles", side=96)
     Path("in/notes").write_text("stored " * 30)
     tsvq_codec.encode_file(source, "a.tsvq", max_error=int(source.endswith(".png")), group=2)
     return Path("a.tsvq").read_bytes()
@@ -217,8 +239,15 @@ def archive_of(source):
 def read_at_random(path):
     with tsvq_codec.open(path, threads=1) as archive:
         for name in archive.names[:3]:
-            archive.read(name)
-            archive.pixels(name)
+            for ask in (archive.read, archive.pixels, archive.entry):
+                with suppress(TsvqError):
+                    ask(name)
+            for ask in (archive.frame, archive.frame_bytes):
+                with suppress(TsvqError):
+                    ask(name, 1)
+            stream = archive.stream(name)
+            stream.seek(stream.seek(0, os.SEEK_END) * 2 // 3)
+            stream.read()
 
 
 @pytest.mark.parametrize(
@@ -229,6 +258,8 @@ def read_at_random(path):
         "in/a.png",
         "in/wide.npy",
         "in/rle",
+        "in/jpeg",
+        "in/tiles",
         "version 1 folder-layouts",
         "version 1 frames-lossy",
     ],
@@ -245,7 +276,7 @@ def test_archives(source, rng, attempt):
             read_at_random("a.tsvq")
         list(tsvq_codec.list_files("a.tsvq"))
         if rng.random() < 0.3:
-            tsvq_codec.remove_files("a.tsvq", only=["*1", "loop"], threads=1)
+            tsvq_codec.remove_files("a.tsvq", glob="*1", only="jpeg", threads=1)
         assert {path.name for path in Path("box").iterdir()} <= {"out", "out.damaged"}
         shutil.rmtree("box")
 

@@ -139,3 +139,9 @@ def test_a_target_that_cannot_be_met_gives_a_warning(dtype, recwarn):
         assert np.array_equal(tsvq_codec.decode(tsvq_codec.encode(image, rate=0.001)), image)
     with pytest.warns(UserWarning, match="the target is not met"):
         tsvq_codec.encode_slices([ct_pixels()], io.BytesIO(), tsvq_codec.Settings(rate=0.001))
+
+
+def test_a_psnr_holds_for_each_of_many_tiny_slices():
+    image = ct_pixels(6, 32).reshape(-1)[: 6 * 8 * 40 * 3].reshape(6, 8, 40, 3)
+    error = tsvq_codec.decode(tsvq_codec.encode(image, psnr=30)) - image.astype(float)
+    assert np.sqrt((error**2).mean(axis=(2, 3))).max() <= np.ptp(image) / 10 ** (30 / 20)

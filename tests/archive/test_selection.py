@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 
 import tsvq_codec
-from tests.dicom_files import write_dicom
+from tests.dicom_files import dataset, item, save, write_dicom
 from tests.golden.digests import FOLDER
 from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.selection import pick
+from tsvq_codec.archive.write import packer, stored
 from tsvq_codec.errors import UsageError
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.selection import Selection
@@ -90,3 +91,13 @@ def test_an_index_of_version_2_is_helped_out_by_the_headers():
     assert pick(archive, Selection.given(patient="1001", issuer="B")).files == ["b1", "b2"]
     assert pick(archive, Selection.given(patient="ZIPPED")).files == []
     assert pick(archive, Selection.given(patient="ZIPPED"), reread=True).files == ["c.dcm.gz"]
+
+
+def test_a_patient_is_found_past_the_first_piece_of_a_stored_file(here, monkeypatch):
+    monkeypatch.setattr(stored, "STORED_RECORD_BYTES", 50_000)
+    data = dataset(PatientID="FAR", PixelData=None)
+    data.ReferencedPatientSequence = [item(EncapsulatedDocument=bytes(200_000))]
+    monkeypatch.setattr(packer, "STORED_RECORD_BYTES", 50_000)
+    tsvq_codec.encode_file(save(data, "in"))
+    archive = Archive(Path("in.tsvq").read_bytes())
+    assert len(archive.records().data) > 4 and pick(archive, Selection.given(patient="FAR")).files

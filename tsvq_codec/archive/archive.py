@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO, Generic, NamedTuple, TypeVar
 
 from tsvq_codec.archive.model_store import ModelStore
-from tsvq_codec.archive.read.frames import open_record
+from tsvq_codec.archive.read.frames import identifiers_of, open_record
 from tsvq_codec.archive.read.records import (
     MISSING,
     WRONG_INDEX,
@@ -23,7 +23,6 @@ from tsvq_codec.container.pieces import read_envelopes
 from tsvq_codec.container.reader import RecordReader
 from tsvq_codec.errors import FormatError, LimitError, NewerFormatError
 from tsvq_codec.formats.identifiers import Identifiers
-from tsvq_codec.formats.identify import identifiers_in
 from tsvq_codec.options import ModelLike, as_model
 from tsvq_codec.storage.locate import locate
 from tsvq_codec.storage.store import Location, StoredFile, StrPath
@@ -180,10 +179,6 @@ class Archive:
                 pass
         return self._records()
 
-    def catalogue_of(self, names: list[str]) -> list[str]:
-        """For the old `Unpacker`, until its user has moved."""
-        return names
-
     def require_intact(self) -> None:
         """Raise an error unless the records show that the listing has all that the archive holds.
 
@@ -248,7 +243,7 @@ class Archive:
                 modes[file] = max(modes.get(file, MODES[0]), opened.mode_of(piece), key=MODES.index)
                 sizes[file] += len(envelope.head) + piece.slices * frame_bytes + len(envelope.tail)
                 if piece.number == 0:
-                    identifiers[file] = identifiers_in(bytes(envelope.head))
+                    identifiers[file] = identifiers_of(self.shared, file, envelope.head)
         entries = {}
         for file, found in identifiers.items():
             first, (start, end) = file.first_piece, file.span

@@ -1,6 +1,5 @@
 """Checks a whole .tsvq file, and says what it holds or what is wrong with it."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -33,19 +32,18 @@ def check(
         From `pack`, if it has just written the archive.
     """
     tally = _checked(archive, thread_count(threads), decode, proofs, progress)
-    return tally.report(archive.is_folder, archive.size)
+    return tally.report(archive.size)
 
 
 def describe(archive: Archive) -> dict[str, Any]:
     """The fields of its `Report`, and what it holds. Checksums are tested, and nothing decoded."""
     tally = _checked(archive, 1, False, None, no_progress)
-    facts = tally.report(archive.is_folder, archive.size).as_dict() | {
+    facts = tally.report(archive.size).as_dict() | {
         "kind": "folder" if archive.is_folder else "array" if archive.is_array else "file",
         "version": archive.version,
         "model_embedded": any(kind == RecordType.MODEL for kind, _ in archive.records().shared),
     }
     if archive.is_folder:
-        facts["mode"] = _folder_mode(Counter(tally.modes.values()))
         facts["contents"] = [
             {"name": name, "bytes": entry.size, "mode": entry.mode}
             for name, entry in sorted(archive.entries.items())
@@ -78,9 +76,3 @@ def _checked(
     restoration.check(decode, progress, proofs)
     restoration.raise_if_damaged(strict=True)
     return restoration.tally
-
-
-def _folder_mode(files: Counter[str]) -> str:
-    if len(files) == 1:
-        return next(iter(files))
-    return "lossless" if files.keys() <= {"lossless", "stored"} else "mixed"

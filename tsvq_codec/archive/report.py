@@ -18,8 +18,8 @@ class Report:
     ----------
     input, output : str
     mode : str
-        "lossless", "bounded", "lossy" or "stored"; "mixed" for a folder; "skipped" where
-        existing output was left alone.
+        "lossless", "bounded", "lossy" or "stored". A folder whose files differ is "lossless" if
+        none has lost anything, and else "mixed". It is "skipped" where output was left alone.
     bytes_in, bytes_out : int
     ratio, bpp : float
         Uncompressed pixel bytes over coded bytes, and coded bits a pixel. Coded bytes leave out

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
 from tsvq_codec.archive.archive import Archive
-from tsvq_codec.archive.read.files import heads, with_hashes
+from tsvq_codec.archive.read.files import completed
 from tsvq_codec.archive.read.frames import OpenedRecord, decode_record, open_record
 from tsvq_codec.archive.read.records import DataRecord
 from tsvq_codec.archive.write.plan import InputFile, dictionary_from, source_hash
@@ -16,7 +16,7 @@ from tsvq_codec.archive.write.records import ArchiveBuilder, NewRecord
 from tsvq_codec.codecs.group_encoder import encode_group
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.settings import Goal
-from tsvq_codec.container.entries import EXACT_MODES, Entry, Target
+from tsvq_codec.container.entries import EXACT_MODES, Target
 from tsvq_codec.container.names import Contents, Name
 from tsvq_codec.container.packed import (
     Dictionary,
@@ -28,7 +28,6 @@ from tsvq_codec.container.packed import (
 )
 from tsvq_codec.container.pieces import Body, Envelope, Piece, join_envelopes, read_envelopes
 from tsvq_codec.errors import FormatError, InputError
-from tsvq_codec.formats.identify import identifiers_in
 from tsvq_codec.limits import MAX_NAMES
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.options import EncodeOptions
@@ -55,7 +54,11 @@ class Copier:
         base.require_intact()
         self._base, self._drop, self._options, self._threads = base, drop, options, threads
         kept = [entry for entry in base.entries.values() if entry.name not in drop]
-        self._entries = {entry.name: entry for entry in _brought_up_to_date(base, kept, threads)}
+        self._entries = {e.name: e for e in completed(base, kept, threads, each_header=True)}
+        for name, entry in self._entries.items():
+            if entry.mode == "lossy" and not entry.target:
+                # It would otherwise pass for bounded, once its group is coded again.
+                self._entries[name] = entry._replace(target=Target("unknown"))
         if not all(entry.sha256 for entry in self._entries.values()):
             raise FormatError("damaged: a file cannot be restored")
         self._erased = drop if erases else set()
@@ -203,15 +206,3 @@ class Copier:
         errors = tuple(before.errors[index] for index in slices)
         replace(GroupHeader.read(reader), errors=errors, peak=before.peak).write(writer)
         return bytes(writer.data + reader.rest())
-
-
-def _brought_up_to_date(base: Archive, entries: list[Entry], threads: int) -> list[Entry]:
-    """The entries of an archive of any version, with all that the present version records."""
-    entries = with_hashes(base, entries, threads)
-    if not base.lists_people:
-        names = [entry.name for entry in entries]
-        found = {name: identifiers_in(head) for name, head in heads(base, names, threads)}
-        entries = [e._replace(identifiers=found.get(e.name, e.identifiers)) for e in entries]
-    # Without a target, a lossy slice would pass for bounded once its group is coded again.
-    unknown = Target("unknown")
-    return [e._replace(target=e.target or unknown) if e.mode == "lossy" else e for e in entries]

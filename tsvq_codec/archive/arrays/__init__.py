@@ -74,7 +74,7 @@ def encode(
     ----------
     pixels : array_like
         Numbers whose last two axes, but for any channels, are rows and columns. Wider integers and
-        floats are coded if their values are whole and span 16 bits, and otherwise stored exactly.
+        floats can be approximated if their values are whole and span 16 bits, and else stay exact.
     rate, ratio, psnr, max_error : optional
         At most one target; see `Settings`. A rate or a ratio covers all the bytes returned.
         Pixels that cannot meet their target are kept exact, with a `UserWarning`.
@@ -325,7 +325,7 @@ def decode_slices(
 def read_array(archive: Archive, threads: int) -> tuple[Pixels, Report, list[str]]:
     """The array of an archive that `is_array`, its report, and the faults that cost no pixel."""
     damage = Damage()
-    report = tally_array(archive, 0, damage).report(False, archive.size)
+    report = tally_array(archive, 0, damage).report(archive.size)
     if damage.zeros_after_end:
         report.notices.append(Notice(NoticeKind.LEFT_OUT, zeros_text(damage.zeros_after_end)))
     return _decode_stack(archive, threads, Damage()), report, damage.faults

@@ -18,6 +18,7 @@ from tsvq_codec.archive.read.frames import (
     DecodedRecord,
     decode_record,
     envelopes_of,
+    identifiers_of,
     open_record,
 )
 from tsvq_codec.archive.read.records import (
@@ -31,7 +32,6 @@ from tsvq_codec.archive.read.records import (
 from tsvq_codec.container.entries import FOLDER_MODE, Entry, series_of
 from tsvq_codec.container.pieces import Envelope
 from tsvq_codec.errors import FormatError, LimitError, NotInArchiveError
-from tsvq_codec.formats.identify import identifiers_in
 from tsvq_codec.hashing import size_and_hash
 from tsvq_codec.storage.source import Source
 from tsvq_codec.threads import local_workers
@@ -128,7 +128,10 @@ class Assembler:
 
     def head(self, name: str) -> bytes:
         """The bytes before the pixels, or the first piece of a stored file. Nothing is decoded."""
-        envelopes, index = _first_intact(self.file(name).places.get(0, []), self._envelopes)
+        return self.head_of(self.file(name))
+
+    def head_of(self, file: ArchivedFile) -> bytes:
+        envelopes, index = _first_intact(file.places.get(0, []), self._envelopes)
         return bytes(envelopes[index].head)
 
     def content(self, copies: Copies) -> Parts:
@@ -288,18 +291,23 @@ def heads(
     archive: Archive, names: Iterable[str] | None = None, threads: int = 1
 ) -> Iterator[tuple[str, bytes]]:
     """What `Assembler.head` gives, for many files, a record at a time, but for damaged ones."""
+    return ((name, head) for name, _, head in _heads(archive, names, threads))
+
+
+def _heads(
+    archive: Archive, names: Iterable[str] | None, threads: int
+) -> Iterator[tuple[str, ArchivedFile, bytes]]:
     by_start: dict[int, list[str]] = defaultdict(list)
     for entry in archive.entries.values() if names is None else map(archive.find, names):
         if entry:
             by_start[entry.start].append(entry.name)
 
-    def heads_of(neighbours: list[str]) -> list[tuple[str, bytes]]:
+    def heads_of(neighbours: list[str]) -> list[tuple[str, ArchivedFile, bytes]]:
         files, found = archive.records(neighbours, most_buffered_bytes=0).files, []
         assembler = Assembler(archive)
         for name in neighbours:
             with suppress(KeyError, *LOST):
-                envelopes, index = _first_intact(files[name].places[0], assembler._envelopes)
-                found.append((name, bytes(envelopes[index].head)))
+                found.append((name, files[name], assembler.head_of(files[name])))
         return found
 
     with local_workers(threads, len(by_start)) as workers:
@@ -308,11 +316,39 @@ def heads(
 
 
 def completed(
-    archive: Archive, entries: Iterable[Entry], threads: int = 1, hashes: bool = True
+    archive: Archive,
+    entries: Iterable[Entry],
+    threads: int = 1,
+    hashes: bool = True,
+    each_header: bool = False,
 ) -> list[Entry]:
-    """These entries with all their identifiers and, if `hashes` is set, with their `sha256`."""
-    found = list(entries) if archive.lists_people else _with_people(archive, list(entries))
-    return with_hashes(archive, found, threads) if hashes else found
+    """These entries with all their identifiers and, if `hashes` is set, with their `sha256`.
+
+    For an index of version 2, one header is read for each series that has a patient, unless
+    `each_header` is set, and the header of each other file.
+    """
+    entries = with_hashes(archive, entries, threads) if hashes else list(entries)
+    if archive.lists_people:
+        return entries
+
+    def kind_of(entry: Entry) -> Hashable:
+        known = entry.identifiers
+        return (
+            series_of(known) if known.patient and known.series and not each_header else entry.name
+        )
+
+    samples = {kind_of(entry): entry.name for entry in reversed(entries)}
+    found_heads = _heads(archive, samples.values(), threads)
+    read = {name: identifiers_of(archive.shared, file, head) for name, file, head in found_heads}
+
+    def with_identifiers(entry: Entry) -> Entry:
+        sample, own = samples[kind_of(entry)], entry.identifiers
+        found = read.get(sample, own)
+        if sample != entry.name:
+            found = own._replace(issuer=found.issuer, birth_date=found.birth_date, name=found.name)
+        return entry._replace(identifiers=found)
+
+    return list(map(with_identifiers, entries))
 
 
 def with_hashes(archive: Archive, entries: Iterable[Entry], threads: int = 1) -> list[Entry]:
@@ -324,23 +360,3 @@ def with_hashes(archive: Archive, entries: Iterable[Entry], threads: int = 1) ->
                 size, sha256 = size_and_hash(assembler.parts(entry.name))
                 found[entry.name] = entry._replace(size=size, sha256=sha256)
     return list(found.values())
-
-
-def _with_people(archive: Archive, entries: Sequence[Entry]) -> list[Entry]:
-    """One header is read for each series, and that of each file whose patient was not found."""
-
-    def kind_of(entry: Entry) -> Hashable:
-        known = entry.identifiers
-        return series_of(known) if known.patient and known.series else entry.name
-
-    samples = {kind_of(entry): entry.name for entry in reversed(entries)}
-    read = {name: identifiers_in(head) for name, head in heads(archive, samples.values())}
-    completed_entries = []
-    for entry in entries:
-        found = read.get(sample := samples[kind_of(entry)], entry.identifiers)
-        if sample != entry.name:
-            found = entry.identifiers._replace(
-                issuer=found.issuer, birth_date=found.birth_date, name=found.name
-            )
-        completed_entries.append(entry._replace(identifiers=found))
-    return completed_entries

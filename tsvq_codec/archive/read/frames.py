@@ -1,20 +1,22 @@
 """Turns the body of one data record back into frames, and its pieces back into bytes."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.archive.read.records import LOST, DataRecord, SharedRecords
+from tsvq_codec.archive.read.records import LOST, ArchivedFile, DataRecord, SharedRecords
 from tsvq_codec.codecs.group_decoder import decode_group, describe_group
-from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.group_header import GroupHeader, is_wide
 from tsvq_codec.codecs.memory import MemoryBudget, working_bytes
 from tsvq_codec.container.packed import has_checksum
 from tsvq_codec.container.pieces import Body, Envelope, Piece, read_envelopes
 from tsvq_codec.errors import FormatError
+from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.formats.identify import read_identifiers
 from tsvq_codec.formats.png import png_data
 from tsvq_codec.formats.samples import join_samples
 from tsvq_codec.hashing import hash_of
@@ -179,6 +181,16 @@ def envelopes_of(shared: SharedRecords, data: DataRecord) -> list[Envelope]:
     return read_envelopes(open_record(data).body.envelopes, data.pieces, shared.find_dictionary)
 
 
+def identifiers_of(shared: SharedRecords, file: ArchivedFile, head: Bytes) -> Identifiers:
+    """From its head or, where a stored file's header goes on past that, from further pieces."""
+    if file.out_of > 1 and not file.first_piece.by_frames:
+        with suppress(*LOST):
+            later = (copies[0] for copies in file.pieces()[1:])
+            heads = (envelopes_of(shared, data)[index].head for data, index in later)
+            return read_identifiers(chain([head], heads))
+    return read_identifiers([head])
+
+
 def decoding_bytes(data: DataRecord) -> int:
     """What restoring a record takes, judged by the start of its body, which is not yet checked."""
     try:
@@ -203,9 +215,10 @@ def _describe(group: Bytes, pieces: Sequence[Piece]) -> tuple[GroupHeader | None
     slices, channels, rows, columns = header.shape
     sample_bytes = max(np.dtype(piece.layout.wide or header.dtype).itemsize for piece in pieces)
     channels += any(piece.layout.alpha for piece in pieces)
-    pixels = math.prod((slices, rows, columns))
+    pixels = slices * rows * columns
     pixel_bytes = pixels * channels * sample_bytes
-    return header, GroupSize(slices, pixels, pixel_bytes, working_bytes(header.shape))
+    memory_bytes = working_bytes(header.shape, None, header.dtype.itemsize)
+    return header, GroupSize(slices, pixels, pixel_bytes, memory_bytes)
 
 
 def _fits(piece: Piece, slices: int, header: GroupHeader | None, spare: GroupHeader | None) -> bool:
@@ -226,6 +239,6 @@ def _fits(piece: Piece, slices: int, header: GroupHeader | None, spare: GroupHea
     _, channels, rows, columns = header.shape
     if spare and spare.shape != (slices, 1 if layout.alpha else channels, rows, columns):
         return False
-    if header.dtype.kind == "f" or header.dtype.itemsize > 2:
+    if is_wide(header.dtype):
         return not (piece.rebuilt or layout.bits or layout.wide or layout.png)
     return layout.bits + layout.shift <= 8 * header.dtype.itemsize

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from tsvq_codec.archive.model_store import ModelStore
 from tsvq_codec.container.framing import FOLDER, RecordType
@@ -289,12 +289,3 @@ class SharedRecords:
             except FormatError as damage:
                 error = damage
         raise error
-
-
-def group_of_frame(archive: Any, name: str, frame: int) -> tuple[Bytes, int] | None:
-    """The old home of `Assembler.group_of_frame`, until its user has moved."""
-    from importlib import import_module
-
-    assembler = import_module("tsvq_codec.archive.read.files").Assembler(archive)
-    found: tuple[Bytes, int] | None = assembler.group_of_frame(name, frame)
-    return found

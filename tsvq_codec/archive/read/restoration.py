@@ -108,6 +108,12 @@ class Restoration:
         return self._records.contents.folders if self._records.contents else self._archive.folders
 
     @property
+    def recorded_names(self) -> list[Name]:
+        """Those of the files in `names`, with their permissions and times, as far as known."""
+        files = {self._records.files[name] for name in self._counted & self._records.files.keys()}
+        return [name for file in files for name in file.names if name.path in self._counted]
+
+    @property
     def memory_bytes(self) -> int:
         """What the pass needs at most, judged by its largest record."""
         records = self._records.data
@@ -147,7 +153,7 @@ class Restoration:
         return salvage(Assembler(self._archive, self._threads), file) if file else None
 
     def report(self) -> Report:
-        return self.tally.report(self._archive.is_folder, self._archive.size)
+        return self.tally.report(self._archive.size)
 
     def raise_if_damaged(self, restored: bool = False, strict: bool = False) -> list[Notice]:
         """Otherwise it returns notices of harmless faults, which `strict` takes for damage too."""

@@ -23,6 +23,8 @@ from tsvq_codec.wire import Bytes
 
 Salvaged = tuple[Iterator[Bytes], list[int]]
 
+_MOST_TIMES_THE_ARCHIVE = 1000  # that a file of JPEG may claim to be, and have its gaps filled
+
 
 class _IntactFrames(Mapping[int, Bytes]):
     """Samples by frame number. They are decoded again when their turn comes."""
@@ -74,6 +76,8 @@ def _salvage_jpeg(assembler: Assembler, file: ArchivedFile) -> Salvaged | None:
             intact[number] = copies
     pieces = [copies[0].piece for copies in intact.values()]
     if 0 not in intact or not any(piece.jpeg for piece in pieces):
+        return None
+    if file.first_piece.file_bytes > _MOST_TIMES_THE_ARCHIVE * assembler.archive.size:
         return None
     numbers = {number for piece in pieces for number in range(piece.number, piece.next_number)}
     blank = [frame for frame in range(file.out_of - 2) if frame + 1 not in numbers]

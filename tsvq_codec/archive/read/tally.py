@@ -9,7 +9,7 @@ from tsvq_codec.archive.read.frames import OpenedRecord
 from tsvq_codec.archive.report import Report
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.quality import Quality
-from tsvq_codec.container.entries import MODES
+from tsvq_codec.container.entries import EXACT_MODES, MODES
 from tsvq_codec.container.framing import HEADER_BYTES
 
 
@@ -48,11 +48,14 @@ class Tally:
         self._add_mode("", header.mode)
         self._add_header(header)
 
-    def report(self, is_folder: bool, archive_bytes: int) -> Report:
+    def report(self, archive_bytes: int) -> Report:
         """As for `verify`: the .tsvq file is the input, and there is no output."""
-        mode = "mixed" if is_folder else self.modes.get("", "stored")
+        files = Counter(self.modes.values())
+        mode = "lossless" if files.keys() <= set(EXACT_MODES) else "mixed"
+        if len(files) == 1:
+            [mode] = files
         report = Report("", None, mode, archive_bytes, self.restored_bytes, model=self.model)
-        report.files = dict(Counter(self.modes.values()))
+        report.files = dict(files)
         report.ratio = self.restored_bytes / archive_bytes
         if self.pixels:
             report.ratio = self.pixel_bytes / self.coded_bytes

@@ -10,6 +10,7 @@ from tsvq_codec.container.framing import FileHeader
 from tsvq_codec.container.pieces import Piece
 from tsvq_codec.messages import Notice
 from tsvq_codec.options import EncodeOptions
+from tsvq_codec.threads import Workers
 from tsvq_codec.wire import Bytes
 
 Ends = tuple[bytes, bytes]  # the bytes of a file before its frames, and those after them
@@ -21,7 +22,6 @@ class PackingContext(NamedTuple):
     header: FileHeader
     options: EncodeOptions
     policy: CodingPolicy
-    files: Mapping[str, InputFile]  # by their sources' names
     rate_covers_headers: bool = False
 
 
@@ -60,21 +60,28 @@ class CodedFrames(NamedTuple):
 
 
 class FrameCoder(ABC):
-    """Codes the groups of one series, in any order and in any thread.
+    """Codes the groups of one series, in any order and in any thread, once `prepare` has run.
 
     Attributes
     ----------
     groups : sequence
         Either each group has all frames of its files, or all are of one file, the `long_file`.
+    working_bytes : int
+        The most memory that a group takes.
     unreadable : list of (InputFile, str)
         The files whose frames cannot be had, with the reasons. They are in no group.
     """
 
     context: PackingContext
     groups: Sequence[Sized]
-    long_file: InputFile | None
-    unreadable: list[tuple[InputFile, str]]
+    working_bytes: int
+    long_file: InputFile | None = None
+    unreadable: Sequence[tuple[InputFile, str]] = ()
     chunked = False  # whether a lossy group can be previewed
+
+    def prepare(self, context: PackingContext, workers: Workers) -> None:
+        """Read what all groups depend on. Until now, that has taken no memory."""
+        self.context = context
 
     @abstractmethod
     def code(self, index: int, threads: int) -> CodedFrames: ...

@@ -10,7 +10,6 @@ from tsvq_codec.archive.write.frames import (
     Ends,
     FrameCoder,
     FrameStats,
-    PackingContext,
     Segment,
     frames_piece,
 )
@@ -23,7 +22,6 @@ from tsvq_codec.formats.dicom.rebuilding import frame_bounds
 from tsvq_codec.formats.image import Unmodelled
 from tsvq_codec.limits import MAX_FRAMES
 from tsvq_codec.options import EncodeOptions
-from tsvq_codec.threads import Workers
 from tsvq_codec.wire import Writer
 
 # A file's ends are written twice. More than this before or after a TIFF's tiles is taken for
@@ -47,38 +45,25 @@ class _Run(NamedTuple):
         return len(self.bounds) - 1
 
 
-class JpegSeries(NamedTuple):
-    """One file, or a group's worth of files that have one frame each."""
-
-    groups: list[list[_Run]]
-    unreadable: Sequence[tuple[InputFile, str]] = ()
-
-    @property
-    def working_bytes(self) -> int:
-        runs = [run for group in self.groups for run in group]
-        sizes = (sum(run.bounds[-1] - run.bounds[0] for run in group) for group in self.groups)
-        samples = max((run.frame_samples for run in runs), default=0)
-        return working_bytes(samples, max(sizes, default=0))
-
-
-def jpeg_series(files: Sequence[InputFile], options: EncodeOptions) -> Iterator[JpegSeries]:
+def jpeg_coders(files: Sequence[InputFile], options: EncodeOptions) -> Iterator[FrameCoder]:
+    """One for each file, but files of one frame share a group with others of their kind."""
     stills: dict[object, list[_Run]] = defaultdict(list)
     for file in files:
         try:
             runs = _cut_into_groups(file, options.group)
         except Unmodelled as error:
-            yield JpegSeries([], [(file, str(error))])
+            yield _JpegCoder([], [(file, str(error))])
             continue
         if len(runs) == 1 and runs[0].frames == 1:
             stills[kind_of(file), _is_loop(file), runs[0].tables] += runs
         else:
-            yield JpegSeries([[run] for run in runs])
+            yield _JpegCoder([[run] for run in runs])
     for runs in stills.values():
         runs.sort(key=lambda run: _place_of(run.file))
         sizes = [run.file.source.size for run in runs]
         lengths = group_lengths(sizes, _is_loop(runs[0].file), files_a_record(options))
         for start, stop in pairwise(accumulate(lengths, initial=0)):
-            yield JpegSeries([runs[start:stop]])
+            yield _JpegCoder([runs[start:stop]])
 
 
 def _place_of(file: InputFile) -> tuple[int, int]:
@@ -126,14 +111,20 @@ def _bytes_between(file: InputFile, start: int, end: int) -> Iterator[_Run]:
         yield _Run(file, bounds)
 
 
-class JpegCoder(FrameCoder):
+class _JpegCoder(FrameCoder):
     groups: list[list[_Run]]
 
-    def __init__(self, series: JpegSeries, context: PackingContext, workers: Workers) -> None:
-        self.context, self.groups, self.unreadable = context, series.groups, [*series.unreadable]
-        self.long_file = self.groups[0][0].file if len(self.groups) > 1 else None
-        self._last_runs = {run.file: run for group in self.groups for run in group}
-        self._first_runs = {run.file: run for group in reversed(self.groups) for run in group}
+    def __init__(
+        self, groups: list[list[_Run]], unreadable: Sequence[tuple[InputFile, str]] = ()
+    ) -> None:
+        self.groups, self.unreadable = groups, unreadable
+        self.long_file = groups[0][0].file if len(groups) > 1 else None
+        runs = [run for group in groups for run in group]
+        self._first_runs = {run.file: run for run in reversed(runs)}
+        self._last_runs = {run.file: run for run in runs}
+        sizes = (sum(run.bounds[-1] - run.bounds[0] for run in group) for group in groups)
+        samples = max((run.frame_samples for run in runs), default=0)
+        self.working_bytes = working_bytes(samples, max(sizes, default=0))
 
     def ends(self, file: InputFile) -> Ends:
         head_end, tail_start = self._first_runs[file].bounds[0], self._last_runs[file].bounds[-1]

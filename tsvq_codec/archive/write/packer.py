@@ -4,7 +4,7 @@ Each file gets a coding policy. The policies then take their turns: each makes j
 threads run the jobs, and their records are written in an order that threads do not affect.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
 from operator import call
@@ -14,7 +14,7 @@ from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.read.frames import Proofs
 from tsvq_codec.archive.write.files import PackedGroup, SeriesPacker
 from tsvq_codec.archive.write.frames import FrameCoder, PackingContext
-from tsvq_codec.archive.write.pixels import PixelCoder, memory_to_code, settings_for, share_saved
+from tsvq_codec.archive.write.pixels import memory_to_code, pixel_coders, share_saved
 from tsvq_codec.archive.write.plan import (
     KEEPS_BYTES,
     CodingPolicy,
@@ -28,11 +28,12 @@ from tsvq_codec.archive.write.plan import (
 )
 from tsvq_codec.archive.write.records import ArchiveBuilder, JobResult
 from tsvq_codec.archive.write.stored import STORED_RECORD_BYTES, WORKING_BYTES_A_BYTE, stored_jobs
+from tsvq_codec.codecs.goals import group_lengths
 from tsvq_codec.codecs.memory import threads_that_fit
 from tsvq_codec.container.framing import FILE, FOLDER, LONG_FILE
 from tsvq_codec.container.names import Contents
 from tsvq_codec.formats.identify import FileInfo
-from tsvq_codec.formats.series import form_series
+from tsvq_codec.formats.image import Image
 from tsvq_codec.messages import DISCARD_ORIGINALS, Message, Notice, NoticeKind
 from tsvq_codec.options import EncodeOptions
 from tsvq_codec.storage.source import Source
@@ -41,12 +42,13 @@ from tsvq_codec.threads import (
     Workers,
     local_workers,
     no_progress,
-    thread_count,
     threads_within,
 )
 from tsvq_codec.wire import Bytes
 
 Job = Callable[[], JobResult | PackedGroup]
+
+_JPEG_JOB_BYTES = 100 << 20  # about what a group of codestreams takes, whatever their size
 
 
 class Packed(NamedTuple):
@@ -56,20 +58,33 @@ class Packed(NamedTuple):
     proofs: Proofs
 
 
-class _Series(NamedTuple):
-    """One that is cut into groups, and not yet read."""
-
-    groups: int
-    working_bytes: int  # that a group takes
-    coder: Callable[[PackingContext, Workers], FrameCoder]
-
-
 class _Turn(NamedTuple):
     """The work of one policy."""
 
     policy: CodingPolicy
     files: list[InputFile]
-    series: list[_Series]  # none for the files that are stored
+    coders: deque[FrameCoder]  # each is let go once it has had its turn; none for stored files
+
+
+def memory_to_pack(files: Sequence[FileInfo], options: EncodeOptions) -> tuple[int, int]:
+    """About what the largest job takes, and what all would take at once. Nothing is read."""
+    frames: dict[object, tuple[Image, int]] = {}
+    other_bytes = jpeg_files = 0
+    for file in files:
+        policy, image = choose_policy(file, options, frozenset())[0], file.image
+        if image and policy <= CodingPolicy.EXACT:
+            _, count = frames.get(form := (image.shape[1:], image.dtype), (image, 0))
+            frames[form] = image, count + image.shape[0]
+        else:
+            other_bytes += file.source.size
+            jpeg_files += policy == CodingPolicy.JPEG
+    total = WORKING_BYTES_A_BYTE * other_bytes + jpeg_files * _JPEG_JOB_BYTES
+    largest = min(total, WORKING_BYTES_A_BYTE * STORED_RECORD_BYTES)
+    for image, count in frames.values():
+        lengths = group_lengths((count, *image.shape[1:]), options.group)
+        group_bytes = memory_to_code(image, lengths[0], options)
+        largest, total = max(largest, group_bytes), total + len(lengths) * group_bytes
+    return largest, total
 
 
 def pack(
@@ -78,7 +93,7 @@ def pack(
     folders: Sequence[Source],
     options: EncodeOptions,
     *,
-    threads: int | None = None,
+    threads: int,
     referenced: Set[bytes] = frozenset(),
     embed_model: bool = False,
     base: Archive | None = None,
@@ -100,7 +115,6 @@ def pack(
     drop : set of str
         The files and folders of `base` to erase instead.
     """
-    threads = thread_count(threads or options.threads)
     packer, inputs = Packer(options, threads, progress), distinct_files(files)
     contents = Contents([name_of(folder) for folder in folders], [f.source.name for f in files])
     if base is None:
@@ -138,7 +152,7 @@ class Packer:
         rate_covers_headers: bool = False,
     ) -> None:
         self._options, self._threads, self._progress = options, threads, progress
-        self._rate_covers_headers = rate_covers_headers
+        self._covers_headers = rate_covers_headers
         self._queues: dict[CodingPolicy, list[InputFile]] = defaultdict(list)
         self._notices: dict[InputFile, list[Notice]] = defaultdict(list)
         self._proofs: dict[bytes, Callable[[], Bytes]] = {}
@@ -162,7 +176,7 @@ class Packer:
         """That of an archive of just the one file that was planned."""
         assert self._turn
         is_large = self._turn.files[0].source.size > STORED_RECORD_BYTES
-        return LONG_FILE if is_large or any(s.groups > 1 for s in self._turn.series) else FILE
+        return LONG_FILE if is_large or any(c.long_file for c in self._turn.coders) else FILE
 
     def write(self, builder: ArchiveBuilder) -> Packed:
         while self._turn:
@@ -188,73 +202,36 @@ class Packer:
     def _next_turn(self) -> _Turn | None:
         if not self._queues:
             return None
-        policy, options = min(self._queues), self._options
+        policy, coders = min(self._queues), deque[FrameCoder]()
         files = sorted(self._queues.pop(policy), key=lambda file: file.source.name)
-        if policy == CodingPolicy.STORE:
-            return _Turn(policy, files, [])
         if policy == CodingPolicy.JPEG:
-            from tsvq_codec.archive.write.jpeg import JpegCoder, jpeg_series
+            from tsvq_codec.archive.write.jpeg import jpeg_coders
 
-            series = [
-                _Series(max(len(one.groups), 1), one.working_bytes, partial(JpegCoder, one))
-                for one in jpeg_series(files, options)
-            ]
-            return _Turn(policy, files, series)
-        images = [file.info.image for file in files if file.info.image]
-        settings = settings_for(policy, options)
-        series = [
-            _Series(len(one.groups), memory_to_code(one, settings), partial(PixelCoder, one))
-            for one in form_series(images, group_slices=options.group, reorder=True)
-        ]
-        return _Turn(policy, files, series)
+            coders += jpeg_coders(files, self._options)
+        elif policy != CodingPolicy.STORE:
+            coders += pixel_coders(files, policy, self._options)
+        return _Turn(policy, files, coders)
 
     def _pack(self, turn: _Turn, builder: ArchiveBuilder) -> None:
         """The files that this policy turns down join the queue of a later one."""
         own_bytes = sum(file.source.size for file in turn.files)
         later_bytes = sum(file.source.size for queue in self._queues.values() for file in queue)
         share = (1 - self._share_done) * own_bytes / max(own_bytes + later_bytes, 1)
-        stored: list[Job] = [] if turn.series else list(stored_jobs(turn.files, self._options))
-        count = len(stored) + sum(series.groups for series in turn.series)
+        stored: list[Job] = [] if turn.coders else list(stored_jobs(turn.files, self._options))
+        count = len(stored) + sum(max(len(coder.groups), 1) for coder in turn.coders)
         stored_bytes = min(own_bytes, STORED_RECORD_BYTES) * WORKING_BYTES_A_BYTE
-        job_bytes = max((series.working_bytes for series in turn.series), default=stored_bytes)
+        job_bytes = max((coder.working_bytes for coder in turn.coders), default=stored_bytes)
         side_by_side = threads_that_fit(self._threads, job_bytes)
-        by_name = {file.source.name: file for file in turn.files}
-        context = PackingContext(
-            builder.header, self._options, turn.policy, by_name, self._rate_covers_headers
-        )
+        a_job = self._threads // side_by_side
+        threads = (a_job * threads_within(index, count, side_by_side) for index in range(count))
+        context = PackingContext(builder.header, self._options, turn.policy, self._covers_headers)
         with local_workers(side_by_side, count) as workers:
-            jobs = stored or self._series_jobs(turn.series, context, count, side_by_side, workers)
+            jobs = stored or _series_jobs(turn.coders, context, threads, workers)
             for done, packed in enumerate(workers.map(call, jobs), 1):
                 result = packed.packer.take(packed) if isinstance(packed, PackedGroup) else packed
                 self._take(result, turn.policy, builder)
                 self._progress(self._share_done + share * min(done / count, 1))
         self._share_done += share
-
-    def _series_jobs(
-        self,
-        all_series: Sequence[_Series],
-        context: PackingContext,
-        count: int,
-        side_by_side: int,
-        workers: Workers,
-    ) -> Iterator[Job]:
-        """A job for each group. A series of several groups is read first, on all the threads."""
-
-        def threads_for(index: int) -> int:
-            return self._threads // side_by_side * threads_within(index, count, side_by_side)
-
-        done = 0
-        for series in all_series:
-            if series.groups == 1:
-                yield partial(_pack_short_series, series, context, threads_for(done))
-            else:
-                coder = series.coder(context, workers)
-                if coder.unreadable:
-                    yield partial(_with_unreadable, JobResult(), coder)
-                packer = SeriesPacker(coder)
-                for index in range(len(coder.groups)):
-                    yield partial(packer.pack_group, index, threads_for(done + index))
-            done += series.groups
 
     def _take(self, result: JobResult, policy: CodingPolicy, builder: ArchiveBuilder) -> None:
         for record in result.records:
@@ -274,9 +251,29 @@ class Packer:
             self._notices[file] = [] if is_expected else [Notice(kind, reason)]
 
 
-def _pack_short_series(series: _Series, context: PackingContext, threads: int) -> JobResult:
+def _series_jobs(
+    coders: deque[FrameCoder], context: PackingContext, threads: Iterator[int], workers: Workers
+) -> Iterator[Job]:
+    """A job for each group, with the next share of `threads`.
+
+    A series of several groups is prepared first, on all the threads.
+    """
+    while coders:
+        coder = coders.popleft()
+        if len(coder.groups) < 2:
+            yield partial(_pack_short_series, coder, context, next(threads))
+            continue
+        coder.prepare(context, workers)
+        if coder.unreadable:
+            yield partial(_with_unreadable, JobResult(), coder)
+        packer = SeriesPacker(coder)
+        for index in range(len(coder.groups)):
+            yield partial(packer.pack_group, index, next(threads))
+
+
+def _pack_short_series(coder: FrameCoder, context: PackingContext, threads: int) -> JobResult:
     with local_workers(threads, threads) as workers:
-        coder = series.coder(context, workers)
+        coder.prepare(context, workers)
     result = SeriesPacker(coder).pack_group(0, threads) if coder.groups else JobResult()
     assert isinstance(result, JobResult)
     return _with_unreadable(result, coder)

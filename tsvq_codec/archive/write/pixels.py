@@ -1,7 +1,7 @@
 """Codes frames as pixels, whether they lie plainly in their files or are compressed."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -73,15 +73,20 @@ class _Values(NamedTuple):
     ambiguous: bool
 
 
-def settings_for(policy: CodingPolicy, options: EncodeOptions) -> Settings:
-    return options.settings if policy == CodingPolicy.APPROXIMATE else options.exact_settings
+def pixel_coders(
+    files: Sequence[InputFile], policy: CodingPolicy, options: EncodeOptions
+) -> Iterator[FrameCoder]:
+    settings = options.settings if policy == CodingPolicy.APPROXIMATE else options.exact_settings
+    by_name = {file.source.name: file for file in files}
+    images = [file.info.image for file in files if file.info.image]
+    for series in form_series(images, group_slices=options.group, reorder=True):
+        yield _PixelCoder(series, by_name, settings)
 
 
-def memory_to_code(series: Series, settings: Settings) -> int:
-    image = series.images[0]
-    slices = max(sum(run.frames for run in runs) for runs in series.groups)
-    # The samples are held as they were read, and again as they will be restored.
-    return working_bytes((slices, *image.shape[1:]), settings) + 2 * slices * image.frame_bytes
+def memory_to_code(image: Image, slices: int, settings: Settings) -> int:
+    """For a group of frames like these, which are held as read and again as restored."""
+    coding_bytes = working_bytes((slices, *image.shape[1:]), settings, image.dtype.itemsize)
+    return coding_bytes + 2 * slices * image.frame_bytes
 
 
 def share_saved(images: Sequence[Image], options: EncodeOptions, threads: int) -> float:
@@ -99,7 +104,7 @@ def share_saved(images: Sequence[Image], options: EncodeOptions, threads: int) -
     return 1 - after / before if before else 0.0
 
 
-class PixelCoder(FrameCoder):
+class _PixelCoder(FrameCoder):
     """It shares the target among the groups at the start, which reads a lossy series once.
 
     Files that need a decoder are therefore decoded then, and put aside. Under the exact policy,
@@ -108,23 +113,28 @@ class PixelCoder(FrameCoder):
 
     groups: list[list[Run]]
 
-    def __init__(self, series: Series, context: PackingContext, workers: Workers) -> None:
-        self.context = context
-        self._settings = settings_for(context.policy, context.options)
+    def __init__(self, series: Series, files: Mapping[str, InputFile], settings: Settings) -> None:
+        self._series, self._files, self._settings = series, files, settings
+        self.groups = series.groups
+        slices = max(sum(run.frames for run in runs) for runs in series.groups)
+        self.working_bytes = memory_to_code(series.images[0], slices, settings)
+        if len(series.images) == 1 and len(series.groups) > 1:
+            self.long_file = self._file_of(series.images[0])
+
+    def prepare(self, context: PackingContext, workers: Workers) -> None:
+        self.context, series = context, self._series
         self._bounds: dict[str, list[int]] = {}  # of the frames in each file that is rebuilt
         encoded = [image for image in series.images if image.pixel_start is None]
         decoded = [image for image in encoded if not self._rebuilds(image)]
         file_bytes = series.images[0].shape[0] * series.images[0].frame_bytes
         self._starts = {image.source.name: n * file_bytes for n, image in enumerate(decoded)}
         self._decoded = ScratchFile(in_memory=len(series.groups) == 1 or not decoded)
-        prepare = workers.all if decoded else Workers().all
-        problems = zip(encoded, prepare(self._prepare, encoded), strict=True)
+        mapper = workers.all if decoded else Workers().all
+        problems = zip(encoded, mapper(self._open, encoded), strict=True)
         self.unreadable = [(self._file_of(image), why) for image, why in problems if why]
         gone = {file.source.name for file, _ in self.unreadable}
         groups = ([r for r in runs if r.image.source.name not in gone] for runs in series.groups)
         self.groups = [runs for runs in groups if runs]
-        is_long = len(series.images) == 1 and len(series.groups) > 1
-        self.long_file = self._file_of(series.images[0]) if is_long else None
         is_alone = context.header.kind == FILE and len(series.groups) == 1
         self.chunked = is_alone and has_preview(self._settings)
         if self.groups:
@@ -175,12 +185,12 @@ class PixelCoder(FrameCoder):
         return CodedFrames(segments, group.data, spare, group.header, group.notices, proofs)
 
     def _file_of(self, image: Image) -> InputFile:
-        return self.context.files[image.source.name]
+        return self._files[image.source.name]
 
     def _rebuilds(self, image: Image) -> bool:
         return self.context.policy == CodingPolicy.EXACT and image.recoded
 
-    def _prepare(self, image: Image) -> str | None:
+    def _open(self, image: Image) -> str | None:
         """Why the file's frames cannot be had, if they cannot."""
         try:
             if self._rebuilds(image):

@@ -104,6 +104,8 @@ def _why_exact(image: Image, options: EncodeOptions, referenced: Set[bytes]) -> 
     reason = why_exact(
         image, recompress=options.recompress, lossy_mammograms=options.lossy_mammograms
     )
+    if reason is None and options.psnr and image.joined:
+        return "its slices are so small that they are coded as one, so each could miss the PSNR"
     if reason is None and image.uid in referenced and not options.keep_uids:
         keep_uids = option("keep_uids=True", "--keep-uids")
         return Message("another object refers to its UID (", keep_uids, " allows loss)")

@@ -1,3 +1,0 @@
-"""Moved to `tsvq_codec.options`."""
-
-from tsvq_codec.options import EncodeOptions as EncodeOptions
