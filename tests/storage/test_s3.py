@@ -230,6 +230,8 @@ def test_settings_from_fsspecs_configuration_reach_new_and_rewritten_objects(s3,
     run(*UPDATE), run("encode", "s", "-o", "s3://archive/new.tsvq", "--rm")
     for key in ("s.tsvq", "new.tsvq"):
         assert settings.items() <= s3.call_s3("head_object", Bucket="archive", Key=key).items()
+    # Encrypted, an object's ETag is not its MD5, and a catalog must still find it unchanged.
+    assert all(each.version == each.location.open().version for each in locate(URL).parent.list())
 
 
 def test_only_a_bucket_with_versioning_keeps_other_copies(locked):

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from tsvq_codec.errors import InputError, LimitError, describe_error
+from tsvq_codec.errors import LimitError, describe_error
 from tsvq_codec.limits import MAX_FILES
 from tsvq_codec.storage.permissions import mode_through_link
 from tsvq_codec.storage.source import Source, why_not_plain
@@ -45,26 +45,18 @@ class Skipped(NamedTuple):
         return self.kind in (Skip.UNREADABLE, Skip.LINK)
 
 
-class Exclusions:
-    """The globs of --exclude. Each matches a name below the input, or its last part.
+def is_excluded(name: str, patterns: Sequence[str]) -> bool:
+    """Whether a glob of --exclude matches a name below the input, or a folder above that name.
 
-    One that begins with "/" or "./" matches only the whole name.
+    A glob may match the whole name or its last part, but after "/" or "./" only the whole.
     """
-
-    def __init__(self, patterns: Sequence[str]) -> None:
-        self._patterns = [re.sub(r"^\./", "/", pattern).rstrip("/") for pattern in patterns]
-
-    def matches(self, name: str) -> bool:
-        last_part = name.rpartition("/")[2]
-        for pattern in self._patterns:
-            spellings = [f"/{name}"] if pattern.startswith("/") else [name, last_part]
-            if any(fnmatchcase(spelling, pattern) for spelling in spellings):
+    for pattern in patterns:
+        glob = re.sub(r"^\./", "/", pattern).rstrip("/")
+        for each in with_parents([name])[1:]:
+            spellings = [f"/{each}"] if glob.startswith("/") else [each, each.rpartition("/")[2]]
+            if any(fnmatchcase(spelling, glob) for spelling in spellings):
                 return True
-        return False
-
-    def matches_path(self, name: str) -> bool:
-        """Whether it, or any folder above it, is excluded."""
-        return bool(self._patterns) and any(map(self.matches, with_parents([name])[1:]))
+    return False
 
 
 @dataclass
@@ -85,15 +77,8 @@ class Listing:
         return [(each.name, each.error) for each in self.skipped if each.error]
 
 
-def source_at(path: Path) -> Source:
-    """A file, a folder or a link to a file. Raises InputError for anything else."""
-    found = _look_at(path, "")
-    if isinstance(found, Skipped):
-        raise InputError(found.reason)
-    return found
-
-
-def _look_at(path: Path, name: str) -> Source | Skipped:
+def look_at(path: Path, name: str = "") -> Source | Skipped:
+    """A file, a folder or a link to a file is a source, and anything else is skipped."""
     status = path.lstat()
     is_link = stat.S_ISLNK(status.st_mode)
     if is_link:
@@ -110,7 +95,7 @@ def _look_at(path: Path, name: str) -> Source | Skipped:
 
 def scan(top: Source, exclude: Sequence[str] = ()) -> Iterator[Source | Skipped]:
     """Each folder, followed by what it holds. An excluded folder is not entered."""
-    exclusions, pending = Exclusions(exclude), [top]
+    pending = [top]
     while pending:
         folder = pending.pop()
         yield folder
@@ -122,13 +107,13 @@ def scan(top: Source, exclude: Sequence[str] = ()) -> Iterator[Source | Skipped]
         below: list[Source] = []
         for part in parts:
             name = f"{folder.name}/{part}" if folder.name else part
-            if exclude and exclusions.matches(name):
+            if is_excluded(name, exclude):
                 continue
             if is_temporary(part):
                 yield Skipped.temporary(name)
                 continue
             try:
-                found = _look_at(folder.path / part, name)
+                found = look_at(folder.path / part, name)
             except OSError as error:
                 found = Skipped.unreadable(name, error)
             if isinstance(found, Source) and found.is_folder:

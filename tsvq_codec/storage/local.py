@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tsvq_codec.errors import InputError
 from tsvq_codec.storage.durability import make_folders, side_by_side, sync, sync_folder
-from tsvq_codec.storage.listing import Skipped, parent_name, scan, source_at, with_parents
+from tsvq_codec.storage.listing import Skipped, look_at, parent_name, scan, with_parents
 from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.store import (
@@ -96,7 +96,10 @@ class LocalPath(Location):
         """The file or folder that is here. Raises InputError for anything else."""
         if (follow_link or self.ends_with_slash) and self.path.is_dir():
             return Source.of(self.path)
-        return source_at(self.path)
+        found = look_at(self.path)
+        if isinstance(found, Skipped):
+            raise InputError(found.reason)
+        return found
 
     def is_folder(self) -> bool:
         return self.path.is_dir()
@@ -151,7 +154,16 @@ class LocalPath(Location):
         self.check_free(replaces is not False)
         # A version is replaced where a link leads, or else the old content would live on.
         target = self.resolved() if isinstance(replaces, Version) and self.is_link() else self
-        return _LocalDraft(target, attributes, replaces)
+
+        def send(draft: Path) -> Version:
+            sync(draft, attributes)
+            return Source.of(draft).version
+
+        def rename(draft: Path) -> None:
+            give_name(draft, target.path, replaces)
+            forget(draft)
+
+        return Draft(target, send, rename, target.path.parent)
 
     @contextmanager
     def draft_folder(
@@ -190,21 +202,6 @@ def scratch_folder(near: Location | None = None) -> Iterator[FolderDraft]:
     is_on_disk = isinstance(near, LocalPath) and not near.is_stream
     with temporary(near.parent.local_path if near and is_on_disk else None, folder=True) as path:
         yield FolderDraft(LocalPath(path), {})
-
-
-class _LocalDraft(Draft):
-    def __init__(self, location: LocalPath, attributes: Attributes, replaces: Replaces) -> None:
-        super().__init__(location, location.path.parent)
-        self._target, self._attributes, self._replaces = location.path, attributes, replaces
-
-    def _send(self) -> None:
-        sync(self._path, self._attributes)
-
-    def _give_name(self) -> None:
-        version = Source.of(self._path).version
-        give_name(self._path, self._target, self._replaces)
-        forget(self._path)
-        self.version = version
 
 
 def _present_version(path: Path) -> Version | None:

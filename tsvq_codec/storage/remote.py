@@ -17,7 +17,7 @@ from typing import Any, Self
 
 from tsvq_codec.errors import InputError, TsvqError, UsageError
 from tsvq_codec.storage.durability import side_by_side
-from tsvq_codec.storage.listing import Exclusions, Skip, Skipped
+from tsvq_codec.storage.listing import Skip, Skipped, is_excluded
 from tsvq_codec.storage.local import LocalPath
 from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.store import (
@@ -74,6 +74,10 @@ class Url(Location):
         found = [part.removesuffix("@") for part in _CREDENTIALS.findall(self.address)]
         return [*found, query[1][1:]] if query else found
 
+    @property
+    def _names_archive(self) -> bool:
+        return self.name.endswith(".tsvq")
+
     def open(self) -> StoredFile:
         return _RemoteFile(self)
 
@@ -90,16 +94,15 @@ class Url(Location):
 
     def list(self, exclude: Sequence[str] = ()) -> Iterator[Entry | Skipped]:
         """What is most likely is asked first, so that a file or a page takes one request."""
-        is_likely_file = self.name.endswith(".tsvq")
-        if is_likely_file and (entry := self.stat()):
+        if self._names_archive and (entry := self.stat()):
             yield entry
             return
-        exclusions, is_empty = Exclusions(exclude), True
+        is_empty = True
         for each in self._everything_below():
             is_empty = False
-            if not exclusions.matches_path(each.name):
+            if not is_excluded(each.name, exclude):
                 yield _checked(each)
-        if is_empty and not is_likely_file and (entry := self.stat()):
+        if is_empty and not self._names_archive and (entry := self.stat()):
             yield entry
 
     def _everything_below(self) -> Iterator[Entry | Skipped]:
@@ -116,7 +119,8 @@ class Url(Location):
         if self.stat():
             if not force:
                 raise already_exists(self)
-        elif self.is_folder():  # an object of this name would hide those below it
+        elif not self._names_archive and self.is_folder():
+            # An object of this name would hide those below it.
             raise InputError(f"{self} already exists, and is not a file")
 
     def make_folder(self, mode: int = 0o777) -> None:
@@ -125,7 +129,7 @@ class Url(Location):
     def draft(self, attributes: Attributes, replaces: Replaces = False) -> Draft:
         if isinstance(replaces, bool):
             self.check_free(replaces)
-        return _RemoteDraft(self, replaces)
+        return Draft(self, lambda draft: self.upload(draft, replaces))
 
     @contextmanager
     def draft_folder(
@@ -219,22 +223,11 @@ def _checked(found: Entry | Skipped) -> Entry | Skipped:
     return found
 
 
-class _RemoteDraft(Draft):
-    location: Url
-
-    def __init__(self, location: Url, replaces: Replaces) -> None:
-        super().__init__(location)
-        self._replaces = replaces
-
-    def _send(self) -> None:
-        self.version = self.location.upload(self._path, self._replaces)
-
-
 class _RemoteFile(StoredFile):
     location: Url
 
     def __init__(self, location: Url) -> None:
-        self.location = location
+        super().__init__(location)
         self.size, self.version = self._connect()
 
     def _connect(self) -> tuple[int, Version]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tsvq_codec.errors import InputError
-from tsvq_codec.hashing import chunks, hash_of
+from tsvq_codec.hashing import hash_of
 from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.storage.local import LocalPath
 from tsvq_codec.storage.source import Source
@@ -46,7 +46,7 @@ class Receipt(NamedTuple):
     @classmethod
     def of(cls, file: StoredFile, location: Location | None = None) -> "Receipt":
         """For an open file, or for a copy of it at `location`."""
-        return cls(location or file.location, file.size, _sha256(file))
+        return cls(location or file.location, file.size, file.sha256())
 
     @classmethod
     def of_bytes(cls, location: Location, data: bytes) -> "Receipt":
@@ -58,11 +58,7 @@ class Receipt(NamedTuple):
         if file is None:
             return False
         with file:
-            return file.size == self.size and _sha256(file) == self.sha256
-
-
-def _sha256(file: StoredFile) -> bytes:
-    return hash_of(chunks(file.read_at, file.size))
+            return file.size == self.size and file.sha256() == self.sha256
 
 
 class Writers:

@@ -18,6 +18,7 @@ from tsvq_codec.errors import InputError, TsvqError
 from tsvq_codec.storage.listing import Skipped
 from tsvq_codec.storage.remote import READ_AHEAD_BYTES, Url
 from tsvq_codec.storage.store import (
+    DiskFile,
     Entry,
     NeedsRecallError,
     ObjectChangedError,
@@ -34,7 +35,6 @@ _PAGE_OBJECTS = 1000  # the most that S3 lists in one reply
 _PART_BYTES = 1 << 24
 _MOST_PARTS = 9000  # S3 allows 10,000 in an upload
 _READ_ATTEMPTS = 3  # for a reply that breaks off, which botocore does not ask for again
-_COLD_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "412", "409")
 _FORBIDDEN = ("AccessDenied", "AllAccessDisabled", "InvalidAccessKeyId", "SignatureDoesNotMatch")
 # The answers for a setting that the object, the bucket or the server does not have.
@@ -66,32 +66,22 @@ class S3Url(Url):
 
     def stat(self) -> Entry | None:
         head = self._head()
-        if head is None:
-            return None
-        storage_class = head.get("StorageClass", "STANDARD")
-        is_cold = storage_class in _COLD_CLASSES or "ArchiveStatus" in head
-        needs_recall = is_cold and 'ongoing-request="false"' not in head.get("Restore", "")
-        size = head["ContentLength"]
-        return Entry("", self, size, head["ETag"], False, storage_class, needs_recall)
+        return Entry("", self, head["ContentLength"], head["ETag"]) if head else None
 
     def is_folder(self) -> bool:
         page = self.request("list_objects_v2", Prefix=self._prefix, MaxKeys=1)
         return bool(page.get("Contents")) or not self._key
 
     def _everything_below(self) -> Iterator[Entry | Skipped]:
-        """A listing does not tell whether a cold object has been recalled, but opening it does."""
         prefix = self._prefix
         position: Fields = {}
         while True:
             page = self.request("list_objects_v2", Prefix=prefix, MaxKeys=_PAGE_OBJECTS, **position)
             for each in page.get("Contents", ()):
-                name, storage_class = each["Key"][len(prefix) :], each.get("StorageClass", "")
+                name = each["Key"][len(prefix) :]
                 if name and not name.endswith("/"):  # consoles make such objects to show folders
-                    url, is_cold = S3Url(f"{self.address}/{name}"), storage_class in _COLD_CLASSES
-                    name = name.lstrip("/")
-                    yield Entry(
-                        name, url, each["Size"], each["ETag"], False, storage_class, is_cold
-                    )
+                    url = S3Url(f"{self.address}/{name}")
+                    yield Entry(name.lstrip("/"), url, each["Size"], each["ETag"])
             if not page.get("IsTruncated"):
                 return
             position = {"ContinuationToken": page["NextContinuationToken"]}
@@ -133,12 +123,13 @@ class S3Url(Url):
             raise
 
     def _version_if_equal(self, draft: Path) -> Version | None:
-        with suppress(FileNotFoundError, ObjectChangedError), self.open() as stored:
-            with draft.open("rb") as file:
-                is_equal = stored.size == draft.stat().st_size
-                while is_equal and (data := file.read(_PART_BYTES)):
-                    is_equal = stored.read(len(data)) == data
-            return stored.version if is_equal else None
+        with (
+            suppress(FileNotFoundError, ObjectChangedError),
+            self.open() as stored,
+            DiskFile(self, draft) as ours,
+        ):
+            if stored.size == ours.size and stored.sha256() == ours.sha256():
+                return stored.version
         return None
 
     def delete(self, version: Version) -> None:
@@ -299,7 +290,7 @@ class _S3File(StoredFile):
     location: S3Url
 
     def __init__(self, location: S3Url) -> None:
-        self.location = location
+        super().__init__(location)
         if not location._key:
             raise InputError("a folder, not a file")
         try:

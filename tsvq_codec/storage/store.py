@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, TypeVar
 
 from tsvq_codec.errors import InputError
+from tsvq_codec.hashing import chunks, hash_of
 from tsvq_codec.storage.durability import side_by_side, sync_folder
 from tsvq_codec.storage.listing import Skipped
 from tsvq_codec.storage.permissions import Attributes, restored_attributes
@@ -79,8 +80,6 @@ class Entry(NamedTuple):
     size: int
     version: Version
     is_link: bool = False
-    storage_class: str = ""
-    needs_recall: bool = False
 
 
 class Location(ABC):
@@ -259,6 +258,10 @@ class StoredFile(_BinaryFile):
     other_copies = ""  # why its bytes would outlast its being replaced or deleted, if they would
     _position = 0
 
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self._absolute = location.absolute()  # the working folder may change before it is pickled
+
     def _read(self, start: int, count: int) -> bytes:
         """Is asked only for bytes that lie within the file."""
         raise NotImplementedError
@@ -279,6 +282,9 @@ class StoredFile(_BinaryFile):
             raise ValueError("the file is closed")
         count = min(count, self.size - start)
         return self._read(start, count) if count > 0 else b""
+
+    def sha256(self) -> bytes:
+        return hash_of(chunks(self.read_at, self.size))
 
     def read(self, size: int | None = -1, /) -> bytes:
         data = self.read_at(self._position, self.size if size is None or size < 0 else size)
@@ -310,11 +316,7 @@ class StoredFile(_BinaryFile):
     def __reduce__(self) -> tuple[Any, ...]:
         if self.location.is_stream:
             raise TypeError("a stream cannot be pickled")
-        return _reopen, (self._reopens_at, self.version)
-
-    @property
-    def _reopens_at(self) -> Location:
-        return self.location
+        return _reopen, (self._absolute, self.version)
 
 
 def _reopen(location: Location, version: Version) -> StoredFile:
@@ -331,20 +333,16 @@ class DiskFile(StoredFile):
     _descriptor: int | None = None
 
     def __init__(self, location: Location, path: Path) -> None:
+        super().__init__(location)
         # Without O_NONBLOCK, opening a pipe would wait for a writer.
         self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         status = os.fstat(self._descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise InputError(why_not_plain(status.st_mode) or "a folder, not a file")
-        self.location, self._absolute = location, location.absolute()
         self.source = Source.of(path, status=status)
         self.size, self.version = self.source.size, self.source.version
         if status.st_nlink > 1:
             self.other_copies = "the archive has other hard links, which stay as they were"
-
-    @property
-    def _reopens_at(self) -> Location:
-        return self._absolute  # the working folder may have changed since
 
     def _read(self, start: int, count: int) -> bytes:
         assert self._descriptor is not None
@@ -364,7 +362,7 @@ class DiskFile(StoredFile):
                 os.close(descriptor)
 
 
-class Draft(ABC):
+class Draft:
     """A private file that is written once from start to end, and may then be published.
 
     Some mounts, such as rclone's, allow no other way of writing. In a `with` block, it is published
@@ -375,21 +373,25 @@ class Draft(ABC):
     file : binary file
         Open for writing only.
     version : Version
-        That of the published file. It is empty until then, and for a stream.
+        That of the file, once it is published. A stream has none.
     """
 
-    def __init__(self, location: Location, folder: Path | None = None) -> None:
-        """It lies in `folder` and is renamed there, or else in the system's temporary folder."""
-        self.location, self.version, self._folder = location, "", folder
+    def __init__(
+        self,
+        location: Location,
+        send: Callable[[Path], Version],
+        give_name: Callable[[Path], None] = lambda path: None,
+        folder: Path | None = None,
+    ) -> None:
+        """The store says how its path is published, and in which folder that lies until then.
+
+        `send` has the content reach the disk, the server or the stream, and many run at once.
+        `give_name` makes it visible, where sending has not done that.
+        """
+        self.location, self.version = location, ""
+        self._send, self._give_name, self._folder = send, give_name, folder
         self._path, descriptor = create_temporary(folder)
         self.file: BinaryIO = os.fdopen(descriptor, "wb")
-
-    @abstractmethod
-    def _send(self) -> None:
-        """Have the content reach the disk, the server or the stream. Many do this at once."""
-
-    def _give_name(self) -> None:  # noqa: B027
-        """Make it visible, where sending has not done that."""
 
     def read_back(self) -> StoredFile:
         """End the writing, and open what was written."""
@@ -428,24 +430,36 @@ def publish_together(drafts: Sequence[Draft]) -> list[Exception | None]:
     As for a single one, its content is on the disk before it has its name, and its name is on the
     disk before this returns.
     """
+    errors: dict[Draft, Exception] = {}
+
+    def send(draft: Draft) -> None:
+        with _noting(errors, [draft]):
+            draft.file.close()
+            draft.version = draft._send(draft._path)
+
+    def sync(folder: Path) -> None:
+        with _noting(errors, (draft for draft in drafts if draft._folder == folder)):
+            sync_folder(folder)
+
     try:
-        errors = side_by_side(lambda d: _error_of(d.file.close) or _error_of(d._send), drafts)
-        errors = [error or _error_of(d._give_name) for d, error in zip(drafts, errors, strict=True)]
-        folders = list({draft._folder for draft in drafts if draft._folder})
-        synced = side_by_side(lambda folder: _error_of(lambda: sync_folder(folder)), folders)
-        by_folder: dict[Path | None, Exception | None] = dict(zip(folders, synced, strict=True))
-        return [error or by_folder.get(d._folder) for d, error in zip(drafts, errors, strict=True)]
+        side_by_side(send, drafts)
+        for draft in [draft for draft in drafts if draft not in errors]:
+            with _noting(errors, [draft]):
+                draft._give_name(draft._path)
+        side_by_side(sync, list({draft._folder for draft in drafts if draft._folder}))
     finally:
         for draft in drafts:
             draft.discard()
+    return list(map(errors.get, drafts))
 
 
-def _error_of(step: Callable[[], None]) -> Exception | None:
+@contextmanager
+def _noting(errors: dict[Draft, Exception], drafts: Iterable[Draft]) -> Iterator[None]:
     try:
-        step()
+        yield
     except Exception as error:
-        return error
-    return None
+        for draft in drafts:
+            errors.setdefault(draft, error)
 
 
 class FolderDraft:

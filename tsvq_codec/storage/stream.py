@@ -6,7 +6,7 @@ import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -69,7 +69,7 @@ class Stream(LocalPath):
     def draft(self, attributes: Attributes, replaces: Replaces = False) -> Draft:
         """Nothing is sent until all has been written, so a reader never gets a part."""
         self.check_free(True)
-        return _StreamDraft(self)
+        return Draft(self, self._send)
 
     @contextmanager
     def draft_folder(
@@ -85,7 +85,13 @@ class Stream(LocalPath):
     def delete(self, version: Version) -> None:
         raise InputError("a stream cannot be changed")
 
-    def writer(self) -> AbstractContextManager[BinaryIO]:
+    def _send(self, draft: Path) -> Version:
+        with draft.open("rb") as file, self._writer() as target:
+            shutil.copyfileobj(file, target)
+            target.flush()
+        return ""
+
+    def _writer(self) -> AbstractContextManager[BinaryIO]:
         return self.path.open("ab")
 
 
@@ -126,18 +132,8 @@ class StandardStream(Stream):
         file.source = replace(copy, path=Path("/"))  # no folder is above it
         return file
 
-    @contextmanager
-    def writer(self) -> Iterator[BinaryIO]:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-
-
-class _StreamDraft(Draft):
-    location: Stream
-
-    def _send(self) -> None:
-        with self._path.open("rb") as file, self.location.writer() as target:
-            shutil.copyfileobj(file, target)
+    def _writer(self) -> AbstractContextManager[BinaryIO]:
+        return nullcontext(sys.stdout.buffer)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 from tsvq_codec.errors import InputError, LimitError, TsvqError
 from tsvq_codec.limits import MAX_FILES
-from tsvq_codec.storage.listing import Exclusions, Listing, Skip, Skipped, walk
+from tsvq_codec.storage.listing import Listing, Skip, Skipped, is_excluded, walk
 from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.temporary import temporary
 
@@ -71,7 +71,6 @@ def unpacked(bundle: Source, exclude: Sequence[str] = ()) -> Iterator[Listing]:
     Links are skipped. So are excluded files, which would be lost if the bundle were removed.
     """
     members = _zip_members if bundle.read(0, 4) in _ZIP_STARTS else _tar_members
-    exclusions = Exclusions(exclude)
     with temporary(folder=True) as top:
         try:
             found = _unpack(members(bundle.path), top, _FREE_BYTES + _MOST_EXPANSION * bundle.size)
@@ -93,7 +92,7 @@ def unpacked(bundle: Source, exclude: Sequence[str] = ()) -> Iterator[Listing]:
         for name, member in found.items():
             if stat.S_ISDIR(member.mode):
                 continue
-            if exclusions.matches_path(name):
+            if is_excluded(name, exclude):
                 listing.skipped.append(Skipped(name, Skip.SPECIAL, "excluded"))
             elif not stat.S_ISREG(member.mode):
                 listing.skipped.append(Skipped(name, Skip.SPECIAL, "a link or a special file"))
