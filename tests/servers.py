@@ -86,6 +86,20 @@ def use_endpoint(monkeypatch, port):
     s3fs.S3FileSystem.clear_instance_cache()
 
 
+def use_policy(monkeypatch, policy):
+    """After `use_endpoint`: swap the keys for temporary ones that allow only what `policy` does."""
+    import s3fs
+    from botocore.session import Session
+
+    tokens = Session().create_client("sts", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+    role = {"RoleArn": "arn:minio:iam:::role/made-up", "RoleSessionName": "test"}
+    keys = tokens.assume_role(**role, Policy=policy)["Credentials"]
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", keys["AccessKeyId"])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", keys["SecretAccessKey"])
+    monkeypatch.setenv("AWS_SESSION_TOKEN", keys["SessionToken"])
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
 @pytest.fixture
 def s3(minio_port, monkeypatch):
     """The s3fs file system of a server with one empty bucket, which is named "archive"."""
@@ -93,7 +107,10 @@ def s3(minio_port, monkeypatch):
 
     use_endpoint(monkeypatch, minio_port)
     store = s3fs.S3FileSystem(
-        endpoint_url=f"http://127.0.0.1:{minio_port}", use_listings_cache=False
+        endpoint_url=f"http://127.0.0.1:{minio_port}",
+        key=ACCESS_KEY,
+        secret=SECRET_KEY,
+        use_listings_cache=False,
     )
     if not store.exists("archive"):
         store.mkdir("archive")
@@ -209,7 +226,7 @@ def relay(s3, minio_port, monkeypatch):
 
 @contextmanager
 def orthanc_server(store, **more):
-    """Yields the address of an Orthanc that keeps its files in `store`, and its index beside."""
+    """Yields the address of an Orthanc that keeps its files and its database in `store`."""
     port, file = free_port(), store.with_name(f"{store.name}.json")
     settings = {
         "HttpPort": port,
@@ -220,7 +237,6 @@ def orthanc_server(store, **more):
         "SyncStorageArea": False,
         "MaximumStorageCacheSize": 0,
         "StorageDirectory": str(store),
-        "IndexDirectory": f"{store}-index",
     }
     file.write_text(json.dumps(settings | more))
     address = f"http://127.0.0.1:{port}"
