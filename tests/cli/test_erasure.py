@@ -170,3 +170,20 @@ def test_every_command_selects_by_date_and_modality(selectors, names):
     run("remove", "in.tsvq", "-f", *selectors.split())
     assert sorted(files_in("back")) == names.split()
     assert archived("in.tsvq").keys() == files_in("in").keys() - set(names.split())
+
+
+def test_an_archive_within_an_archive_is_searched():
+    image("in/a", 0, **ANNA), image("in/b", 1, **BORIS)
+    run("encode", "in/a", "in/b")
+    run("encode", "in")
+    [error] = run("remove", "in.tsvq", "--patient", "1001", "-qf", status=1).stderr.splitlines()
+    assert "a.tsvq stays" in error
+
+
+@pytest.mark.parametrize(("copied", "status"), [("a.tsvq", 1), ("b.tsvq", 0)])
+def test_the_draft_of_a_killed_run_is_an_error_if_it_holds_the_patient(copied, status):
+    image("a/1", 0, **ANNA), image("b/1", 1, **BORIS)
+    run("encode", "a", "b")
+    Path(".0123.tsvq-part").write_bytes(Path(copied).read_bytes()[:-100])
+    shown = run("remove", ".", "--patient", "1001", "-qf", status=status).stderr
+    assert ".0123.tsvq-part: not removed" in shown

@@ -175,7 +175,7 @@ def _select(archive: Archive, selection: Selection, name: str) -> Selected | Non
         if selection.by_header or not selection.admits_name(name):
             raise _NothingSelected("it holds an array, and no files to select from")
         return None
-    selected = pick(archive, selection, name)
+    selected = pick(archive, selection, name, reread=True)
     if selected.files or selected.folders:
         return selected
     if archive.known_faults:

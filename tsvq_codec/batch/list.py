@@ -26,6 +26,7 @@ from tsvq_codec.threads import local_workers
 
 if TYPE_CHECKING:
     from tsvq_codec.archive.archive import Archive
+    from tsvq_codec.archive.selection import Selected
 
 Found = TypeVar("Found")
 _REQUESTS_AT_ONCE = 16  # to an object store, where each takes far longer than its work
@@ -141,11 +142,7 @@ def _ask_catalog(
 
 def _files_in(names: Sequence[str], selection: Selection) -> Iterator[ListedFile | Failure]:
     def files_of(found: Input, archive: "Archive") -> list[ListedFile]:
-        from tsvq_codec.archive.read.files import completed
-
-        entries = selected_entries(found, archive, selection)
-        if not archive.is_array:
-            entries = completed(archive, entries)
+        entries = select(found, archive, selection, hashes=True)[0]
         return [ListedFile.of(found.name, entry) for entry in entries]
 
     return search(archives_to_search(names), files_of)
@@ -153,8 +150,14 @@ def _files_in(names: Sequence[str], selection: Selection) -> Iterator[ListedFile
 
 def _studies_in(names: Sequence[str], selection: Selection) -> Iterator[ListedStudy | Failure]:
     def totals_of(found: Input, archive: "Archive") -> list[tuple[str, SeriesTotal]]:
-        if selection.by_name or selection.instance or selection.issuer or archive.is_array:
-            totals = series_totals(selected_entries(found, archive, selection))
+        needs_entries = selection.by_name or selection.instance or archive.is_array
+        if not (needs_entries or archive.lists_people):
+            # An older index has no issuers, and lacks the identifiers of some odd files.
+            needs_entries = selection.issuer or not all(
+                s.identifiers.patient for s in archive.series
+            )
+        if needs_entries:
+            totals = series_totals(select(found, archive, selection)[0])
         else:
             totals = [each for each in archive.series if selection.admits_series(each.identifiers)]
         return [(found.name, total) for total in totals]
@@ -170,21 +173,23 @@ def _studies_in(names: Sequence[str], selection: Selection) -> Iterator[ListedSt
     yield from sorted(studies, key=lambda each: (each.patient, each.date, each.study))
 
 
-def selected_entries(found: Input, archive: "Archive", selection: Selection) -> list[Entry]:
+def select(
+    found: Input, archive: "Archive", selection: Selection, hashes: bool = False
+) -> tuple[list[Entry], "Selected"]:
+    """The selected files by name, with all their identifiers; and what else the names matched."""
     from tsvq_codec.archive.archive import own_name
-    from tsvq_codec.archive.selection import pick
+    from tsvq_codec.archive.read.files import completed
+    from tsvq_codec.archive.selection import Selected, pick
 
     name = own_name(found.location)
     if archive.is_array:
         from tsvq_codec.archive.arrays import entry_of_array
 
         is_named = selection.admits_name(name) and not selection.by_header
-        return [entry_of_array(archive)] if is_named else []
-    if not selection:
-        return sorted(archive.entries.values(), key=lambda entry: entry.name)
-    return [
-        entry for entry in map(archive.find, sorted(pick(archive, selection, name).files)) if entry
-    ]
+        return [entry_of_array(archive)] if is_named else [], Selected([], [], [])
+    selected = pick(archive, selection, name, reread=True)
+    entries = filter(None, map(archive.find, sorted(selected.files)))
+    return completed(archive, entries, hashes=hashes), selected
 
 
 def archives_to_search(names: Sequence[str]) -> list[Input | Failure]:

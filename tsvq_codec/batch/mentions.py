@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, permutations, product
 
-from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.archive import Archive, open_archive
 from tsvq_codec.archive.read.files import completed
 from tsvq_codec.archive.read.restoration import Restoration
-from tsvq_codec.errors import InputError
+from tsvq_codec.container.framing import MAGIC
+from tsvq_codec.errors import InputError, TsvqError
 from tsvq_codec.formats.gzipped import first_bytes, inflated
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.image import parts_of
@@ -51,45 +52,57 @@ class Traces:
     def __bool__(self) -> bool:
         return bool(self._studies or self._names)
 
-    def files_in(self, archive: Archive, erased: Sequence[str], threads: int) -> list[str]:
+    def files_in(
+        self, archive: Archive, erased: Sequence[str], threads: int = 1, depth: int = 0
+    ) -> list[str]:
         """The names of the files that have any of them, apart from those that are `erased`."""
         names = archive.names_in_series(lambda found: may_hide_patient(found, self._selection))
         left = [archive.entries[name] for name in set(names).difference(erased)]
         found, unidentified = [], []
         for entry in completed(archive, left, hashes=False):
-            known = entry.identifiers
-            if not may_hide_patient(known, self._selection):
+            if not may_hide_patient(entry.identifiers, self._selection):
                 continue
-            is_named = self._is_in([entry.name.encode(errors="replace")])
-            if is_named or known.study in self._studies or known.name in self._names:
+            if self._is_of(entry.identifiers) or self._is_in([entry.name.encode(errors="replace")]):
                 found.append(entry.name)
-            elif not known.study:
+            elif not entry.identifiers.study:
                 unidentified.append(entry.name)
         if unidentified:
             restoration = Restoration(archive, threads, unidentified)
             with closing(restoration.files()) as files:
                 for own_names, parts in files:
                     try:
-                        is_found = self._is_in_file(parts)
-                    except InputError as error:
+                        is_found = self.is_in_file(parts, depth)
+                    except TsvqError as error:
                         raise InputError(f"{own_names[0].path}: not searched: {error}") from None
                     found += [name.path for name in own_names if is_found]
             restoration.raise_if_damaged()
         return sorted(found)
 
-    def _is_in_file(self, parts: Iterable[Bytes], depth: int = 0) -> bool:
-        """Gzipped and zip files are opened, and so are word processors' files, which are zips."""
+    def is_in_file(self, parts: Iterable[Bytes], depth: int = 0) -> bool:
+        """It looks into gzipped files, .tsvq files and zips, such as word processors' files."""
         start, rest = first_bytes(parts, len(_ZIP))
         parts = chain([start], rest)
-        if start.startswith(_GZIP) and depth < _DEEPEST_NESTING:
-            return self._is_in_file(inflated(parts), depth + 1)
-        if not start.startswith(_ZIP) or depth == _DEEPEST_NESTING:
+        if depth == _DEEPEST_NESTING or not start.startswith((_GZIP, _ZIP, MAGIC)):
             return self._is_in(parts)
+        if start.startswith(_GZIP):
+            return self.is_in_file(inflated(parts), depth + 1)
         with scratch_folder() as folder:
-            with folder.create("zip") as file:
+            with folder.create("inner") as file:
                 file.writelines(parts)
-            with unpacked(folder.source("zip")) as listing:
-                return any(self._is_in_file(parts_of(each), depth + 1) for each in listing.files)
+            if start.startswith(_ZIP):
+                with unpacked(folder.source("inner")) as listing:
+                    return any(self.is_in_file(parts_of(f), depth + 1) for f in listing.files)
+            with open_archive(folder.location / "inner") as archive:
+                return not archive.is_array and self._is_in_archive(archive, depth + 1)
+
+    def _is_in_archive(self, archive: Archive, depth: int) -> bool:
+        is_selected = any(
+            self._selection.admits_series(each.identifiers) for each in archive.series
+        )
+        return is_selected or bool(self.files_in(archive, [], depth=depth))
+
+    def _is_of(self, found: Identifiers) -> bool:
+        return found.study in self._studies or found.name in self._names
 
     def _is_in(self, parts: Iterable[Bytes]) -> bool:
         for text, is_last in _overlapping(parts, self._longest):

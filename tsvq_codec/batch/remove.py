@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -9,28 +10,32 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tsvq_codec.archive.archive import Archive, archive_in, own_name
 from tsvq_codec.archive.check import check
-from tsvq_codec.archive.read.files import completed
 from tsvq_codec.archive.report import Failure
-from tsvq_codec.archive.selection import Selected, pick
 from tsvq_codec.archive.write.packer import pack
 from tsvq_codec.batch import cataloguing
 from tsvq_codec.batch.inputs import Input, check_arguments, failure, nothing_selected
-from tsvq_codec.batch.list import ListedFile, archives_to_search, search, selected_entries
+from tsvq_codec.batch.list import ListedFile, archives_to_search, search, select
 from tsvq_codec.batch.mentions import Traces, may_hide_patient
 from tsvq_codec.container.entries import Entry
 from tsvq_codec.errors import InputError, TsvqError, UsageError
+from tsvq_codec.formats.image import parts_of
 from tsvq_codec.messages import Message, Notice, NoticeKind, option
 from tsvq_codec.options import EncodeOptions
 from tsvq_codec.selection import Selection
 from tsvq_codec.storage.listing import parent_name, with_parents
-from tsvq_codec.storage.store import StrPath, retry_on_conflict
+from tsvq_codec.storage.store import StoredFile, StrPath, Version, retry_on_conflict
 from tsvq_codec.threads import thread_count
 
 if TYPE_CHECKING:
     from tsvq_codec.catalog.catalog import Catalog
+    from tsvq_codec.catalog.entering import Contents
 
 _LISTS_OTHERS = Notice(NoticeKind.REMARK, "it stays, and may still name what was erased")
 _DRAFT = Notice(NoticeKind.NOT_REMOVED, "it may hold a copy; delete it unless a run is at work")
+_STAYS = Message(
+    " stays, and names the patient; to erase it too, give this archive and ",
+    option("only", "--only"),
+)
 _PICKS_ONE = Message(option("issuer", "--issuer"), " or ", option("study", "--study"))
 
 
@@ -114,23 +119,19 @@ def plan_erasure(
         unidentified = scope.catalog.archives(Selection(patient=("",)), scope.within)
         suspects = {each.name: each for each in scope.inputs(unidentified)}
 
-    def select(found: Input, archive: Archive) -> list[Erasure]:
+    def erasure_in(found: Input, archive: Archive) -> list[Erasure]:
         if found.location.is_stream:
             raise InputError("a stream cannot be changed")
-        if archive.is_array:
-            entries, selected = selected_entries(found, archive, selection), Selected([], [], [])
-        else:
-            if any(may_hide_patient(each.identifiers, selection) for each in archive.series):
-                suspects[found.name] = found
-            selected = pick(archive, selection, own_name(found.location), reread=True)
-            known = filter(None, map(archive.find, sorted(selected.files)))
-            entries = completed(archive, known, hashes=False)
+        series = [] if archive.is_array else archive.series
+        if any(may_hide_patient(each.identifiers, selection) for each in series):
+            suspects[found.name] = found
+        entries, selected = select(found, archive, selection)
         if not (entries or selected.folders):
             return []
         notices = [Notice(NoticeKind.REMARK, "no such file", name) for name in selected.unmatched]
         return [Erasure(found, entries, selected.folders, notices=notices)]
 
-    for result in search(archives, select):
+    for result in search(archives, erasure_in):
         if isinstance(result, Failure):
             plan.failures.append(result)
         else:
@@ -139,11 +140,12 @@ def plan_erasure(
         return ErasurePlan(selection, failures=[*plan.failures, *ambiguities], is_refused=True)
     if not (plan.erasures or plan.failures):
         plan.failures.append(nothing_selected(names or ["the catalog"]))
-    failed = {each.input for each in plan.failures}
-    plan.failures += _mentions(
-        plan, [suspects[name] for name in sorted(suspects.keys() - failed)], threads
-    )
-    _note_drafts(plan.erasures)
+    traces = Traces((e.identifiers for each in plan.erasures for e in each.entries), selection)
+    if traces:
+        failed = {each.input for each in plan.failures}
+        unsearched = [suspects[name] for name in sorted(suspects.keys() - failed)]
+        plan.failures += search(unsearched, partial(_mentions, plan, traces, thread_count(threads)))
+    _look_at_drafts(plan, traces)
     return plan
 
 
@@ -163,35 +165,25 @@ def _ambiguities(plan: ErasurePlan) -> Iterator[Failure]:
             yield Failure(f"patient {patient}", Message(text, _PICKS_ONE))
 
 
-def _mentions(plan: ErasurePlan, suspects: Sequence[Input], threads: int | None) -> list[Failure]:
-    selected = {each.archive: each.entries for each in plan.erasures}
-    traces = Traces(
-        (e.identifiers for entries in selected.values() for e in entries), plan.selection
-    )
-
-    def look(found: Input, archive: Archive) -> list[Failure]:
-        erased = [entry.name for entry in selected.get(found.name, ())]
-        names = [] if archive.is_array else traces.files_in(archive, erased, thread_count(threads))
-        advice = Message("to erase it too, name it with ", option("only", "--only"))
-        return [
-            Failure(
-                found.name,
-                Message(
-                    f"{name or own_name(found.location)} stays, and names the patient; ", advice
-                ),
-            )
-            for name in names
-        ]
-
-    return list(search(suspects, look)) if traces else []
+def _mentions(
+    plan: ErasurePlan, traces: Traces, threads: int, found: Input, archive: Archive
+) -> list[Failure]:
+    erased = [e.name for each in plan.erasures if each.archive == found.name for e in each.entries]
+    names = [] if archive.is_array else traces.files_in(archive, erased, threads)
+    return [
+        Failure(found.name, Message(name or own_name(found.location), _STAYS)) for name in names
+    ]
 
 
-def _note_drafts(erasures: Sequence[Erasure]) -> None:
-    first_in_folder = {each.found.location.resolved().parent: each for each in reversed(erasures)}
-    for erasure in first_in_folder.values():
-        erasure.notices += (
-            _DRAFT.about(str(each)) for each in erasure.found.location.drafts_beside()
-        )
+def _look_at_drafts(plan: ErasurePlan, traces: Traces) -> None:
+    """A run that was killed may have left a copy of an archive beside it, whole or in part."""
+    first_beside = {each.found.location.resolved().parent: each for each in plan.erasures[::-1]}
+    for erasure in first_beside.values():
+        for draft in erasure.found.location.drafts_beside():
+            erasure.notices.append(_DRAFT.about(str(draft)))
+            with suppress(OSError, TsvqError):
+                if traces and (file := draft.source()) and traces.is_in_file(parts_of(file)):
+                    plan.failures.append(Failure(str(draft), "it holds a copy of the patient"))
 
 
 def erase(
@@ -230,36 +222,39 @@ def _attempt(erasure: Erasure, catalog: "Catalog | None", threads: int) -> None:
         # Another run may have changed the archive since the plan was shown.
         erased = {entry.name for entry in erasure.entries if _still_holds(archive, entry)}
         kept = [] if archive.is_array else sorted(set(archive.names) - erased)
-        places = [
-            each
-            for each in {location.real(), location.resolved()}
-            if catalog and catalog.archive(each)
-        ]
+        # The catalog may know it under the name of a link, and under that of the link's target.
+        places = {location.real(), location.resolved()}
+        known = [place for place in places if catalog and catalog.archive(place)]
         if kept:
             drop = erased | _emptied_folders(archive, erased, kept, erasure.named_folders)
-            with location.draft(
-                replace(old.attributes(location), mtime_ns=None), old.version
-            ) as draft:
-                packed = pack(
-                    draft.file, [], [], EncodeOptions(), threads=threads, base=archive, drop=drop
-                )
-                with draft.read_back() as written:
-                    new = archive_in(written)
-                    check(new, threads=threads, decode=packed.coded, proofs=packed.proofs)
-                    contents = cataloguing.contents_of(new, written) if places else None
+            version, contents = _rewrite(old, archive, drop, threads, describe=bool(known))
         else:
             location.resolved().delete(old.version)  # Removing only a link would erase nothing.
-            erasure.is_gone = True
-    for place in places:
+            erasure.is_gone, version, contents = True, "", None
+    for place in known:
         assert catalog
-        if kept and contents:
-            catalog.enter(place, draft.version, contents, erased)
+        if contents:
+            catalog.enter(place, version, contents, erased)
         else:
             catalog.forget(place)
     if old.other_copies:
         erasure.notices.append(Notice(NoticeKind.REMARK, old.other_copies))
     indexes = (name for name in kept if "DICOMDIR" in PurePosixPath(name).name.upper())
     erasure.notices += map(_LISTS_OTHERS.about, indexes)
+
+
+def _rewrite(
+    old: StoredFile, archive: Archive, drop: Set[str], threads: int, describe: bool
+) -> tuple[Version, "Contents | None"]:
+    """Only the groups that have lost a slice are decoded. Copied records have their checksums."""
+    attributes = replace(old.attributes(old.location), mtime_ns=None)
+    with old.location.draft(attributes, old.version) as draft:
+        packed = pack(draft.file, [], [], EncodeOptions(), threads=threads, base=archive, drop=drop)
+        with draft.read_back() as written:
+            new = archive_in(written)
+            check(new, threads=threads, decode=packed.coded, proofs=packed.proofs)
+            contents = cataloguing.contents_of(new, written) if describe else None
+    return draft.version, contents
 
 
 def _still_holds(archive: Archive, planned: Entry) -> bool:
