@@ -50,7 +50,7 @@ def files(scratch):
     write_loop(scratch / "jpeg/loop", streams[:3], side=96, fragments=2)
     (scratch / "jpeg/still.jpg").write_bytes(streams[3])
     yield "folder-of-jpeg", scratch / "jpeg", {}
-    yield "long-file-of-tiles", write_slide(scratch / "slide.tif", 128, 64), {"group": 2}
+    yield "long-file-of-tiles", write_slide(scratch / "slide.tif", 256, 128), {"group": 2}
     yield "folder-with-model", scratch / "lossy", {"model": FOLDER / "models/residuals.model"}
 
 

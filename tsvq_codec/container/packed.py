@@ -102,13 +102,13 @@ def _with_zstd(
     if len(data) > MAX_PACKED_BYTES:
         raise LimitError(f"names and headers may take at most {MAX_PACKED_BYTES} bytes a record")
     known = dictionary.for_zstd if dictionary else None
-    compressor = zstandard.ZstdCompressor(level, known, write_checksum=checksum)
-    if len(data) > _NEAR_BYTES:
+    if len(data) <= _NEAR_BYTES:
+        frame = zstandard.ZstdCompressor(level, known, write_checksum=checksum).compress(data)
+    else:
         far = zstandard.ZstdCompressionParameters.from_level(
             level, window_log=_FAR_WINDOW_LOG, enable_ldm=True, write_checksum=checksum
         )
-        compressor = zstandard.ZstdCompressor(dict_data=known, compression_params=far)
-    frame = compressor.compress(data)
+        frame = zstandard.ZstdCompressor(dict_data=known, compression_params=far).compress(data)
     return _WITH_DICTIONARY + dictionary.id + frame if dictionary else frame
 
 

@@ -269,7 +269,7 @@ class Restoration:
     def _count_without_decoding(self, name: str) -> None:
         file = self._records.files.get(name)
         for copies in (file and file.in_order()) or [[]]:
-            errors = [self._errors[place.record] for place in copies]
+            errors = [self._errors.get(place.record, FormatError(MISSING)) for place in copies]
             if None not in errors:
                 self.lost[name] = next(filter(None, errors), FormatError(MISSING))
                 return

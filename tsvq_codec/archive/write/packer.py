@@ -6,6 +6,7 @@ threads run the jobs, and their records are written in an order that threads do 
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager
 from functools import partial
 from operator import call
 from typing import BinaryIO, NamedTuple
@@ -30,7 +31,7 @@ from tsvq_codec.archive.write.records import ArchiveBuilder, JobResult
 from tsvq_codec.archive.write.stored import STORED_RECORD_BYTES, WORKING_BYTES_A_BYTE, stored_jobs
 from tsvq_codec.codecs.goals import group_lengths
 from tsvq_codec.codecs.memory import threads_that_fit
-from tsvq_codec.container.framing import FILE, FOLDER, LONG_FILE
+from tsvq_codec.container.framing import FILE, FOLDER, LONG_FILE, FileHeader
 from tsvq_codec.container.names import Contents
 from tsvq_codec.formats.identify import FileInfo
 from tsvq_codec.formats.image import Image
@@ -46,7 +47,8 @@ from tsvq_codec.threads import (
 )
 from tsvq_codec.wire import Bytes
 
-Job = Callable[[], JobResult | PackedGroup]
+Result = JobResult | PackedGroup
+Job = Callable[[], Result]
 
 _JPEG_JOB_BYTES = 100 << 20  # about what a group of codestreams takes, whatever their size
 
@@ -179,8 +181,15 @@ class Packer:
         return LONG_FILE if is_large or any(c.long_file for c in self._turn.coders) else FILE
 
     def write(self, builder: ArchiveBuilder) -> Packed:
-        while self._turn:
-            self._pack(self._turn, builder)
+        """The files that one policy turns down join the queue of a later one."""
+        while turn := self._turn:
+            share = (1 - self._share_done) * self._share_of_the_rest(turn)
+            with self._started(turn, builder.header) as (count, results):
+                for done, each in enumerate(results, 1):
+                    result = each.packer.take(each) if isinstance(each, PackedGroup) else each
+                    self._take(result, turn.policy, builder)
+                    self._progress(self._share_done + share * min(done / count, 1))
+            self._share_done += share
             self._turn = self._next_turn()
         builder.close()
         notices = [
@@ -212,11 +221,15 @@ class Packer:
             coders += pixel_coders(files, policy, self._options)
         return _Turn(policy, files, coders)
 
-    def _pack(self, turn: _Turn, builder: ArchiveBuilder) -> None:
-        """The files that this policy turns down join the queue of a later one."""
+    def _share_of_the_rest(self, turn: _Turn) -> float:
         own_bytes = sum(file.source.size for file in turn.files)
         later_bytes = sum(file.source.size for queue in self._queues.values() for file in queue)
-        share = (1 - self._share_done) * own_bytes / max(own_bytes + later_bytes, 1)
+        return own_bytes / max(own_bytes + later_bytes, 1)
+
+    @contextmanager
+    def _started(self, turn: _Turn, header: FileHeader) -> Iterator[tuple[int, Iterator[Result]]]:
+        """How many jobs a turn has, and their results in order."""
+        own_bytes = sum(file.source.size for file in turn.files)
         stored: list[Job] = [] if turn.coders else list(stored_jobs(turn.files, self._options))
         count = len(stored) + sum(max(len(coder.groups), 1) for coder in turn.coders)
         stored_bytes = min(own_bytes, STORED_RECORD_BYTES) * WORKING_BYTES_A_BYTE
@@ -224,14 +237,10 @@ class Packer:
         side_by_side = threads_that_fit(self._threads, job_bytes)
         a_job = self._threads // side_by_side
         threads = (a_job * threads_within(index, count, side_by_side) for index in range(count))
-        context = PackingContext(builder.header, self._options, turn.policy, self._covers_headers)
+        context = PackingContext(header, self._options, turn.policy, self._covers_headers)
         with local_workers(side_by_side, count) as workers:
             jobs = stored or _series_jobs(turn.coders, context, threads, workers)
-            for done, packed in enumerate(workers.map(call, jobs), 1):
-                result = packed.packer.take(packed) if isinstance(packed, PackedGroup) else packed
-                self._take(result, turn.policy, builder)
-                self._progress(self._share_done + share * min(done / count, 1))
-        self._share_done += share
+            yield count, workers.map(call, jobs)
 
     def _take(self, result: JobResult, policy: CodingPolicy, builder: ArchiveBuilder) -> None:
         for record in result.records:

@@ -158,9 +158,9 @@ class _PixelCoder(FrameCoder):
         if _LEAST_SAVED_SHARE * pixel_bytes >= first + other * (len(runs) - 1):
             return False
         values = _split([_Frames(run, self._samples(run)) for run in runs])
-        exact, spare = _code(values, runs[0].image, self.context.options.exact_settings, Goal(), 1)
+        exact = encode_group(values.pixels, None, self.context.options.exact_settings, Goal())
         ends = b"".join(end for run in runs for end in envelope(run.image))
-        return len(exact.data) + len(spare) + quick_size(ends) <= coded_bytes
+        return len(exact.data) + len(coded.spare) + quick_size(ends) <= coded_bytes
 
     def code(self, index: int, threads: int) -> CodedFrames:
         read = [frames for run in self.groups[index] for frames in self._read(run, threads)]
@@ -168,7 +168,16 @@ class _PixelCoder(FrameCoder):
         if not with_samples:
             return CodedFrames(list(map(self._stored_frame, read)))
         values, image = _split(with_samples), read[0].run.image
-        group, spare = _code(values, image, self._settings, self._goals[index], threads)
+        settings, spare, notices = self._settings, b"", []
+        exact = Settings(effort=settings.effort)
+        if values.spare is not None:
+            spare = encode_group(values.spare, None, exact, Goal(), threads).data
+        if values.ambiguous and not settings.lossless:
+            settings, notices = exact, [_BEYOND_BITS]
+        alpha = values.spare if image.layout.alpha else None
+        goal = _goal_beside_spare(self._goals[index], len(spare), alpha, settings.ratio)
+        group = encode_group(values.pixels, image.padding, settings, goal, threads)
+        notices += group.notices
         bytes_a_slice = (len(group.data) + len(spare) + self._overheads[index]) / len(group.pixels)
         segments, first, layouts = [], 0, iter(values.layouts)
         for frames in read:
@@ -182,7 +191,7 @@ class _PixelCoder(FrameCoder):
             )
             first = slices.stop
         proofs = dict(proof for frames in read if frames.recipes for proof in self._proofs(frames))
-        return CodedFrames(segments, group.data, spare, group.header, group.notices, proofs)
+        return CodedFrames(segments, group.data, spare, group.header, notices, proofs)
 
     def _file_of(self, image: Image) -> InputFile:
         return self._files[image.source.name]
@@ -347,19 +356,11 @@ def _split(read: Sequence[_Frames]) -> _Values:
     return _Values(pixels, spare, [layout for _, _, layout in parts], ambiguous)
 
 
-def _code(
-    values: _Values, image: Image, settings: Settings, goal: Goal, threads: int
-) -> tuple[CodedGroup, bytes]:
-    """The coded values, and the coded spare bits, which count against the same target."""
-    exact, spare = Settings(effort=settings.effort), b""
-    if values.spare is not None:
-        spare = encode_group(values.spare, None, exact, Goal(), threads).data
-        if values.ambiguous and not settings.lossless:
-            group = encode_group(values.pixels, None, exact, Goal(), threads)
-            return replace(group, notices=(_BEYOND_BITS,)), spare
-        if goal.max_bytes is not None:
-            earned = 0
-            if image.layout.alpha and settings.ratio:
-                earned = int(values.spare.nbytes / max(settings.ratio, 1))
-            goal = replace(goal, max_bytes=max(1, goal.max_bytes + earned - len(spare)))
-    return encode_group(values.pixels, image.padding, settings, goal, threads), spare
+def _goal_beside_spare(
+    goal: Goal, spare_bytes: int, alpha: Pixels | None, ratio: float | None
+) -> Goal:
+    """The spare group counts against the same target, though a ratio allows alpha its share."""
+    if goal.max_bytes is None or not spare_bytes:
+        return goal
+    earned = int(alpha.nbytes / max(ratio, 1)) if ratio and alpha is not None else 0
+    return replace(goal, max_bytes=max(1, goal.max_bytes + earned - spare_bytes))
