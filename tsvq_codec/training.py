@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsvq_codec.archive.arrays.axes import Axes
-from tsvq_codec.archive.arrays.coding import PaddingLike, padding_range, split_stack
-from tsvq_codec.archive.model_store import ModelLike, as_model
+from tsvq_codec.archive.array_records import Axes
+from tsvq_codec.archive.arrays import PaddingLike, padding_range, split_stack
 from tsvq_codec.codecs import held_back
 from tsvq_codec.codecs.method import codec_of
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
@@ -23,13 +22,14 @@ from tsvq_codec.formats.reading import find_series, training_groups
 from tsvq_codec.limits import MAX_BLOCK_SIDE, MAX_TREE_LEAVES
 from tsvq_codec.messages import Message, option
 from tsvq_codec.models.model import Model
+from tsvq_codec.options import ModelLike, as_model
 from tsvq_codec.storage.source import StrPath
 from tsvq_codec.threads import thread_count
+from tsvq_codec.trees.growing import MOST_POWER
 from tsvq_codec.vectors.background import Pixels
 
 VECTORS = ("residuals", "transform", "pixels")
 _DEFAULT_RATE = 1.0
-_MOST_POWER = 8  # higher powers of 16-bit errors overflow the grower's sums
 _MOST_CLASSES = 127
 _MAX_LEAVES = option("max_leaves", "--max-leaves")
 _POWER = option("distortion_power", "--distortion-power")
@@ -72,9 +72,10 @@ def train(
         pixels it is the tree's budget, as expected depth; `max_leaves` alone sets no such budget.
     vectors : {"residuals", "transform", "pixels"}
     block : (rows, columns), optional
-        The vector's shape, from 1x1 to 8x8 and 2x2 by default; or the transform's size.
+        The vector's shape, from 1x1 to 8x8; or the transform's size. By default it is 2x2, or 1x2
+        for residuals at 1.5 bits a pixel and more.
     classes : int, optional
-        Of residuals, each with a tree of its own. By default it suits the number of images.
+        Of residuals, each with trees of its own. By default it suits the number of images.
     prune : bool
         Grow past the budget and prune back, which gives a better tree.
     max_leaves : int, optional
@@ -170,8 +171,8 @@ def _checked(training: Training) -> Training:
         )
     if training.vectors == "residuals" and leaves is not None and leaves < 3:
         raise UsageError(Message("with residuals, ", _MAX_LEAVES, " must be at least 3"))
-    if not 1 <= power <= _MOST_POWER:
-        raise UsageError(Message(_POWER, f" must be from 1 to {_MOST_POWER}"))
+    if not 1 <= power <= MOST_POWER:
+        raise UsageError(Message(_POWER, f" must be from 1 to {MOST_POWER}"))
     if transform and power != 2:
         raise UsageError(Message(_POWER, " needs pixels or residuals vectors"))
     if not isinstance(training.seed, Integral) or training.seed < 0:

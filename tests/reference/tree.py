@@ -9,6 +9,7 @@ from tests.reference.rans import Fields, Stream, table
 
 REAL = np.float32
 COLOURS = REAL([[591, 591, 591], [724, 0, -724], [-418, 836, -418]]) / REAL(1024)
+NEXT_STATES = [0, 5, 1, 4, 2, 7, 3, 6], [2, 7, 3, 6, 0, 5, 1, 4]
 
 
 def decode(data, canvas, arrays):
@@ -173,8 +174,10 @@ def read_trees(arrays):
             codewords[positive] = codeword.astype(REAL) / REAL(64)
             codewords[negative], frequencies[negative] = -codewords[positive], frequencies[positive]
         frequencies[1] = 65536 - sum(frequencies.values())
-        order = sorted(codewords)
-        trees.append((first_child, codewords, order, table([frequencies[n] for n in order])))
+        second_branch = {negative for _, negative in twins} if "trellis" in arrays else set()
+        order = sorted(codewords, key=lambda node: (node in second_branch, node))
+        starts = table([frequencies[n] for n in order])
+        trees.append((first_child, codewords, order, starts, second_branch))
     return trees
 
 
@@ -232,12 +235,12 @@ class TileDecoder:
         ]
 
     def codeword(self, tree):
-        first_child, codewords, order, starts = self.trees[tree]
-        if self.stream:
-            return codewords[order[self.stream.symbol(starts)]]
-        node = 0
+        """Of the next path, which also moves the trellis on. Without one, the state stays 0."""
+        first_child, codewords, order, starts, second_branch = self.trees[tree + self.state % 2]
+        node = order[self.stream.symbol(starts)] if self.stream else 0
         while node in first_child:
             node = first_child[node] + next(self.bits)
+        self.state = NEXT_STATES[node in second_branch][self.state]
         return codewords[node]
 
     def decode_plane(self, index, channel):
@@ -247,23 +250,24 @@ class TileDecoder:
             name, sources = "series_predictor", [index, index - 1, max(index - 2, 0)]
         for step, diagonal in zip(self.steps[index, channel], self.diagonals, strict=True):
             blocks = [block for block in diagonal if self.coded[index, channel, *block]]
-            predictions, vectors, to_come = {}, {}, {}
+            predictions, vectors, to_come, self.state = {}, {}, {}, 0
             for block in blocks:
                 predictions[block], coordinates = self.estimate(
                     name, sources, channel, block, step, averages
                 )
                 ends = np.array(arrays["classes"].shape) - 1
-                tree = arrays["classes"][*np.clip(coordinates, 0, ends).astype(int)]
+                tree = arrays["classes"][*np.clip(coordinates, 0, ends).astype(int)].item()
                 vectors[block], to_come[block] = (
                     self.codeword(tree),
                     int(arrays["refinements"][tree]),
                 )
             while blocks := [block for block in blocks if to_come[block]]:
+                self.state = 0
                 for block in blocks:
                     to_come[block] -= 1
                     vectors[block] = vectors[block] + arrays["gains"][
                         to_come[block]
-                    ] * self.codeword(-1)
+                    ] * self.codeword(-2 if "trellis" in arrays else -1)
             for block in diagonal:
                 if block in vectors:
                     changes = step * (

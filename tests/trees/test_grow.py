@@ -113,7 +113,7 @@ def test_growth_stops_when_nothing_gains():
     assert len(tree.leaves) == 7 and tree.distortion < 1e-4
 
 
-@pytest.mark.parametrize("vectors", [[], [1, np.nan], np.zeros((4, 300))])
+@pytest.mark.parametrize("vectors", [[], [1, np.nan], np.zeros((4, 5000))])
 def test_unusable_vectors_are_refused(vectors):
     with pytest.raises(InputError):
         grow(vectors)

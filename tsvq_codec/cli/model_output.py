@@ -5,7 +5,7 @@ import click
 from tsvq_codec.cli.batches import PATH
 from tsvq_codec.cli.console import print_json, say
 from tsvq_codec.models.model import Model
-from tsvq_codec.storage.new_file import write_bytes
+from tsvq_codec.storage.locate import locate, shown
 
 output_option = click.option(
     "-o", "--output", type=PATH, required=True, metavar="MODEL", help="The model file to write."
@@ -21,12 +21,12 @@ def save_and_report(
     as_json: bool,
     quiet: bool,
 ) -> None:
-    write_bytes(output, model.data, force=force)
+    locate(output).write_bytes(model.data, force=force)
     facts = model.facts
     if as_json:
         fields = {
-            "input": source,
-            "output": output,
+            "input": shown(source) if isinstance(source, str) else list(map(shown, source)),
+            "output": shown(output),
             "model": model.id,
             "vectors": model.kind,
             "bytes_out": len(model.data),
@@ -39,7 +39,7 @@ def save_and_report(
         }
         print_json(fields, err=output == "-")
     elif not quiet:
-        for line in (*notices, f"{output}: {_description(model)}", *_held_back_lines(model)):
+        for line in (*notices, f"{shown(output)}: {_description(model)}", *_held_back_lines(model)):
             say(line)
 
 
@@ -72,6 +72,8 @@ def _held_back_lines(model: Model) -> list[str]:
     verdict = "The model never repays its own size: the built-in codec's files are no larger."
     if held["repaid_after"] is not None:
         verdict = f"The model repays its own size after {held['repaid_after']:,} such images."
+        if model.kind != "transform":
+            verdict = f"At this rate the trees write the smaller files. {verdict}"
     return [
         f"Held back: {images}, {whose}; {held['bpp']:.3f} bpp, {_quality(held['psnr'])}.",
         f"At equal error: {held['bytes']:,} bytes with this model, and {held['built_in_bytes']:,}"

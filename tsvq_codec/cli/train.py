@@ -28,8 +28,10 @@ from tsvq_codec.training import VECTORS, train
     show_default=True,
     help="Tree codes for residuals or pixels, or a transform codec like the built-in one.",
 )
-@click.option("--block", metavar="HxW", help="The vector's shape (2x2), or the transform's size.")
-@click.option("--classes", type=int, metavar="N", help="Of residuals, each with its own tree.")
+@click.option(
+    "--block", metavar="HxW", help="The vector's shape (by the rate), or the transform's size."
+)
+@click.option("--classes", type=int, metavar="N", help="Of residuals, each with its own trees.")
 @click.option("--prune/--no-prune", default=True, help="Grow further, then prune.  [default: on]")
 @click.option("--max-leaves", type=int, metavar="N", help="The most leaves that a tree may have.")
 @click.option(

@@ -1,6 +1,11 @@
 from libc.stdint cimport uint8_t
 
 
+cdef enum:
+    MOST_COMPONENTS = 4096  # of a vector
+    MOST_PLANE = MOST_COMPONENTS + 1  # a normal and a threshold
+
+
 cdef class Cells:
     cdef object _arrays
     cdef float *_vectors
@@ -8,9 +13,9 @@ cdef class Cells:
     cdef uint8_t *_sides
     cdef Py_ssize_t _stride, _k
     cdef double _power
-    cdef float _centre[256]
+    cdef float _centre[MOST_COMPONENTS]
     cdef float _batch[256]
-    cdef double _sums[256]
+    cdef double _sums[MOST_COMPONENTS]
 
     cdef Py_ssize_t _assign(self, Py_ssize_t start, Py_ssize_t end, float *plane) noexcept nogil
     cdef Py_ssize_t _partition(self, Py_ssize_t start, Py_ssize_t end) noexcept nogil

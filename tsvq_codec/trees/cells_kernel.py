@@ -9,13 +9,13 @@ import cython
 from cython.cimports.libc.math import pow, powf, sqrtf
 from cython.cimports.libc.stdint import int32_t, uint8_t
 from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.tsvq_codec.trees.cells_kernel import MOST_COMPONENTS
 
-MAX_LENGTH = 256  # of a vector; the size of the arrays in the .pxd file
+MAX_LENGTH = MOST_COMPONENTS  # for callers in Python
 
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _sum(values: cython.p_float, count: cython.Py_ssize_t) -> cython.double:
     total: cython.double = 0
     i: cython.Py_ssize_t
@@ -26,7 +26,6 @@ def _sum(values: cython.p_float, count: cython.Py_ssize_t) -> cython.double:
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _to_weights(
     squares: cython.p_float, count: cython.Py_ssize_t, scale: cython.float, power: cython.float
 ) -> cython.void:
@@ -57,9 +56,6 @@ class Cells:
         self._sides = cython.address(sides[0])
         self._k, self._stride = components.shape[0], components.shape[1]
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _assign(
         self, start: cython.Py_ssize_t, end: cython.Py_ssize_t, plane: cython.p_float
     ) -> cython.Py_ssize_t:
@@ -80,9 +76,6 @@ class Cells:
             self._accumulate(at, count, self._centre)
         return second
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _partition(self, start: cython.Py_ssize_t, end: cython.Py_ssize_t) -> cython.Py_ssize_t:
         """Move the marked vectors to the end of the cell, and return where they start."""
         i: cython.Py_ssize_t
@@ -99,9 +92,6 @@ class Cells:
             memcpy(row + first, self._spare + start, 4 * (second - start))
         return first
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _mean(
         self, start: cython.Py_ssize_t, end: cython.Py_ssize_t, mean: cython.p_float
     ) -> cython.void:
@@ -116,9 +106,6 @@ class Cells:
         for j in range(self._k):
             mean[j] += self._sums[j] / (end - start)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _centroid(
         self,
         start: cython.Py_ssize_t,
@@ -151,9 +138,6 @@ class Cells:
             if moved < 1e-7 * unit:
                 return
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _distortion(
         self, start: cython.Py_ssize_t, end: cython.Py_ssize_t, word: cython.p_float
     ) -> cython.double:
@@ -167,9 +151,6 @@ class Cells:
                 )
         return total
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _project(
         self, at: cython.Py_ssize_t, end: cython.Py_ssize_t, normal: cython.p_float
     ) -> cython.Py_ssize_t:
@@ -186,9 +167,6 @@ class Cells:
                 batch[i] += row[i] * weight
         return count
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _squared_distances(
         self, at: cython.Py_ssize_t, end: cython.Py_ssize_t, word: cython.p_float
     ) -> cython.Py_ssize_t:
@@ -204,9 +182,6 @@ class Cells:
                 batch[i] += (row[i] - component) * (row[i] - component)
         return count
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _accumulate(
         self, at: cython.Py_ssize_t, count: cython.Py_ssize_t, origin: cython.p_float
     ) -> cython.void:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tsvq_codec.errors import UsageError
-from tsvq_codec.trees import search_kernel
+from tsvq_codec.trees.search_kernel import nearest_codewords
 from tsvq_codec.trees.tree import Nodes, Reals, Vectors, as_vectors
 
 _MOST_PRODUCTS = 1 << 32  # about a second's work
@@ -16,7 +16,7 @@ def nearest(codewords: ArrayLike, vectors: ArrayLike, penalties: ArrayLike = 0) 
     if vectors.shape[1:] != codewords.shape[1:]:
         raise UsageError("the vectors are not as long as the codewords")
     penalties = np.full(len(codewords), penalties, np.float32)
-    indices: Nodes = search_kernel.nearest(codewords, penalties, vectors)
+    indices: Nodes = nearest_codewords(codewords, penalties, vectors)
     return indices
 
 

@@ -4,36 +4,34 @@
 import cython
 import numpy as np
 from cython.cimports.libc.math import INFINITY, fabsf, pow
-from cython.cimports.libc.stdint import int32_t
+from cython.cimports.libc.stdint import int32_t, uint64_t
+from cython.cimports.tsvq_codec.trees.search_kernel import above_zero, lowest_bit
 
 
 def descend(
     children: cython.const[int32_t][::1],
     planes: cython.const[cython.float][:, ::1],
     vectors: cython.const[cython.float][:, ::1],
+    start: int32_t,
 ) -> np.ndarray:
-    leaves = np.zeros(vectors.shape[0], np.int32)
+    leaves = np.full(vectors.shape[0], start, np.int32)
     nodes: int32_t[::1] = leaves
-    start: cython.Py_ssize_t
-    with cython.nogil:
-        for start in range(0, vectors.shape[0] if children[0] else 0, 256):
-            descend_batch(
+    if vectors.shape[0] and children[start]:
+        with cython.nogil:
+            descend_from(
                 cython.address(children[0]),
                 cython.address(planes[0, 0]),
-                cython.address(vectors[start, 0]),
+                cython.address(vectors[0, 0]),
                 vectors.shape[1],
-                min(256, vectors.shape[0] - start),
-                cython.address(nodes[start]),
+                vectors.shape[0],
+                cython.address(nodes[0]),
                 cython.NULL,
                 cython.NULL,
             )
     return leaves
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def descend_batch(
+def descend_from(
     children: cython.pointer[cython.const[int32_t]],
     planes: cython.pointer[cython.const[cython.float]],
     vectors: cython.pointer[cython.const[cython.float]],
@@ -43,24 +41,34 @@ def descend_batch(
     rivals: cython.pointer[int32_t],
     margins: cython.pointer[cython.float],
 ) -> cython.void:
-    """Take up to 256 vectors on from their nodes, a level at a time: no branch depends on the data.
+    """Take vectors on from their nodes to leaves, 256 at a time and a level at a time.
 
-    A projection is summed in the grower's order, so a training vector ends in its own cell.
+    So no branch depends on the data. A projection is summed in the grower's order, which makes a
+    training vector end in its own cell.
+
     Unless `rivals` is null, it gets the child that was not taken where the choice was closest, and
     `margins` how close that was.
     """
-    if k != 4:
-        _descend(children, planes, vectors, k, count, nodes, rivals, margins)
-    elif rivals:  # the usual length, for which the compiler makes loops of their own
-        _descend(children, planes, vectors, 4, count, nodes, rivals, margins)
-    else:
-        _descend(children, planes, vectors, 4, count, nodes, cython.NULL, cython.NULL)
+    at: cython.Py_ssize_t
+    for at in range(0, count, 256):
+        some: cython.Py_ssize_t = min(256, count - at)
+        batch: cython.pointer[cython.const[cython.float]] = vectors + at * k
+        # For the usual lengths, 2 and 4, the compiler makes loops of their own.
+        if rivals and k == 4:
+            _descend(children, planes, batch, 4, some, nodes + at, rivals + at, margins + at)
+        elif rivals:
+            _descend(children, planes, batch, k, some, nodes + at, rivals + at, margins + at)
+        elif k == 2:
+            _descend(children, planes, batch, 2, some, nodes + at, cython.NULL, cython.NULL)
+        elif k == 4:
+            _descend(children, planes, batch, 4, some, nodes + at, cython.NULL, cython.NULL)
+        else:
+            _descend(children, planes, batch, k, some, nodes + at, cython.NULL, cython.NULL)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _descend(
     children: cython.pointer[cython.const[int32_t]],
     planes: cython.pointer[cython.const[cython.float]],
@@ -71,37 +79,41 @@ def _descend(
     rivals: cython.pointer[int32_t],
     margins: cython.pointer[cython.float],
 ) -> cython.void:
-    moving = cython.declare(cython.Py_ssize_t[256])
     first_children = cython.declare(int32_t[256])
-    index: cython.Py_ssize_t
+    moving = cython.declare(uint64_t[4])  # a bit for each vector that is not yet at a leaf
+    words: cython.Py_ssize_t = (count + 63) >> 6
+    word: cython.Py_ssize_t
+    at: cython.Py_ssize_t
     j: cython.Py_ssize_t
-    for index in range(count):
-        moving[index], first_children[index] = index, children[nodes[index]]
-    while count:
-        # This has a loop of its own, so that no store below waits for a projection.
-        kept: cython.Py_ssize_t = 0
-        for index in range(count):
-            at: cython.Py_ssize_t = moving[index]
-            moving[kept] = at
-            kept += first_children[at] != 0
-        count = kept
-        for index in range(count):
-            at = moving[index]
-            child: int32_t = first_children[at]
-            vector: cython.pointer[cython.const[cython.float]] = vectors + at * k
-            plane: cython.pointer[cython.const[cython.float]] = planes + (child >> 1) * (k + 1)
-            projection: cython.float = vector[0] * plane[0]
-            for j in range(1, k):
-                projection += vector[j] * plane[j]
-            side: int32_t = projection > plane[k]
-            if rivals:
-                margin: cython.float = fabsf(projection - plane[k])
-                rivals[at] += (child + 1 - side - rivals[at]) & -(margin < margins[at])
-                margins[at] = min(margins[at], margin)
-            nodes[at], first_children[at] = child + side, children[child + side]
+    for at in range(count):
+        first_children[at] = children[nodes[at]]
+    for at in range(count, 64 * words):
+        first_children[at] = 0
+    any_moving: uint64_t = 1
+    while any_moving:
+        any_moving = 0
+        for word in range(words):
+            moving[word] = above_zero(first_children + 64 * word)
+            any_moving |= moving[word]
+        for word in range(words):
+            bits: uint64_t = moving[word]
+            while bits:
+                at, bits = 64 * word + lowest_bit(bits), bits & (bits - 1)
+                child: cython.Py_ssize_t = first_children[at]
+                vector: cython.pointer[cython.const[cython.float]] = vectors + at * k
+                plane: cython.pointer[cython.const[cython.float]] = planes + (child >> 1) * (k + 1)
+                projection: cython.float = vector[0] * plane[0]
+                for j in range(1, k):
+                    projection += vector[j] * plane[j]
+                side: int32_t = projection > plane[k]
+                if rivals:
+                    margin: cython.float = fabsf(projection - plane[k])
+                    rivals[at] += (child + 1 - side - rivals[at]) & -(margin < margins[at])
+                    margins[at] = min(margins[at], margin)
+                nodes[at], first_children[at] = child + side, children[child + side]
 
 
-def nearest(
+def nearest_codewords(
     codewords: cython.const[cython.float][:, ::1],
     penalties: cython.const[cython.float][::1],
     vectors: cython.const[cython.float][:, ::1],

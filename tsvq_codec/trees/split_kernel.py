@@ -6,7 +6,7 @@ import numpy as np
 from cython.cimports.libc.math import INFINITY, fabs, log2, sqrt
 from cython.cimports.libc.stdint import int32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.tsvq_codec.trees.cells_kernel import Cells
+from cython.cimports.tsvq_codec.trees.cells_kernel import MOST_COMPONENTS, MOST_PLANE, Cells
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -19,7 +19,6 @@ _TOLERANCE = cython.declare(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _split_bits(first: cython.double, second: cython.double) -> cython.double:
     """The entropy of the choice between two children, over all their vectors."""
     return -first * log2(first / (first + second)) - second * log2(second / (first + second))
@@ -31,9 +30,9 @@ class Splitter(Cells):
     _slope: cython.double
     _min_cell: Index
     _seed: uint64_t
-    _plane: cython.float[257]
-    _left: cython.float[256]
-    _right: cython.float[256]
+    _plane: cython.float[MOST_PLANE]
+    _left: cython.float[MOST_COMPONENTS]
+    _right: cython.float[MOST_COMPONENTS]
 
     def __init__(self, arrays: tuple, power: float, slope: float, min_cell: int, seed: int) -> None:
         super().__init__(*arrays, power)
@@ -67,7 +66,6 @@ class Splitter(Cells):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _split(self, start: Index, end: Index) -> Index:
         """Sets `_plane`, `_left` and `_right`. Returns 0 where there is no split."""
         if end - start < 2 * self._min_cell:
@@ -76,7 +74,7 @@ class Splitter(Cells):
         if not self._first_cut(start, end) or not self._lloyd(start, end):
             return 0
         middle: Index = self._partition(start, end)
-        plane = cython.declare(cython.float[257])
+        plane = cython.declare(cython.float[MOST_PLANE])
         for _ in range(_ITERATIONS if self._power != 2 else 0):
             self._centroid(start, middle, self._left, 2)
             self._centroid(middle, end, self._right, 2)
@@ -93,10 +91,9 @@ class Splitter(Cells):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _first_cut(self, start: Index, end: Index) -> cython.bint:
         """Try the principal axis; with a slope the components too, along which tails are long."""
-        plane = cython.declare(cython.float[257])
+        plane = cython.declare(cython.float[MOST_PLANE])
         best: cython.double = -INFINITY
         axis: Index
         for axis in range(-1, self._k if self._slope and 1 < self._k <= 16 else 0):
@@ -112,7 +109,6 @@ class Splitter(Cells):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _principal_axis(self, start: Index, end: Index, axis: Floats) -> cython.void:
         """Power iteration from a seeded direction; the first rounds use only some batches."""
         state: uint64_t = self._seed + start * 1000003 + end
@@ -140,7 +136,6 @@ class Splitter(Cells):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _best_threshold(self, start: Index, end: Index, plane: Floats) -> cython.double:
         """Set the threshold along a unit normal from a histogram, and return its gain."""
         counts = cython.declare(cython.double[256])
@@ -182,7 +177,6 @@ class Splitter(Cells):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _gain(
         self, squared_gap: cython.double, first: cython.double, second: cython.double
     ) -> cython.double:
@@ -192,10 +186,9 @@ class Splitter(Cells):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _lloyd(self, start: Index, end: Index) -> cython.bint:
         """Ends on the codewords' own plane, unless that would leave a child too small."""
-        plane = cython.declare(cython.float[257])
+        plane = cython.declare(cython.float[MOST_PLANE])
         second: Index = self._assign(start, end, self._plane)
         gain: cython.double = -INFINITY
         j: Index
@@ -220,7 +213,6 @@ class Splitter(Cells):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _bisect(self, odds: cython.double, plane: Floats) -> cython.void:
         """The plane on which distance + slope * bits is the same for both codewords."""
         threshold: cython.double = self._slope * log2(odds) / 2

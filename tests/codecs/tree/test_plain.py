@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tsvq_codec
 from tests.codecs.tree.coding import BLOCKS, encode, error_of, reference_pixels
 from tests.pictures import mutations, outside_circle, random_group, scan
 from tsvq_codec.codecs.group_input import GroupInput
@@ -193,3 +194,11 @@ def test_mutated_models_are_refused_or_work(seed, trained):
             )
             outcomes.add("worked")
     assert outcomes == {"refused", "worked"}
+
+
+def test_a_rate_beyond_the_whole_tree_is_remarked_on(trained, tmp_path):
+    np.save(tmp_path / "a.npy", scan((1, 1, 96, 96), seed=1)[0, 0])
+    for rate, count in ((3, 1), (0.4, 0)):
+        output, model = tmp_path / f"{rate}.tsvq", trained("pixels", rate=1.0)
+        notices = tsvq_codec.encode_file(tmp_path / "a.npy", output, model=model, rate=rate).notices
+        assert sum("the model reaches only" in notice for notice in notices) == count

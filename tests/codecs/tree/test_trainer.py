@@ -111,7 +111,7 @@ def test_one_class_is_one_tree(trained):
 
 
 def test_max_leaves_holds_for_each_class(trained):
-    assert 2 * trained("residuals", max_leaves=20).arrays["sizes"].max() + 1 == 19
+    assert 2 * trained("residuals", max_leaves=20).arrays["sizes"].max() + 1 == 17
 
 
 def test_a_higher_power_lowers_the_largest_errors(trained):

@@ -11,7 +11,7 @@ from tsvq_codec.codecs.tree.estimator_kernel import Filter
 from tsvq_codec.codecs.tree.estimators import FixedWeights, Floats, Network
 from tsvq_codec.codecs.tree.loop_kernel import PathLog
 from tsvq_codec.codecs.tree.tiles import Tile
-from tsvq_codec.threads import even_ranges
+from tsvq_codec.cuts import even_ranges
 from tsvq_codec.vectors.background import Pixels
 
 # The step that each code stands for: 64 to an octave, from a quarter of a grey level up.

@@ -7,15 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.tree.estimators import PLANES, Block, FixedWeights, Network
-from tsvq_codec.codecs.tree.forest import Classes, Forest, check_splits
-from tsvq_codec.errors import FormatError, LimitError
-from tsvq_codec.limits import MAX_BLOCK_SIDE, MAX_TREE_LEAVES
+from tsvq_codec.codecs.tree.forest import TRELLIS_VERSION, Classes, Forest
+from tsvq_codec.errors import FormatError
+from tsvq_codec.limits import MAX_BLOCK_SIDE
 from tsvq_codec.models.model import Model
+from tsvq_codec.models.tree_arrays import CLASSES_VERSION, read_plain_tree, read_statistics
+from tsvq_codec.trees.growing import MOST_POWER
 from tsvq_codec.trees.tree import Nodes, Reals, Tree, bisectors
 
-_MOST_CODEWORD = 1 << 22  # of a plain model: the size of a prediction, with room to spare
-MOST_POWER = 8  # of a distance; higher powers of 16-bit errors overflow the grower's sums
-_CLASSES_VERSION = 2  # of the model file
 # For a plane on its own, and for one with neighbouring slices.
 _PREDICTORS = "predictor", "series_predictor"
 _FILTERS = "filter", "series_filter"
@@ -117,9 +116,8 @@ class ClassCodebook(Codebook):
                 assert isinstance(network, Network)
                 arrays |= network.arrays(name)
         arrays = _not_empty(arrays | self.classes.arrays())
-        return Model.build(
-            "residuals", arrays, facts | {"distortion_power": self.power}, version=_CLASSES_VERSION
-        )
+        version = TRELLIS_VERSION if self.classes.has_trellis else CLASSES_VERSION
+        return Model.build("residuals", arrays, facts | {"distortion_power": self.power}, version)
 
 
 def nearer_child_planes(codewords: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -134,7 +132,7 @@ def _parse(model: Model) -> Codebook:
     height, width = model.array("block", np.uint8, 2).tolist()
     if not 0 < min(height, width) <= max(height, width) <= MAX_BLOCK_SIDE:
         raise FormatError("damaged model: its block is out of range")
-    if model.kind == "residuals" and model.version >= _CLASSES_VERSION:
+    if model.kind == "residuals" and model.version >= CLASSES_VERSION:
         return _parse_classes(model, (height, width))
     return _parse_plain(model, (height, width))
 
@@ -148,9 +146,7 @@ def _parse_classes(model: Model, block: Block) -> ClassCodebook:
         return tuple(found)
 
     classes = Classes.read(model, block[0] * block[1])
-    statistics = model.array("statistics", np.float32, len(classes.trees), 3)
-    if not 0 < statistics.min() <= statistics.max() <= 1 << 34:
-        raise FormatError("damaged model: its statistics are out of range")
+    statistics = read_statistics(model.array, len(classes.trees))
     predictors, filters = networks(_PREDICTORS, True), networks(_FILTERS, False)
     power = model.facts.get("distortion_power")
     power = power if isinstance(power, float) and 1 <= power <= MOST_POWER else 2.0
@@ -158,27 +154,13 @@ def _parse_classes(model: Model, block: Block) -> ClassCodebook:
 
 
 def _parse_plain(model: Model, block: Block) -> PlainCodebook:
-    codewords = model.array("codewords", np.float32, None, block[0] * block[1])
-    counts = model.array("counts", np.uint32, len(codewords)).astype(np.float64)
-    distortions = model.array("distortions", np.float32, len(codewords)).astype(np.float64)
+    tree = read_plain_tree(model.array, block[0] * block[1])
     curve = model.array("curve", np.float64, None, 3)
-    weights, splits = FixedWeights.none(block), np.zeros(0, np.int32)
+    if not (0 <= curve.min() <= curve.max() <= 1 << 34 and curve[:, 0].max() <= len(tree.splits)):
+        raise FormatError("damaged model: its tree is not valid")
+    weights = FixedWeights.none(block)
     if model.kind == "residuals":
         weights = FixedWeights.read(model, block)
-    if len(codewords) > 1:
-        splits = model.array("splits", np.uint16, len(codewords) // 2).astype(np.int32)
-    if len(splits) >= MAX_TREE_LEAVES:
-        raise LimitError(f"a tree may have {MAX_TREE_LEAVES} leaves")
-    check_splits(splits)
-    if not (
-        len(codewords) % 2
-        and counts.min() > 0
-        and np.abs(codewords).max() <= _MOST_CODEWORD
-        and 0 <= curve.min() <= curve.max() <= 1 << 34
-        and curve[:, 0].max() <= len(splits)
-    ):
-        raise FormatError("damaged model: its tree is not valid")
-    tree = Tree(splits, nearer_child_planes(codewords), codewords, counts, distortions)
     peak = model.facts.get("peak")
     peak = peak if isinstance(peak, int) and 0 <= peak < 65536 else 0
     return PlainCodebook.build(block, weights, tree, curve, peak)

@@ -77,7 +77,7 @@ def read_tiles(data: Bytes, canvas: Canvas, book: Codebook) -> list[CodedTile]:
         part = TileStream.read(reader, len(tile.hidden_counts), tile.count, book.k)
         source: Any
         if header.raw:
-            source = RawLeaves(part.paths, forest.children, forest.roots)
+            source = RawLeaves(part.paths, forest)
         else:
             source = CodedLeaves(part.paths, forest.symbols)
         codes = part.step_codes.tolist()

@@ -88,27 +88,15 @@ class Diagonals:
         self.origin = reach * ((1 + self.lag) * self.stride + 1)
         self.layer = self.place(rows - 1, columns - 1) + self.origin + _SPARE_LANES
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def place(self, row: Index, column: Index) -> Index:
         return self.origin + (column + self.lag * row) * self.stride + row
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def first_row(self, diagonal: Index) -> Index:
         return max(diagonal - self.columns + self.lag, 0) // self.lag
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def end_row(self, diagonal: Index) -> Index:
         return min(self.rows, diagonal // self.lag + 1)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def put_diagonal(
         self,
         values: cython.pointer[cython.const[cython.float]],
@@ -199,7 +187,6 @@ class Diagonals:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _line_start(layout: Diagonals, y: Index, x: Index) -> Index:
     """Where pixel (y, x) of the first column of blocks lies. `y` may be in the margin."""
     below: Index = y + layout.margin * layout.height

@@ -5,8 +5,10 @@ from tsvq_codec.codecs.tree.diagonals_kernel cimport Diagonals
 cdef extern from *:
     # A pointer whose data no other argument overlaps, which lets loops be vectorised unchecked.
     ctypedef float *OwnFloats "float *__restrict"
+    void prefetch "__builtin_prefetch"(const void *address) nogil
     enum:
         VECTOR_LANES  # floats in a register, which setup.py names
+        STRIP "(VECTOR_LANES < 16 ? 16 : 32)"  # lanes that a matrix multiplies at once
 
 cdef enum:
     LANES = 32  # blocks of a diagonal that are estimated at once
@@ -36,6 +38,7 @@ cdef class Estimator:
     cdef const uint8_t[:, ::1] _hidden_counts
     cdef object _arrays
     cdef float *_plane
+    cdef float *_planes[3]
     cdef bint _causal, _has_network, _any_hidden
 
     cdef Tap _tap_list[MOST_TAPS]
@@ -58,6 +61,7 @@ cdef class Estimator:
 
     cdef Lanes *_lanes
 
+    cdef void _fetch_ahead(self, Py_ssize_t top) noexcept nogil
     cdef void _list_blocks(self) noexcept nogil
     cdef void _gather(self, Py_ssize_t top, Py_ssize_t count) noexcept nogil
     cdef void _gather_at_edge(self, Py_ssize_t row, Py_ssize_t lane) noexcept nogil

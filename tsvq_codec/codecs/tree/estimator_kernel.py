@@ -1,4 +1,5 @@
 # mypy: ignore-errors
+# distutils: extra_compile_args = -fno-tree-loop-distribute-patterns --param=max-completely-peel-times=8
 """Estimates each block of a skewed plane as a weighted sum of the levels around it, its *taps*.
 
 This is the predictor in the closed loop, and the filter after it. With a `Network`, the weights
@@ -10,23 +11,28 @@ import cython
 import numpy as np
 from cython.cimports.libc.math import fabsf
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t
-from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.libc.string import memset
+from cython.cimports.tsvq_codec.arithmetic import rough_log2
 from cython.cimports.tsvq_codec.codecs.tree.diagonals_kernel import Diagonals
 from cython.cimports.tsvq_codec.codecs.tree.estimator_kernel import (
     COORDINATES,
     LANES,
     MOST_TAPS,
+    STRIP,
     VECTOR_LANES,
     Lanes,
     OwnFloats,
     Tap,
+    prefetch,
 )
+from cython.cimports.tsvq_codec.trees.search_kernel import list_marked
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
 Constants = cython.typedef(cython.pointer[cython.const[cython.float]])
 
 _PLANES = cython.declare(Index, 3)  # a tap's source is a plane's levels, or this more for its sizes
+_AHEAD = cython.declare(Index, 5)  # diagonals
 _WEIGHT_BITS = cython.declare(cython.int, 10)  # of fixed weights
 _FEATURE_FLOOR = cython.declare(cython.float, 0.125)  # in steps; keeps a logarithm finite
 _OWN_SHARE = cython.declare(cython.float, 0.15625)  # of a block in its running average
@@ -36,48 +42,73 @@ _FILTER_LIMIT = cython.declare(cython.float, 0.5)  # in steps; bounds its harm o
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
-def _multiply(
-    weights: Constants, outputs: Index, inputs: Index, values: Constants, sums: OwnFloats
+def _multiply_rows(
+    row: Constants, four_rows: cython.bint, inputs: Index, values: Constants, out: OwnFloats
 ) -> cython.void:
-    """A matrix times a vector in each lane, as many rows at a time as the registers hold."""
+    """Two or four rows of a matrix, in one strip of lanes. The sums stay in registers."""
     first = cython.declare(cython.float[LANES])
     second = cython.declare(cython.float[LANES])
     third = cython.declare(cython.float[LANES])
     fourth = cython.declare(cython.float[LANES])
-    four_rows: cython.bint = VECTOR_LANES >= 16
-    done: Index = 0
     term: Index
     lane: Index
-    while done < outputs:
-        row: Constants = weights + done * inputs
-        for lane in range(LANES):
-            first[lane] = row[0] * values[lane]
-            second[lane] = row[inputs] * values[lane]
+    for lane in range(STRIP):
+        first[lane] = row[0] * values[lane]
+        second[lane] = row[inputs] * values[lane]
+        if four_rows:
+            third[lane] = row[2 * inputs] * values[lane]
+            fourth[lane] = row[3 * inputs] * values[lane]
+    for term in range(1, inputs):
+        for lane in range(STRIP):
+            value: cython.float = values[term * LANES + lane]
+            first[lane] += row[term] * value
+            second[lane] += row[inputs + term] * value
             if four_rows:
-                third[lane] = row[2 * inputs] * values[lane]
-                fourth[lane] = row[3 * inputs] * values[lane]
-        for term in range(1, inputs):
-            for lane in range(LANES):
-                value: cython.float = values[term * LANES + lane]
-                first[lane] += row[term] * value
-                second[lane] += row[inputs + term] * value
-                if four_rows:
-                    third[lane] += row[2 * inputs + term] * value
-                    fourth[lane] += row[3 * inputs + term] * value
-        out: Floats = sums + done * LANES
-        for lane in range(LANES):
-            out[lane], out[LANES + lane] = first[lane], second[lane]
-            if four_rows:
-                out[2 * LANES + lane], out[3 * LANES + lane] = third[lane], fourth[lane]
-        done += 4 if four_rows else 2
+                third[lane] += row[2 * inputs + term] * value
+                fourth[lane] += row[3 * inputs + term] * value
+    for lane in range(STRIP):
+        out[lane], out[LANES + lane] = first[lane], second[lane]
+        if four_rows:
+            out[2 * LANES + lane], out[3 * LANES + lane] = third[lane], fourth[lane]
+
+
+@cython.cfunc
+@cython.nogil
+def _multiply(
+    weights: Constants, outputs: Index, inputs: Index, values: Constants, count: Index, sums: Floats
+) -> cython.void:
+    """A matrix with an even number of rows, times a vector in each of at least `count` lanes."""
+    lane: Index = 0
+    while lane < count:
+        done: Index = 0
+        while VECTOR_LANES >= 8 and done + 4 <= outputs:
+            _multiply_rows(
+                weights + done * inputs, True, inputs, values + lane, sums + done * LANES + lane
+            )
+            done += 4
+        while done < outputs:
+            _multiply_rows(
+                weights + done * inputs, False, inputs, values + lane, sums + done * LANES + lane
+            )
+            done += 2
+        lane += STRIP
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
+def _copy(values: Constants, out: OwnFloats) -> cython.void:
+    """In whole registers, unlike `memcpy`, whose narrow stores would hold up the next loads."""
+    lane: Index
+    for lane in range(LANES):
+        out[lane] = values[lane]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def _scale(
     levels: Constants, anchor: Constants, scale: cython.float, out: OwnFloats
 ) -> cython.void:
@@ -89,7 +120,6 @@ def _scale(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _average(
     own: Constants,
     left: Constants,
@@ -105,18 +135,6 @@ def _average(
         around: cython.float = left[lane] + up[lane] + up_right[lane]
         average: cython.float = _OWN_SHARE * own[lane] + _NEIGHBOUR_SHARE * around
         out[lane], kept[lane] = average, average * cython.cast(cython.float, is_coded[lane])
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _rough_log2(value: cython.float) -> cython.float:
-    """Exact at powers of two and straight between them, from the number's own bits."""
-    bits: int32_t = 0
-    scale: cython.float = 1.0 / (1 << 23)
-    memcpy(cython.address(bits), cython.address(value), 4)
-    return cython.cast(cython.float, bits - (127 << 23)) * scale
 
 
 @cython.cclass
@@ -147,7 +165,7 @@ class Estimator:
         self._list_taps(weights.taps, planes)
         rows: Index = layout.rows + LANES
         self._estimates = np.zeros((layout.k, rows), np.float32)
-        self._coded_rows, self._is_coded = np.zeros((2, rows), np.int32)
+        self._coded_rows, self._is_coded = np.zeros((2, layout.rows + 64), np.int32)
         if not self._has_network:
             self._fixed_weights, self._fixed_offset = weights.weights, weights.offset
             return
@@ -159,7 +177,7 @@ class Estimator:
 
     def _list_taps(self, taps: cython.const[int32_t][:, ::1], planes: list) -> None:
         layout: Diagonals = self._layout
-        starts = cython.declare(Floats[3])
+        starts: cython.pointer[Floats] = self._planes
         plane: cython.float[::1]
         number: Index
         assert taps.shape[0] <= MOST_TAPS and len(planes) <= _PLANES
@@ -207,6 +225,7 @@ class Estimator:
                 while top <= last:
                     count: Index = min(LANES, last + 1 - top)
                     self._gather(top, count)
+                    self._fetch_ahead(top)
                     if self._has_network:
                         self._measure(top)
                         self._estimate(top, count)
@@ -215,15 +234,20 @@ class Estimator:
                     top += LANES
                 self._finish_diagonal()
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _finish_diagonal(self) -> cython.void:
         """A subclass uses the diagonal's `_estimates` here."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
+    def _fetch_ahead(self, top: Index) -> cython.void:
+        """Have the cache load these rows of a diagonal that no tap has reached yet."""
+        place: Index = self._start + top + _AHEAD * self._layout.stride
+        number: Index
+        j: Index
+        for number in range(self._plane_count):
+            for j in range(self._layout.k + 1):
+                levels: Floats = self._planes[number] + j * self._layout.layer + place
+                prefetch(levels)
+                prefetch(levels + LANES // 2)
+
     def _list_blocks(self) -> cython.void:
         """Find the diagonal's rows, and those whose blocks have a pixel that is not hidden."""
         lag: Index = self._layout.lag
@@ -240,16 +264,15 @@ class Estimator:
         if self._any_hidden:
             for row in range(first, end):
                 is_coded[row] = counts[row * stride] < k
-            for row in range(first, end):
-                coded_rows[count] = row
-                count += is_coded[row]
+            count = list_marked(is_coded, first, end, coded_rows)
         else:
             count = end - first
             for row in range(first, end):
                 is_coded[row] = 1
             for row in range(count):
                 coded_rows[row] = first + row
-        memset(is_coded + end, 0, 4 * LANES)
+        for row in range(LANES):
+            is_coded[end + row] = 0
         self._first, self._end, self._coded_count = first, end, count
         self._start = self._layout.place(0, self._diagonal)
         # Rows that no lane will cover have averages of zero, and so have the two beyond the ends.
@@ -262,9 +285,6 @@ class Estimator:
             if top > first or bottom < end:
                 memset(averages + first, 0, 4 * (end - first))
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _gather(self, top: Index, count: Index) -> cython.void:
         """Fetch the taps, in steps. With a network, each plane's level at tap 0 is taken off."""
         lanes: cython.pointer[Lanes] = self._lanes
@@ -273,7 +293,7 @@ class Estimator:
         number: Index
         lane: Index
         for number in range(self._plane_count if self._has_network else 0):
-            memcpy(self._lanes.anchors + number * LANES, self._anchors[number] + place, 4 * LANES)
+            _copy(self._anchors[number] + place, lanes.anchors + number * LANES)
         for number in range(self._tap_count):
             anchor: Floats = lanes.anchors + min(self._tap_list[number].source, _PLANES) * LANES
             _scale(
@@ -292,9 +312,6 @@ class Estimator:
         zeros: Floats = lanes.anchors + _PLANES * LANES
         _scale(lanes.anchors, zeros, scale, lanes.taps + self._tap_count * LANES)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _gather_at_edge(self, row: Index, lane: Index) -> cython.void:
         """A tap above or left of the plane takes the nearest pixel that comes before its block."""
         height: Index = self._layout.height
@@ -325,9 +342,6 @@ class Estimator:
                 self._lanes.anchors[lane] = level
             self._lanes.taps[number * LANES + lane] = (level - self._lanes.anchors[lane]) * scale
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _measure(self, top: Index) -> cython.void:
         """The features: logarithms of sums of differences between taps, and of their averages."""
         sums = cython.declare(cython.float[LANES])
@@ -370,13 +384,10 @@ class Estimator:
                 cython.address(self._averages[now & 3, feature, top + 1]),
             )
         for lane in range((count + averages) * LANES):
-            features[lane] = _rough_log2(features[lane])
+            features[lane] = rough_log2(features[lane])
         for lane in range(LANES):
             features[(count + averages) * LANES + lane] = 1  # for the biases
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _estimate(self, top: Index, count: Index) -> cython.void:
         """The network turns the features into gates, which mix several sets of Wiener weights."""
         sums = cython.declare(cython.float[LANES])
@@ -391,20 +402,20 @@ class Estimator:
         gate: Index
         j: Index
         lane: Index
-        _apply(self._hidden_layer, lanes.features, lanes.units)
+        _apply(self._hidden_layer, lanes.features, count, lanes.units)
         for lane in range(units * LANES):
             lanes.units[lane] = max(lanes.units[lane], zero)
         for lane in range(LANES):
             lanes.units[units * LANES + lane] = 1
-        _apply(self._output_layer, lanes.units, lanes.outputs)
+        _apply(self._output_layer, lanes.units, count, lanes.outputs)
         for lane in range(gates * LANES):
             lanes.outputs[lane] = min(max(lanes.outputs[lane], -limit), limit)
         for j in range(COORDINATES if self._causal else 0):
             coordinates: Floats = cython.address(self._coordinates[j, top])
-            memcpy(coordinates, lanes.outputs + (gates + j) * LANES, 4 * LANES)
+            _copy(lanes.outputs + (gates + j) * LANES, coordinates)
 
-        _apply(self._weights, lanes.taps + LANES, lanes.sums)
-        _apply(self._gated, lanes.taps + LANES, products)
+        _apply(self._weights, lanes.taps + LANES, count, lanes.sums)
+        _apply(self._gated, lanes.taps + LANES, count, products)
         limit = _FILTER_LIMIT
         for j in range(k):
             for lane in range(LANES):
@@ -420,11 +431,8 @@ class Estimator:
                 decoded: Floats = self._plane + j * self._layout.layer + self._start + top
                 for lane in range(LANES):
                     sums[lane] = decoded[lane] + step * min(max(sums[lane], -limit), limit)
-            memcpy(cython.address(self._estimates[j, top]), sums, 4 * LANES)
+            _copy(sums, cython.address(self._estimates[j, top]))
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _estimate_fixed(self, top: Index, count: Index) -> cython.void:
         sums = cython.declare(int32_t[LANES])
         offset: int32_t = self._fixed_offset
@@ -448,11 +456,10 @@ class Estimator:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _apply(
-    matrix: cython.const[cython.float][:, ::1], values: Constants, sums: Floats
+    matrix: cython.const[cython.float][:, ::1], values: Constants, count: Index, sums: Floats
 ) -> cython.void:
-    _multiply(cython.address(matrix[0, 0]), matrix.shape[0], matrix.shape[1], values, sums)
+    _multiply(cython.address(matrix[0, 0]), matrix.shape[0], matrix.shape[1], values, count, sums)
 
 
 @cython.final
@@ -475,7 +482,6 @@ class Filter(Estimator):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _finish_diagonal(self) -> cython.void:
         self._layout.put_diagonal(
             cython.address(self._estimates[0, 0]),

@@ -101,10 +101,10 @@ class Network:
 
     @cached_property
     def matrices(self) -> list[Floats]:
-        """The four layers, each filled out to a multiple of four rows."""
+        """The four layers, each filled out to an even number of rows."""
         gated = self.gated.reshape(-1, self.gated.shape[2])
         layers = self.weights, gated, self.hidden, self.outputs
-        return [np.pad(layer, ((0, -len(layer) % 4), (0, 0))) for layer in layers]
+        return [np.pad(layer, ((0, len(layer) % 2), (0, 0))) for layer in layers]
 
     def _has_valid_sizes(self) -> bool:
         sizes = len(self.gated), len(self.hidden), self.features + self.averages

@@ -10,7 +10,7 @@ from tsvq_codec.codecs.tree.codebook import ClassCodebook, Codebook, PlainCodebo
 from tsvq_codec.codecs.tree.decoder import CodedTile, read_tiles
 from tsvq_codec.codecs.tree.encode.by_step import StepEncoder
 from tsvq_codec.codecs.tree.encode.original import Original
-from tsvq_codec.codecs.tree.encode.search import Search, leaf_bits, whole_trees
+from tsvq_codec.codecs.tree.encode.search import leaf_bits, node_bits, whole_trees
 from tsvq_codec.codecs.tree.encode.subtrees import Subtrees
 from tsvq_codec.models.model import Model
 from tsvq_codec.trees.tree import Reals, Tree, Vectors
@@ -46,7 +46,8 @@ def _bits_by_block(book: Codebook, tiles: list[CodedTile]) -> Iterator[Reals]:
         if isinstance(book, PlainCodebook):
             costs = leaf_bits(book.tree, coded.raw)
         else:
-            costs = Search.of_classes(book, coded.raw).bits.astype(np.float64)
+            assert isinstance(book, ClassCodebook)
+            costs = node_bits(book, coded.raw).astype(np.float64)
         log = coded.decode(book, np.empty(coded.tile.shape, np.uint16)).log
         yield np.bincount(log.blocks, costs[log.leaves], coded.tile.coded.size).astype(np.float64)
 
@@ -57,9 +58,11 @@ def trees(model: Model) -> list[tuple[str, Tree]]:
     if isinstance(book, PlainCodebook):
         return [(f"{book.block[0]}x{book.block[1]} {model.kind}", book.tree)]
     assert isinstance(book, ClassCodebook)
-    labels = [f"class {number}" for number in range(len(book.classes.trees))]
+    labels = [f"class {number}" for number in range(book.classes.count)]
     if len(book.classes.gains):
         labels[-1] = "refining"
+    if book.classes.has_trellis:
+        labels = [f"{label}, {states} states" for label in labels for states in ("even", "odd")]
     return list(zip(labels, whole_trees(book), strict=True))
 
 

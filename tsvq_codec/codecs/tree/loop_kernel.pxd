@@ -3,8 +3,13 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from tsvq_codec.codecs.tree.estimator_kernel cimport Estimator
 
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void *address) nogil
+cdef enum:
+    STATES = 8  # of the trellis
+
+
+cdef inline int32_t next_state(int32_t state, int32_t branch) noexcept nogil:
+    """Ungerboeck's code of eight states. A block takes its class's second tree in the odd ones."""
+    return (state >> 1) ^ (5 * (state & 1)) ^ (2 * branch)
 
 
 cdef class PathLog:
@@ -29,6 +34,7 @@ cdef class Loop(Estimator):
     # For each block of the diagonal that takes a path in this round:
     cdef int32_t[::1] _path_rows, _path_trees, _paths_to_come
     cdef float[::1] _path_gains
+    cdef int32_t[::1] _going_on  # those of them that take another
 
     cdef void _classify(self) noexcept nogil
     cdef void _begin_vectors(self) noexcept nogil

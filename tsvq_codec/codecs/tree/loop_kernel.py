@@ -10,8 +10,8 @@ from cython.cimports.libc.math import fabsf
 from cython.cimports.libc.stdint import int32_t, uint8_t
 from cython.cimports.libc.string import memset
 from cython.cimports.tsvq_codec.codecs.tree.diagonals_kernel import Diagonals
-from cython.cimports.tsvq_codec.codecs.tree.estimator_kernel import Estimator
-from cython.cimports.tsvq_codec.codecs.tree.loop_kernel import prefetch
+from cython.cimports.tsvq_codec.codecs.tree.estimator_kernel import Estimator, prefetch
+from cython.cimports.tsvq_codec.trees.search_kernel import list_marked
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -58,20 +58,20 @@ class Loop(Estimator):
         self._lowest, self._highest = level_range
         self._codewords, self._class_table = forest.codewords, forest.class_table
         self._refinements, self._gains = forest.refinements, forest.gains
-        self._refining_tree = len(forest.splits) - 1
+        self._refining_tree = forest.refining_tree
         self._vectors = np.zeros((layout.k, layout.rows), np.float32)
         self._path_gains = np.empty(layout.rows, np.float32)
-        lists = np.zeros((4, layout.rows), np.int32)
-        self._cells, self._path_rows, self._path_trees, self._paths_to_come = lists
+        lists = np.zeros((5, layout.rows + 64), np.int32)
+        self._cells, self._path_rows, self._path_trees, self._paths_to_come, self._going_on = lists
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _finish_diagonal(self) -> cython.void:
         """Every coded block takes a path in its class's tree. Busy classes refine it with more."""
         rows: Integers = cython.address(self._path_rows[0])
         trees: Integers = cython.address(self._path_trees[0])
         to_come: Integers = cython.address(self._paths_to_come[0])
+        going_on: Integers = cython.address(self._going_on[0])
         count: Index = self._coded_count
         index: Index
         if self._first >= self._end:
@@ -86,25 +86,16 @@ class Loop(Estimator):
             leaves: Integers = cython.address(self._log._nodes[self._log.count])
             self._find_leaves(leaves, count)
             self._add_codewords(leaves, count)
-            kept: Index = 0
+            count = list_marked(to_come, 0, count, going_on)
             for index in range(count):
-                remaining: int32_t = to_come[index]
-                rows[kept], to_come[kept] = rows[index], remaining - 1
-                kept += remaining > 0
-            count = kept
-            for index in range(count):
-                trees[index], self._path_gains[index] = (
-                    self._refining_tree,
-                    self._gains[to_come[index]],
-                )
+                rows[index], to_come[index] = rows[going_on[index]], to_come[going_on[index]] - 1
+                trees[index] = self._refining_tree
+                self._path_gains[index] = self._gains[to_come[index]]
         self._escape()
         self._store()
         if self._has_network and self._coded_count < self._end - self._first:
             self._fill_hidden()
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _classify(self) -> cython.void:
         """Look up each coded block's class by its coordinates, and list its first path."""
         cells: Integers = cython.address(self._cells[0])
@@ -136,27 +127,15 @@ class Loop(Estimator):
                 1,
             )
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _begin_vectors(self) -> cython.void:
         """The encoder takes the residuals here."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _find_leaves(self, leaves: Integers, count: Index) -> cython.void:
-        """A subclass gives a leaf of each of `_path_trees`."""
+        """A subclass gives a leaf of each of `_path_trees`, or with a trellis of its partner."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _escape(self) -> cython.void:
         """A subclass corrects the `_vectors` that no path came near."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _add_codewords(self, leaves: Integers, count: Index) -> cython.void:
         k: Index = self._layout.k
         height: Index = self._layout.rows
@@ -177,17 +156,17 @@ class Loop(Estimator):
             gain: cython.float = gains[index]
             vector: Floats = vectors + rows[index]
             word: cython.pointer[cython.const[cython.float]] = words + leaves[index] * k
-            if k == 4:  # the usual length, which the compiler unrolls
+            if k == 4:  # the usual lengths, which the compiler unrolls
                 for j in range(4):
+                    vector[j * height] += gain * word[j]
+            elif k == 2:
+                for j in range(2):
                     vector[j * height] += gain * word[j]
             else:
                 for j in range(k):
                     vector[j * height] += gain * word[j]
         self._log.count += count
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _store(self) -> cython.void:
         """Add the vectors to the predictions, and note their sizes for later blocks' features."""
         sizes: Floats = self._plane + self._layout.k * self._layout.layer + self._start
@@ -205,9 +184,6 @@ class Loop(Estimator):
                 levels[row] = min(max(predictions[row] + change, lowest), highest)
                 sizes[row] += fabsf(change)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _fill_hidden(self) -> cython.void:
         """A hidden block becomes the mean of the pixels above and left of its first one."""
         layer: Index = self._layout.layer

@@ -4,7 +4,7 @@
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from cython.cimports.tsvq_codec.codecs.tree.loop_kernel import Loop
+from cython.cimports.tsvq_codec.codecs.tree.loop_kernel import Loop, next_state
 from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder
 
 from tsvq_codec.errors import FormatError
@@ -19,7 +19,6 @@ class LeafSource:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def read(self, trees: Integers, leaves: Integers, count: Index) -> cython.void:
         """`leaves` comes with the blocks' numbers."""
 
@@ -39,7 +38,6 @@ class KnownLeaves(LeafSource):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def read(self, trees: Integers, leaves: Integers, count: Index) -> cython.void:
         index: Index
         for index in range(count):
@@ -63,7 +61,6 @@ class CodedLeaves(LeafSource):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def read(self, trees: Integers, leaves: Integers, count: Index) -> cython.void:
         starts: cython.pointer[cython.const[uint32_t]] = cython.address(self._starts[0])
         guesses: cython.pointer[cython.const[uint16_t]] = cython.address(self._guesses[0])
@@ -78,11 +75,14 @@ class CodedLeaves(LeafSource):
         c: uint64_t = states[2]
         d: uint64_t = states[3]
         index: Index
+        trellis_state: int32_t = 0
         for index in range(count):
-            tree: Index = trees[index]
+            tree: Index = trees[index] + (trellis_state & 1)
             slot: uint32_t = a & 0xFFFF
+            # The slot gives the branch, so the next tree need not wait for this leaf.
+            trellis_state = next_state(trellis_state, slot >= guides[3 * tree + 2])
             key: uint32_t = (tree << 16) + slot
-            symbol: Index = guesses[guides[2 * tree] + (slot >> guides[2 * tree + 1])]
+            symbol: Index = guesses[guides[3 * tree] + (slot >> guides[3 * tree + 1])]
             symbol += key >= starts[symbol + 1]
             while key >= starts[symbol + 1]:
                 symbol += 1
@@ -109,24 +109,27 @@ class RawLeaves(LeafSource):
     _data: cython.const[uint8_t][::1]
     _children: cython.const[int32_t][::1]
     _roots: cython.const[int32_t][::1]
+    _branches: cython.const[uint8_t][::1]
     _position: Index
 
-    def __init__(self, data: object, children: np.ndarray, roots: np.ndarray) -> None:
-        self._data, self._children, self._roots = data, children, roots
+    def __init__(self, data: object, forest: object) -> None:
+        self._data, self._children = data, forest.children
+        self._roots, self._branches = forest.roots, forest.branches
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def read(self, trees: Integers, leaves: Integers, count: Index) -> cython.void:
         index: Index
+        trellis_state: int32_t = 0
         for index in range(count):
-            node: int32_t = self._roots[trees[index]]
+            node: int32_t = self._roots[trees[index] + (trellis_state & 1)]
             while self._children[node]:
                 node = self._children[node]
                 if self._position < 8 * self._data.shape[0]:
                     node += (self._data[self._position >> 3] >> (~self._position & 7)) & 1
                 self._position += 1
             leaves[index] = node
+            trellis_state = next_state(trellis_state, self._branches[node])
 
     def finish(self) -> None:
         if (self._position + 7) >> 3 != self._data.shape[0]:
@@ -152,7 +155,6 @@ class ReadLoop(Loop):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _find_leaves(self, leaves: Integers, count: Index) -> cython.void:
         rows: Integers = cython.address(self._path_rows[0])
         first: int32_t = self._first_block + self._diagonal
@@ -164,7 +166,6 @@ class ReadLoop(Loop):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _escape(self) -> cython.void:
         done: Index = self._escapes_done
         j: Index

@@ -12,7 +12,7 @@ from tsvq_codec.codecs.canvas import Canvas, Range, Shape
 from tsvq_codec.codecs.tree.codebook import Codebook, PlainCodebook
 from tsvq_codec.codecs.tree.diagonals_kernel import Diagonals, count_hidden, round_levels
 from tsvq_codec.codecs.tree.estimators import Floats
-from tsvq_codec.threads import even_ranges
+from tsvq_codec.cuts import even_ranges
 from tsvq_codec.vectors.background import Mask, Pixels
 
 Region = tuple[slice, ...]  # of slices, channels, rows and columns

@@ -1,6 +1,7 @@
 """Encodes a group with a plain codebook, by the nested subtree that meets its goal."""
 
 import math
+from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -21,6 +22,7 @@ from tsvq_codec.wire import Writer
 
 _CALIBRATIONS = 4  # of the strips against the whole group, before they are given up
 _CURVE_POINTS = 7
+_FAR_BELOW = 0.9  # of a budget
 
 
 class SubtreeEncoder:
@@ -88,6 +90,14 @@ class SubtreeEncoder:
         squared, count = original.squared_error(decoded, strips.counted_lines)
         return squared / count, size * self._blocks / len(leaves)
 
+    def _with_shortfall(self, whole_tree: Coded, budget: float) -> Coded:
+        """Tell the user if even the whole tree leaves much of the budget unused."""
+        if not whole_tree.errors or len(whole_tree.data) >= _FAR_BELOW * budget:
+            return whole_tree
+        rate = 8 * len(whole_tree.data) / self._group.pixels[:, 0].size
+        remark = f"the model reaches only {rate:.2g} bpp here, which is less than the target"
+        return replace(whole_tree, remark=remark)
+
     def _meet(self, limit: Limit) -> Coded | None:
         chooser = Chooser(self._subtrees, limit, self._raw, self._blocks)
         estimate = cache(self._estimate)
@@ -98,6 +108,8 @@ class SubtreeEncoder:
         def measure(setting: Setting) -> tuple[float, float]:
             nonlocal best, least_cost
             coded = self._code(setting)
+            if setting.splits == len(self._book.tree.splits) and limit.on_bytes:
+                coded = self._with_shortfall(coded, limit.most)
             result = coded.errors.worst_mean_squared if coded.errors else 0, len(coded.data)
             if limit.share(*result) <= 1 and limit.cost(*result) < least_cost:
                 best, least_cost = coded, limit.cost(*result)

@@ -23,14 +23,21 @@ def entropy_coded(forest: Forest, leaves: Nodes) -> bytes:
     return bytes(rans_kernel.encode(_intervals(forest).take(leaves)))
 
 
-def raw(forest: Forest, leaves: Nodes) -> bytes:
-    """Each path's branches, from the root down. They are found from the leaves up."""
+@lru_cache(4)
+def parents_and_depths(forest: Forest) -> tuple[Nodes, NDArray[np.int64]]:
+    """Of each node. A root's parent is -1."""
     parents = np.full(len(forest.children), -1, np.int32)
     branches = np.flatnonzero(forest.children)
     parents[forest.children[branches]] = parents[forest.children[branches] + 1] = branches
     depths = np.zeros(len(parents), np.int64)
     while not np.array_equal(deeper := np.where(parents < 0, 0, depths[parents] + 1), depths):
         depths = deeper
+    return parents, depths
+
+
+def raw(forest: Forest, leaves: Nodes) -> bytes:
+    """Each path's branches, from the root down. They are found from the leaves up."""
+    parents, depths = parents_and_depths(forest)
     ends = np.cumsum(depths[leaves])
     bits = np.zeros(ends[-1] if len(ends) else 0, np.uint8)
     while len(leaves):

@@ -3,10 +3,11 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import INFINITY, powf, rintf
+from cython.cimports.libc.math import rintf
 from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.codecs.tree.encode.leaves_kernel import LeafSearch
 from cython.cimports.tsvq_codec.codecs.tree.loop_kernel import Loop
-from cython.cimports.tsvq_codec.trees.search_kernel import descend_batch
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
@@ -18,37 +19,13 @@ _ESCAPE_BITS = cython.declare(cython.int, 9)  # an estimate of what it takes to 
 _CORRECTION_BITS = cython.declare(cython.int, 4)  # and to correct one pixel
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _squared_distance(vector: Constants, word: Constants, k: Index) -> cython.float:
-    total: cython.float = 0
-    j: Index
-    if k == 4:  # the usual length, which the compiler unrolls
-        for j in range(4):
-            total += (vector[j] - word[j]) * (vector[j] - word[j])
-    else:
-        for j in range(k):
-            total += (vector[j] - word[j]) * (vector[j] - word[j])
-    return total
-
-
 @cython.final
 @cython.cclass
 class SearchLoop(Loop):
     _original: cython.const[cython.float][::1]
     _hidden: cython.const[uint8_t][:, ::1]
     _has_mask: cython.bint
-    _children: cython.const[int32_t][::1]
-    _planes: cython.const[cython.float][:, ::1]
-    _starts: cython.const[int32_t][::1]
-    _zero_leaves: cython.const[int32_t][::1]
-    _quiet_energies: cython.const[cython.float][::1]
-    _slopes: cython.const[cython.float][::1]
-    _bits: cython.const[cython.float][::1]
-    _beam: cython.float
-    _power: cython.float
+    _leaf_search: LeafSearch
     _tolerance: cython.float
     _escape_step: cython.float
 
@@ -57,9 +34,10 @@ class SearchLoop(Loop):
     _sizes: cython.float[::1]
     _biases: cython.float[::1]  # at 1 + row: the recent mean error where blocks were coded as zero
     _bias_gain: cython.float
-    _targets: cython.float[:, ::1]  # the vectors, of a batch of 256, that must descend
+    _targets: cython.float[:, ::1]  # the vector of each path of a round
     _escapes: int32_t[:, ::1]
     _escape_count: Index
+    _paths_before: Index  # in the log, when this diagonal began
     _kept_vectors: cython.float[:, ::1]
     _kept_cells: int32_t[::1]
     _keeps: cython.bint
@@ -69,16 +47,13 @@ class SearchLoop(Loop):
         """Aim at the skewed plane `original`, by the rules of a `Search`."""
         k: Index = self._layout.k
         self._original, self._hidden, self._has_mask = original, hidden, hidden is not None
-        self._children, self._planes = search.children, search.planes
-        self._starts, self._zero_leaves = search.starts, search.zero_leaves
-        self._quiet_energies, self._slopes = search.quiet_energies, search.slopes
-        self._bits, self._beam, self._power = search.bits, search.beam, search.power
+        self._leaf_search = search.leaf_search(k, self._layout.rows)
         self._tolerance, self._escape_step = search.tolerance, search.escape_step
         self._residuals = np.zeros((k, self._layout.rows), np.float32)
         self._biases = np.zeros(self._layout.rows + 1, np.float32)
         self._bias_gain = search.bias_gain
         self._errors, self._sizes = np.empty((2, self._layout.rows), np.float32)
-        self._targets = np.empty((256, k), np.float32)
+        self._targets = np.empty((self._layout.rows, k), np.float32)
         self._escapes = np.empty((self._layout.rows * self._layout.columns, 1 + k), np.int32)
 
     def keep_vectors(self, vectors: np.ndarray, cells: np.ndarray) -> None:
@@ -91,8 +66,8 @@ class SearchLoop(Loop):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _begin_vectors(self) -> cython.void:
+        self._paths_before = self._log.count
         k: Index = self._layout.k
         scale: cython.float = cython.cast(cython.float, 1) / self._step
         biases: Floats = cython.address(self._biases[1])
@@ -115,7 +90,6 @@ class SearchLoop(Loop):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _replace_hidden(self, row: Index) -> cython.void:
         """Any value will do for a hidden pixel; the others' mean residual makes a likely vector."""
         width: Index = self._layout.width
@@ -137,18 +111,34 @@ class SearchLoop(Loop):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _find_leaves(self, leaves: Integers, count: Index) -> cython.void:
-        start: Index
-        for start in range(0, count, 256):
-            if self._layout.k == 4:  # the usual length, for which the compiler unrolls the loops
-                _search_batch(self, 4, start, min(start + 256, count), leaves)
+        k: Index = self._layout.k
+        targets: Floats = cython.address(self._targets[0, 0])
+        rows: Integers = cython.address(self._path_rows[0])
+        gains: Floats = cython.address(self._path_gains[0])
+        is_first_round: cython.bint = self._paths_before == self._log.count
+        index: Index
+        j: Index
+        for j in range(k):
+            residuals: Floats = cython.address(self._residuals[j, 0])
+            vectors: Floats = cython.address(self._vectors[j, 0])
+            if is_first_round:
+                for index in range(count):
+                    targets[index * k + j] = residuals[rows[index]]
             else:
-                _search_batch(self, self._layout.k, start, min(start + 256, count), leaves)
+                for index in range(count):
+                    row: Index = rows[index]
+                    targets[index * k + j] = (residuals[row] - vectors[row]) / gains[index]
+        trees: Integers = cython.address(self._path_trees[0])
+        self.bits += self._leaf_search.choose(targets, trees, count, leaves)
+        if self._keeps:
+            memcpy(cython.address(self._kept_vectors[self._log.count, 0]), targets, 4 * count * k)
+            for index in range(count):
+                cell: int32_t = self._cells[rows[index]] if is_first_round else -1
+                self._kept_cells[self._log.count + index] = cell
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _track_bias(self) -> cython.void:
         """Keep a running mean of the error where blocks are coded as zero.
 
@@ -183,7 +173,6 @@ class SearchLoop(Loop):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _escape(self) -> cython.void:
         k: Index = self._layout.k
         errors: Floats = cython.address(self._errors[0])
@@ -217,105 +206,3 @@ class SearchLoop(Loop):
                 self._vectors[j, row] += escape[1 + j] * self._escape_step
             self._escape_count += 1
             self.bits += _ESCAPE_BITS + _CORRECTION_BITS * k
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _search_batch(
-    loop: SearchLoop, k: Index, start: Index, end: Index, leaves: Integers
-) -> cython.void:
-    """Descend with a beam of two, and take the leaf with the least distortion + slope * bits.
-
-    The beam holds the path that keeps to the nearer side of every plane, and the one that leaves
-    it at the plane which the vector is closest to. A tree's zero codeword competes with both.
-    """
-    paths = cython.declare(int32_t[256])  # the numbers of those that descend
-    nodes = cython.declare(int32_t[256])
-    rivals = cython.declare(int32_t[256])
-    margins = cython.declare(cython.float[256])
-    energies = cython.declare(cython.float[256])
-    height: Index = loop._layout.rows
-    residuals: Floats = cython.address(loop._residuals[0, 0])
-    vectors: Floats = cython.address(loop._vectors[0, 0])
-    targets: Floats = cython.address(loop._targets[0, 0])
-    rows: Integers = cython.address(loop._path_rows[0])
-    trees: Integers = cython.address(loop._path_trees[0])
-    gains: Floats = cython.address(loop._path_gains[0])
-    zero_leaves = cython.address(loop._zero_leaves[0])
-    starts = cython.address(loop._starts[0])
-    quiet_energies: Constants = cython.address(loop._quiet_energies[0])
-    children = cython.address(loop._children[0])
-    planes: Constants = cython.address(loop._planes[0, 0])
-    words: Constants = cython.address(loop._codewords[0, 0])
-    bits: Constants = cython.address(loop._bits[0])
-    count: Index = 0
-    index: Index
-    j: Index
-    for index in range(start, end):
-        row: Index = rows[index]
-        scale: cython.float = cython.cast(cython.float, 1) / gains[index]
-        energy: cython.float = 0
-        for j in range(k):
-            value: cython.float = (residuals[j * height + row] - vectors[j * height + row]) * scale
-            targets[(index - start) * k + j] = value
-            energy += value * value
-        leaves[index], energies[index - start] = zero_leaves[trees[index]], energy
-    for index in range(start, end if loop._keeps else 0):
-        _keep(loop, index, targets + (index - start) * k)
-    for index in range(start, end):
-        paths[count] = index
-        count += energies[index - start] > quiet_energies[trees[index]]
-    for index in range(count):
-        path: Index = paths[index]
-        for j in range(k):
-            targets[index * k + j] = targets[(path - start) * k + j]
-        energies[index], margins[index] = energies[path - start], INFINITY
-        nodes[index] = rivals[index] = starts[trees[path]]
-
-    if not loop._beam:
-        descend_batch(children, planes, targets, k, count, nodes, cython.NULL, cython.NULL)
-        for index in range(count):
-            leaves[paths[index]] = nodes[index]
-        return
-    descend_batch(children, planes, targets, k, count, nodes, rivals, margins)
-    for index in range(count):
-        far: int32_t = (
-            margins[index] * margins[index] > loop._beam * loop._slopes[trees[paths[index]]]
-        )
-        rivals[index] += (nodes[index] - rivals[index]) & -far
-    descend_batch(children, planes, targets, k, count, rivals, cython.NULL, cython.NULL)
-    for index in range(count):
-        path = paths[index]
-        slope: cython.float = loop._slopes[trees[path]]
-        best: int32_t = nodes[index]
-        rival: int32_t = rivals[index]
-        least: cython.float = _squared_distance(targets + index * k, words + best * k, k)
-        other: cython.float = _squared_distance(targets + index * k, words + rival * k, k)
-        still: cython.float = energies[index]
-        if loop._power != 2:
-            least, other = powf(least, loop._power / 2), powf(other, loop._power / 2)
-            still = powf(still, loop._power / 2)
-        least += slope * bits[best]
-        other += slope * bits[rival]
-        still += slope * bits[leaves[path]]
-        best += (rival - best) & -(other < least)
-        leaves[path] += (best - leaves[path]) & -(min(least, other) < still)
-    spent: cython.float = 0
-    for index in range(start, end):
-        spent += bits[leaves[index]]
-    loop.bits += spent
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def _keep(loop: SearchLoop, index: Index, vector: Floats) -> cython.void:
-    path: Index = loop._log.count + index
-    row: Index = loop._path_rows[index]
-    refines: cython.bint = loop._gains.shape[0] and loop._path_trees[index] == loop._refining_tree
-    j: Index
-    for j in range(loop._layout.k):
-        loop._kept_vectors[path, j] = vector[j]
-    loop._kept_cells[path] = -1 if refines else loop._cells[row]

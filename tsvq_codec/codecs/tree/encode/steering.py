@@ -6,7 +6,7 @@ import numpy as np
 
 from tsvq_codec.codecs.tree.closed_loop import CODES_AN_OCTAVE, STEPS
 from tsvq_codec.codecs.tree.encode.forecast import Forecast
-from tsvq_codec.threads import even_ranges
+from tsvq_codec.cuts import even_ranges
 
 _REACH = CODES_AN_OCTAVE  # the most by which the step code may move from the first
 _FEW_BITS = 20  # a segment with fewer says nothing about the forecast

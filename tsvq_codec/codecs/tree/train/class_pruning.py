@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from tsvq_codec.codecs.tree.codebook import ClassCodebook
-from tsvq_codec.codecs.tree.encode.search import whole_trees
-from tsvq_codec.codecs.tree.forest import MOST_REFINEMENTS, ZERO_LEAF, MirroredTree
+from tsvq_codec.codecs.tree.encode.search import half_trees, whole_trees
+from tsvq_codec.codecs.tree.forest import MOST_REFINEMENTS
 from tsvq_codec.codecs.tree.train import growing
 from tsvq_codec.codecs.tree.train.with_classes import to_model
 from tsvq_codec.models.model import Model
-from tsvq_codec.trees.tree import Tree
+from tsvq_codec.trees.mirrored import ZERO_LEAF
 
 _LEAF_PRICE = 2e-5  # in bits a vector of its class, where the rate is halved
 
@@ -24,15 +24,18 @@ def prune(model: Model, book: ClassCodebook, rate: float) -> Model:
         return model
     classes, statistics = book.classes, book.statistics.copy()
     refinements, trees = classes.refinements.copy(), []
+    wholes = whole_trees(book)
     price = _LEAF_PRICE * float(np.log2(model.rate / rate))
-    for number, (mirrored, whole) in enumerate(zip(classes.trees, whole_trees(book), strict=True)):
-        can_refine = len(classes.gains) and number < len(classes.trees) - 1
-        more = growing.refinements_for(whole.entropy, rate) if can_refine else 0
+    for number, (half, whole) in enumerate(zip(half_trees(book), wholes, strict=True)):
+        can_refine = len(classes.gains) and number < book.forest.refining_tree
+        first = wholes[number - number % classes.trees_a_class]  # a class's trees go together
+        more = growing.refinements_for(first.entropy, rate) if can_refine else 0
         more = min(more, MOST_REFINEMENTS - refinements[number])
         refinements[number] += more
+        # The half tree's counts cover one sign, so the zero codeword's count is halved.
         zeros = float(whole.counts[ZERO_LEAF]) / 2
         statistics[number, 0] = slope = growing.squared_slope(int(refinements[number]), book.k)
-        grown = growing.GrownTree(_half(mirrored, whole), zeros, slope)
+        grown = growing.GrownTree(half, zeros, slope)
         pruned = grown.pruned(price * whole.counts[0])
         statistics[number, 2] += max(pruned.half.distortion - grown.half.distortion, 0)
         trees.append(pruned.mirrored())
@@ -40,11 +43,3 @@ def prune(model: Model, book: ClassCodebook, rate: float) -> Model:
     classes = replace(classes, trees=tuple(trees), refinements=refinements, gains=gains)
     facts = model.facts | {"rate": rate, "pruned": True, "nearest_distortion": None, "psnr": None}
     return to_model(book.with_classes(classes, statistics), facts)
-
-
-def _half(mirrored: MirroredTree, whole: Tree) -> Tree:
-    nodes = mirrored.twins[:, 0]
-    planes = whole.planes[whole.children[nodes[mirrored.half_splits]] // 2]
-    # The counts cover one sign, so the zero codeword's count is halved.
-    parts = whole.codewords[nodes], whole.counts[nodes], whole.distortions[nodes]
-    return Tree(mirrored.half_splits, planes, *parts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,21 @@ Place = tuple[int, int]  # row and column, from a block's first pixel
 Tap = tuple[int, int, int]  # a source, then a place
 Probe = tuple[Tap | None, ...]  # up to four taps; None stands for the block's own level
 
-# How far taps reach in each plane, as a squared distance from the block: for all weights, and for
-# those that the gates change. Zero gives only the block's own pixels.
-_PREDICTOR_REACH = (5, 1, 0)
-_PREDICTOR_GATED_REACH = (5, 1, -1)
-_FILTER_REACH = (2, 0, 0)
-_FILTER_GATED_REACH = (1, 0, 0)
+
+class _Reach(NamedTuple):
+    """How far taps reach in each plane, as a squared distance from the block.
+
+    Zero gives only the block's own pixels.
+    """
+
+    gated: tuple[int, int, int]  # for the weights that the gates change
+    fixed: tuple[int, int, int]  # for all weights
+
+
+_PREDICTOR_REACH, _FILTER_REACH = _Reach((5, 1, -1), (5, 1, 0)), _Reach((1, 0, 0), (2, 0, 0))
+# Blocks of one or two pixels are for fine rates, at which more taps gain 1.5%.
+_WIDE_PREDICTOR_REACH = _Reach((10, 2, 0), (13, 2, 0))
+_WIDE_FILTER_REACH = _Reach((5, 0, 0), (8, 1, 1))
 _PREDICTOR_GATES, _FILTER_GATES = 5, 2  # for blocks of four pixels; larger ones get fewer
 _PREDICTOR_UNITS, _FILTER_UNITS = 16, 4
 _MOST_SMALL_PIXELS = 16
@@ -29,7 +39,8 @@ _DIRECTIONS = _ACROSS, _DOWN, (1, 1), (1, -1)
 def predictor(block: Block, in_series: bool) -> Network:
     """With zero weights, so that it predicts the pixel above the block."""
     planes, anchor = PLANES if in_series else 1, (-1, 0)
-    near = _around(block, _PREDICTOR_GATED_REACH[0], decoded_only=True)
+    reaches = _WIDE_PREDICTOR_REACH if _is_short(block) else _PREDICTOR_REACH
+    near = _around(block, _PREDICTOR_REACH.gated[0], decoded_only=True)
     averaged = _texture(0, near, block)
     averaged.append(_sizes(0, [(0, -1), (-1, 0)]))
     plain = [_sizes(0, [(0, -1)]), _sizes(0, [(-1, -1), (-1, 1)]), _sizes(0, [(0, -2), (-2, 0)])]
@@ -46,7 +57,7 @@ def predictor(block: Block, in_series: bool) -> Network:
             for plane in range(planes)
             for place in _around(block, reach[plane], plane == 0)
         ]
-        for reach in (_PREDICTOR_GATED_REACH, _PREDICTOR_REACH)
+        for reach in reaches
     )
     sizes = _gates(_PREDICTOR_GATES, block), _PREDICTOR_UNITS, COORDINATES
     return _network(block, anchor, gated, others, averaged, plain, *sizes)
@@ -62,7 +73,7 @@ def post_filter(block: Block, in_series: bool) -> Network:
         features += [_changes(0, plane, _around(block, 1), block) for plane in (1, 2)]
     gated, others = (
         [(plane, *place) for plane in range(planes) for place in _around(block, reach[plane])]
-        for reach in (_FILTER_GATED_REACH, _FILTER_REACH)
+        for reach in (_WIDE_FILTER_REACH if _is_short(block) else _FILTER_REACH)
     )
     sizes = _gates(_FILTER_GATES, block), _FILTER_UNITS, 0
     return _network(block, (0, 0), gated, others, [], features, *sizes)
@@ -71,6 +82,10 @@ def post_filter(block: Block, in_series: bool) -> Network:
 def is_large(block: Block) -> bool:
     """Whether so many weights would fill a model that it gets fewer taps, and no series filter."""
     return block[0] * block[1] > _MOST_SMALL_PIXELS
+
+
+def _is_short(block: Block) -> bool:
+    return block[0] * block[1] <= 2
 
 
 def _gates(for_four_pixels: int, block: Block) -> int:

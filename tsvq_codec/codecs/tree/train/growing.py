@@ -9,16 +9,17 @@ from numpy.typing import NDArray
 from tsvq_codec.codecs.training_set import Training
 from tsvq_codec.codecs.tree.encode.search import SLOPE
 from tsvq_codec.codecs.tree.estimators import Floats
-from tsvq_codec.codecs.tree.forest import (
+from tsvq_codec.codecs.tree.forest import MOST_REFINEMENTS
+from tsvq_codec.codecs.tree.train import spread
+from tsvq_codec.entropy.frequencies import quantize_counts
+from tsvq_codec.trees.growing import grow
+from tsvq_codec.trees.mirrored import (
     CODEWORD_UNIT,
-    MOST_REFINEMENTS,
+    NONZERO_BRANCH,
     SLOT_BITS,
     ZERO_LEAF,
     MirroredTree,
 )
-from tsvq_codec.codecs.tree.train import spread
-from tsvq_codec.entropy.frequencies import quantize_counts
-from tsvq_codec.trees.growing import grow
 from tsvq_codec.trees.pruning import prune
 from tsvq_codec.trees.tree import Reals, Tree, Vectors
 
@@ -26,6 +27,8 @@ _REFINING_BITS = 6.4  # what one path in the refining tree adds, about
 # A tree needs more than 2 ** bits leaves, so one path may take only so many bits. A model for a low
 # rate seldom meets busy blocks, and can be smaller.
 _PATH_BITS_AT_NO_RATE, _PATH_BITS_A_RATE, _MOST_PATH_BITS = 7, 4, 11
+_COARSENING = 0.9  # by a little less than the branch's bit, since unused leaves cost nothing
+_ODD_ZEROS = 0.1  # of the even states' zeros, to start with; the odd states come to have few
 _ENOUGH_VECTORS = 20_000  # for a covariance
 _UNSEEN_COUNT = 0.3  # is added to every leaf's
 _OVERGROWTH = 0.6  # of the slope, before pruning
@@ -91,6 +94,28 @@ class GrownTree:
             self.half.splits, self.half.codewords[leaves], self.half.counts[leaves], self.zeros
         )
 
+    def pair(self) -> tuple[MirroredTree, MirroredTree]:
+        """The two trees with which a class starts in a trellis.
+
+        Each one's half tree is this tree with its mirror image, moved by a quarter of a cell along
+        the two widest axes. With their own images that makes four sets, which interleave.
+        """
+        whole = self.mirrored()
+        leaves = np.flatnonzero(whole.frequencies)[1:]
+        words, counts = whole.codewords[leaves], whole.frequencies[leaves].astype(np.float64)
+        second, first = np.linalg.eigh((words.T * counts) @ words)[1].T[-2:]
+        quarter, zeros = math.sqrt(self.slope / SLOPE) / 4, whole.frequencies[ZERO_LEAF]
+        splits = whole.splits[1:] - NONZERO_BRANCH
+        return (
+            with_leaves(splits, words + quarter * (first + second), counts, zeros),
+            with_leaves(splits, words + quarter * (first - second), counts, zeros * _ODD_ZEROS),
+        )
+
+
+def coarsening(k: int) -> float:
+    """Of the slope, for a tree that a trellis is made from. The branch takes one of its bits."""
+    return float(_COARSENING * 4 ** (1 / k))
+
 
 def grow_tree(
     vectors: Vectors,
@@ -131,10 +156,11 @@ def with_leaves(
     return MirroredTree(half_splits, units.astype(np.int16), frequencies.astype(np.uint16))
 
 
-def lloyd_step(tree: MirroredTree, counts: Reals, sums: Reals) -> MirroredTree:
-    """Move each leaf to the mean of the vectors that chose it, from each node's count and sum."""
+def lloyd_step(tree: MirroredTree, counts: Reals, sums: Reals, overshoot: float) -> MirroredTree:
+    """Move each leaf to the mean of the vectors that chose it, or `overshoot` times as far."""
     positive, negative = tree.twin_leaves.T
     totals, codewords = counts[positive] + counts[negative], tree.codewords[positive]
     # The old codeword counts as one vector, so that an unused leaf stays where it is.
-    codewords = (sums[positive] - sums[negative] + codewords) / (totals[:, None] + 1)
+    means = (sums[positive] - sums[negative] + codewords) / (totals[:, None] + 1)
+    codewords = codewords + overshoot * (means - codewords)
     return with_leaves(tree.half_splits, codewords, totals, counts[ZERO_LEAF])

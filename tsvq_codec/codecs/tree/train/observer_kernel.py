@@ -32,7 +32,6 @@ class Observer(Estimator):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _estimate(self, top: Index, count: Index) -> cython.void:
         k: Index = self._layout.k
         features: Index = self._feature_count + self._averages.shape[1]

@@ -38,7 +38,7 @@ class _Pass:
 
 def train(groups: Sequence[TrainingGroup], training: Training, block: Block) -> Model:
     k = block[0] * block[1]
-    book = _with_tree(block, grow(np.zeros((1, k))))
+    book = _with_tree(block, grow(np.zeros((1, k), np.float32)))
     windows = sample_for_one_tree(groups, book, min(_SAMPLE_VECTORS * k, _SAMPLE_PIXELS), training)
     originals = [window.original for window in windows]
     vectors = _code(book, Setting(0, math.inf), originals, training.threads).vectors

@@ -22,6 +22,7 @@ from tsvq_codec.codecs.tree.train.sample import Window, sample_for_classes
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.trees.lloyd import nearest_distortion
+from tsvq_codec.trees.mirrored import ZERO_LEAF
 from tsvq_codec.trees.tree import Nodes, Vectors
 
 _SAMPLE_VECTORS, _SAMPLE_PIXELS = 6 << 20, 24 << 20  # the sample's bounds
@@ -31,28 +32,28 @@ _LEAST_EXAMPLES = 64  # with fewer, a network stays as it is
 # For each round: the share of a full sample that it uses, and its steps of gradient descent.
 _ROUNDS = (0.1, 800), (0.2, 2500), (0.4, 8000), (1.0, 20_000)
 _FILTER_STEPS = 3000
+_SETTLING_STEPS = 20
 _LLOYD_STEPS = 3  # in the last round; the others take one
 _DRIFT_SHARE, _DRIFT_VECTORS = 0.25, 8192  # of the sample, and of each tree
 _LAST_WORK = 0.3  # fitting the filters, in the rounds' shares
 _FIRST_DEAD_ZONE = 0.25  # the mean square, in steps, up to which a block is zero before any tree
 
 
-def train(groups: Sequence[TrainingGroup], training: Training, block: Block) -> Model:
-    assert training.rate is not None, "only a pixels model can do without a rate"
+def train(groups: Sequence[TrainingGroup], training: Training, rate: float, block: Block) -> Model:
     book = _first_codebook(block, any(group.shape[0] > 1 for group in groups), training)
     pixels = min(_SAMPLE_VECTORS * book.k, _SAMPLE_PIXELS)
-    windows = sample_for_classes(groups, book, pixels, training.rate, training)
+    windows = sample_for_classes(groups, book, pixels, rate, training)
     trainer = _Trainer(book, windows, pixels, training)
     work = np.cumsum([share for share, _ in _ROUNDS])
     for (share, steps), done in zip(_ROUNDS, work / (work[-1] + _LAST_WORK), strict=True):
         trainer.use(share)
         trainer.fit_predictors(steps)
-        trainer.grow_trees(_LLOYD_STEPS if share == 1 else 1)
+        trainer.grow_trees(*((_SETTLING_STEPS, _LLOYD_STEPS) if share == 1 else (3, 1)))
         training.progress(float(done))
     trainer.fit_filters(_FILTER_STEPS)
     trainer.use(_DRIFT_SHARE)
     facts = {
-        "rate": training.rate,
+        "rate": rate,
         "psnr": None,
         "training_vectors": sum(window.original.tile.count for window in windows),
         "nearest_distortion": trainer.nearest_distortions(),
@@ -69,7 +70,7 @@ def to_model(book: ClassCodebook, facts: dict[str, Any]) -> Model:
         | {
             "block": list(book.block),
             "bits_per_pixel": facts["rate"],
-            "classes": int(book.classes.table.max()) + 1,
+            "classes": int(book.classes.table.max()) // book.classes.trees_a_class + 1,
             "leaves": sum(len(tree.leaves) for tree in trees),
             "depth": max(int(tree.depths.max()) for tree in trees),
         }
@@ -120,11 +121,12 @@ class _Trainer:
     def fit_filters(self, steps: int) -> None:
         self.book = replace(self.book, filters=self._fitted(self.book.filters, True, steps))
 
-    def grow_trees(self, lloyd_steps: int) -> None:
-        self.book = classes.with_new_trees(self.book, self._paths(), self._training)
+    def grow_trees(self, settling_steps: int, lloyd_steps: int) -> None:
+        self.book = classes.with_new_trees(self.book, self._paths(), self._training, settling_steps)
         self._has_trees = True
         for _ in range(lloyd_steps):
-            self.book = classes.with_refined_trees(self.book, self._paths())
+            paths = self._paths()
+            self.book = classes.with_refined_trees(self.book, paths.vectors, paths.leaves)
 
     def nearest_distortions(self) -> list[float | None]:
         """Each tree's distortion by nearest codeword, from which drift is measured."""
@@ -160,8 +162,8 @@ class _Trainer:
 
         parts = thread_map(code, self._windows, self._training.threads)
         vectors, cells, leaves = map(np.concatenate, zip(*parts, strict=True))
-        is_zero_leaf = np.zeros(len(search.bits), bool)
-        is_zero_leaf[search.zero_leaves] = True
+        is_zero_leaf = np.zeros(len(self.book.forest.children), bool)
+        is_zero_leaf[self.book.forest.roots[:-1] + ZERO_LEAF] = True
         near = np.einsum("ij,ij->i", vectors, vectors) <= search.tolerance
         return classes.Paths(vectors, cells, leaves, is_zero_leaf[leaves] & near)
 
