@@ -1,7 +1,6 @@
 """`encode`: from each set of sources to one archive, and then to the sources that may go."""
 
 import glob
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from tsvq_codec.archive.check import check
 from tsvq_codec.archive.match import PresentFiles, compare, holds_all
 from tsvq_codec.archive.model_store import copy_name
 from tsvq_codec.archive.report import Failure, Report
-from tsvq_codec.archive.write.packer import Packed, pack
+from tsvq_codec.archive.write.packer import Packed, memory_to_pack, pack
 from tsvq_codec.batch import cataloguing
 from tsvq_codec.batch.existing import (
     Action,
@@ -34,8 +33,6 @@ from tsvq_codec.batch.runner import (
     run_batch,
 )
 from tsvq_codec.batch.survey import UPDATE_ADDS, names_of, not_held, survey
-from tsvq_codec.codecs.goals import group_lengths
-from tsvq_codec.codecs.memory import working_bytes
 from tsvq_codec.errors import FormatError, InputError, TsvqError
 from tsvq_codec.formats.identify import NOT_AN_IMAGE_FILE, FileInfo, identify
 from tsvq_codec.messages import DISCARD_ORIGINALS, Message, Notice, NoticeKind
@@ -58,8 +55,6 @@ if TYPE_CHECKING:
     from tsvq_codec.catalog.catalog import Catalog
 
 _PACKING_SHARE = 0.6  # of the time, where the result is also decoded
-# A stored file is read, compressed, and decoded again, in pieces of a bounded size.
-_BYTES_A_STORED_BYTE, _MOST_STORED_BYTES_AT_ONCE = 4, 1 << 24
 
 _ALREADY_ARCHIVED = Notice(NoticeKind.REMARK, "already archived, so verified for removal")
 _UNUSED_MODEL = Notice(
@@ -160,27 +155,9 @@ def encode_task(options: EncodeOptions, task: EncodeTask, threads: int, progress
         if task.is_argument and not sources.folders and files[0].reason == NOT_AN_IMAGE_FILE:
             raise InputError(NOT_AN_IMAGE_FILE if files[0].source.size else "an empty file")
         all_threads = threads if options.scheduler else thread_count(options.threads)
-        with memory_for(*_memory_bytes(files, options), threads, all_threads) as share:
+        with memory_for(*memory_to_pack(files, options), threads, all_threads) as share:
             encoding = _Encoding(options, task, sources, files, share, progress)
             return retry_on_conflict(encoding.run) if options.update else encoding.run()
-
-
-def _memory_bytes(files: Sequence[FileInfo], options: EncodeOptions) -> tuple[int, int]:
-    """What the largest group of these files takes to encode, and what all of them take."""
-    frames: Counter[tuple[int, int, int]] = Counter()
-    stored_bytes = 0
-    for file in files:
-        if file.image:
-            frames[file.image.shape[1:]] += file.image.shape[0]
-        else:
-            stored_bytes += file.source.size
-    largest = _BYTES_A_STORED_BYTE * min(stored_bytes, _MOST_STORED_BYTES_AT_ONCE)
-    total = _BYTES_A_STORED_BYTE * stored_bytes
-    for frame, count in frames.items():
-        lengths = group_lengths((count, *frame), options.group)
-        group_bytes = working_bytes((max(lengths), *frame), options)
-        largest, total = max(largest, group_bytes), total + len(lengths) * group_bytes
-    return largest, total
 
 
 class _Encoding:

@@ -135,15 +135,12 @@ class Restorer:
             return file_sink(self._output, self._file.attributes(self._output), self._options)
         to_make = with_parents([*map(parent_name, restoration.names), *folders])
         if self._selected:  # Only the pages of the index that hold these names are read.
-            find = self._archive.find
-            folder_names = [entry.as_name for entry in map(find, to_make) if entry]
-            file_names = [entry.as_name for entry in map(find, restoration.names) if entry]
+            recorded = [entry.as_name for entry in map(self._archive.find, to_make) if entry]
         else:
-            folder_names, files = restoration.folders, self._archive.records().files
-            file_names = [name for file in set(files.values()) for name in file.names]
+            recorded = restoration.folders
         of_folders, of_files = (
             {name.path: Attributes(name.permissions, name.mtime_ns) for name in names}
-            for names in (folder_names, file_names)
+            for names in (recorded, restoration.recorded_names)
         )
         attributes = self._file.restored_attributes(self._output, of_folders, of_files)
         return folder_sink(self._output, to_make, attributes, self._options)
