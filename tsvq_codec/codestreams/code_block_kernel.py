@@ -55,6 +55,7 @@ def _count(bits: int) -> int:
 
 
 @cython.cfunc
+@cython.exceptval(check=True)
 def _significance_context(orientation: cython.int, around: cython.int) -> cython.int:
     """Table D.1."""
     across: cython.int = _count(around & 0b000_101_000)
@@ -72,6 +73,7 @@ def _significance_context(orientation: cython.int, around: cython.int) -> cython
 
 
 @cython.cfunc
+@cython.exceptval(check=True)
 def _sign_symbol(around: cython.int) -> cython.int:
     """Tables D.2 and D.3. Two bits for each of up, left, right and down: significant, negative."""
     signs = [(0, 0, 1, -1)[(around >> shift) & 3] for shift in (0, 2, 4, 6)]
@@ -87,7 +89,6 @@ SIGN_SYMBOLS[:] = [_sign_symbol(n) for n in range(256)] + [0] * 256
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _has_neighbour(window: uint32_t) -> uint32_t:
     """The samples of a column that have a flagged neighbour."""
     sides: uint32_t = (window << 1) | (window >> 1)
@@ -98,7 +99,6 @@ def _has_neighbour(window: uint32_t) -> uint32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _code_column(
     out: BytePointer,
     window: uint32_t,
@@ -155,7 +155,6 @@ class BlockCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _load(
         self, first: cython.pointer[cython.const[int32_t]], pitch: Index, step: Index
     ) -> Index:
@@ -189,7 +188,6 @@ class BlockCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _with_rows_around(self, flags: Words, stripe: Index) -> Words:
         pitch: Index = self._pitch
         own: Words = flags + (stripe + 1) * pitch
@@ -202,7 +200,6 @@ class BlockCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _start_plane(self, plane: cython.int) -> cython.void:
         columns: Index = self._columns
         x: Index
@@ -224,14 +221,12 @@ class BlockCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _present(self, stripe: Index) -> uint32_t:
         """The rows that a stripe has; the last may have fewer than four."""
         return COLUMN & ((4 << (3 * min(self._rows - 4 * stripe, 4))) - 1)
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _propagate(self, raw: cython.bint) -> BytePointer:
         """The significance propagation pass. Like the others, it returns where its symbols end."""
         out: BytePointer = self._symbols
@@ -266,7 +261,6 @@ class BlockCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _refine(self) -> BytePointer:
         """The magnitude refinement pass."""
         out: BytePointer = self._symbols
@@ -293,7 +287,6 @@ class BlockCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _clean_up(self) -> BytePointer:
         """The cleanup pass."""
         out: BytePointer = self._symbols
@@ -334,7 +327,6 @@ class BlockCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _encode(self, planes: Index) -> cython.void:
         passes: Index = 3 * planes - 2
         ended: cython.bint = True

@@ -17,7 +17,6 @@ LOOKUP_BITS = cython.declare(cython.int, 11)  # longer codes are searched for
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _predict(predictor: cython.int, left: int32_t, above: int32_t, corner: int32_t) -> int32_t:
     if predictor == 1:
         return left
@@ -37,7 +36,6 @@ def _predict(predictor: cython.int, left: int32_t, above: int32_t, corner: int32
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _subtract(
     row: Row,
     above: Row,
@@ -54,7 +52,6 @@ def _subtract(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _code_words(
     differences: cython.pointer[int32_t],
     difference_bits: cython.int,
@@ -85,7 +82,6 @@ def _code_words(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _stuff(start: BytePointer, end: BytePointer, out: BytePointer) -> BytePointer:
     """Copy bytes with a zero after each 0xFF, and return where the copy ends."""
     while start < end:
@@ -183,7 +179,6 @@ def encode_scan(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _unstuff(
     stream: cython.pointer[BytePointer], end: BytePointer, out: BytePointer
 ) -> BytePointer:
@@ -206,7 +201,6 @@ def _unstuff(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _long_code(
     codes: cython.pointer[cython.const[uint32_t]], bits: uint64_t, extra_mask: uint32_t
 ) -> uint32_t:
@@ -222,7 +216,6 @@ def _long_code(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _read_differences(
     data: BytePointer,
     position: uint64_t,

@@ -40,7 +40,6 @@ RUN_ORDERS[:] = [0] * 4 + [1] * 4 + [2] * 4 + [3] * 4 + [4, 4, 5, 5, 6, 6, 7, 7,
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _field(bits: cython.pointer[Bits], value: int32_t, count: int32_t) -> int32_t:
     """Write `value` in `count` bits, or read it."""
     if Bits is BitWriter:
@@ -54,7 +53,6 @@ def _field(bits: cython.pointer[Bits], value: int32_t, count: int32_t) -> int32_
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _golomb(
     bits: cython.pointer[Bits], value: int32_t, order: int32_t, limit: int32_t, value_bits: int32_t
 ) -> int32_t:
@@ -82,7 +80,6 @@ def _golomb(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _order(magnitudes: int64_t, count: int64_t) -> int32_t:
     """The least k for which N * 2**k >= A. Only a damaged stream could take it past 16."""
     order: int32_t = max(leading_zeros_64(count) - leading_zeros_64(magnitudes | 1), 0)
@@ -92,7 +89,6 @@ def _order(magnitudes: int64_t, count: int64_t) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _reduce(error: int32_t, highest: int32_t) -> int32_t:
     """An error modulo the range, so that it lies around 0."""
     error += (highest + 1) & (error >> 31)
@@ -102,7 +98,6 @@ def _reduce(error: int32_t, highest: int32_t) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _restore(value: int32_t, highest: int32_t) -> int32_t:
     """A prediction plus an error, back in the range. The mask matters only for damaged streams."""
     value += (highest + 1) & (value >> 31)
@@ -112,7 +107,6 @@ def _restore(value: int32_t, highest: int32_t) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _gradients(model: cython.pointer[Model], above: Line, left: int32_t, step: Index) -> int32_t:
     """The context's number, with a sign. It is 0 where the neighbourhood is flat."""
     regions = model.regions
@@ -126,7 +120,6 @@ def _gradients(model: cython.pointer[Model], above: Line, left: int32_t, step: I
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _regular(
     bits: cython.pointer[Bits],
     model: cython.pointer[Model],
@@ -169,7 +162,6 @@ def _regular(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _interruption(
     bits: cython.pointer[Bits],
     model: cython.pointer[Model],
@@ -209,7 +201,6 @@ def _interruption(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _run(
     bits: cython.pointer[Bits],
     model: cython.pointer[Model],
@@ -250,7 +241,6 @@ def _run(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _single_line(
     shared_bits: cython.pointer[Bits],
     shared_model: cython.pointer[Model],
@@ -287,7 +277,6 @@ def _single_line(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _interleaved_line(
     bits: cython.pointer[Bits],
     model: cython.pointer[Model],
@@ -317,7 +306,6 @@ def _interleaved_line(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _stuff(data: cython.pointer[uint8_t], count: uint64_t, out: cython.pointer[uint8_t]) -> Index:
     """Copy `count` bits and the zeros after them, with a zero bit after each 0xFF. Count bytes."""
     position: uint64_t = 0
@@ -416,7 +404,6 @@ class ScanCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _restart(self) -> cython.void:
         k: Index
         for k in range(REGULAR_CONTEXTS + 2):
@@ -427,7 +414,6 @@ class ScanCoder:
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _code_row(
     bits: cython.pointer[Bits], coder: ScanCoder, row: cython.pointer[uint16_t], y: Index
 ) -> cython.void:

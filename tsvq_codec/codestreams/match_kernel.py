@@ -19,7 +19,6 @@ NEAR = cython.declare(Index, 6)  # encoders end a code-block or a scan within so
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _slot(data: BytePointer, table_bits: cython.int) -> Index:
     """A multiplicative hash of four bytes."""
     word = cython.declare(uint32_t, 0)
@@ -30,7 +29,6 @@ def _slot(data: BytePointer, table_bits: cython.int) -> Index:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _common_length(first: BytePointer, second: BytePointer, most: Index) -> Index:
     length: Index = 0
     while length + 8 <= most and memcmp(first + length, second + length, 8) == 0:

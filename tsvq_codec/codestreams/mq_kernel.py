@@ -50,7 +50,6 @@ INITIAL[:] = [
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _byte_out(out: BytePointer, code: uint32_t) -> Register:
     """Add any carry to the last byte, and move the next one out of the code register."""
     last: BytePointer = out - 1
@@ -69,24 +68,15 @@ def _byte_out(out: BytePointer, code: uint32_t) -> Register:
 class SegmentWriter:
     """Writes codeword segments at `out`. The byte before that must exist, and not be 0xFF."""
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def reset_contexts(self) -> cython.void:
         context: cython.int
         for context in range(CONTEXTS):  # noqa: F821
             self._states[context] = INITIAL[context]
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def start(self, raw: cython.bint) -> cython.void:
         self._start, self._raw = self.out, raw
         self._interval, self._code, self._free_bits = 0x8000, 0, 8 if raw else 12
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def write(self, symbols: Symbols, end: Symbols) -> cython.void:
         """Code symbols. Which way each goes cannot be foreseen, so masks stand in for branches."""
         if self._raw:
@@ -117,9 +107,6 @@ class SegmentWriter:
         self.out, self._code, self._free_bits = register.out, register.code, register.free_bits
         self._interval = interval
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def finish(self, predictable: cython.bint) -> cython.void:
         """End the segment: by the standard's FLUSH, or by its predictable termination."""
         if self._raw:
@@ -139,16 +126,10 @@ class SegmentWriter:
             self._flush_byte()
         self.out -= (self.out - 1)[0] == 0xFF
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _flush_byte(self) -> cython.void:
         register: Register = _byte_out(self.out, self._code << self._free_bits)
         self.out, self._code, self._free_bits = register.out, register.code, register.free_bits
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _write_raw(self, symbols: Symbols, end: Symbols) -> cython.void:
         out: BytePointer = self.out
         code: uint32_t = self._code
@@ -163,9 +144,6 @@ class SegmentWriter:
                 code = 0
         self.out, self._code, self._free_bits = out, code, free_bits
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _finish_raw(self, predictable: cython.bint) -> cython.void:
         """Pad with 0101..., or leave off final ones, which a decoder supplies by itself."""
         stuffed: cython.bint = (self.out - 1)[0] == 0xFF

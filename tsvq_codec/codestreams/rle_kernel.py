@@ -33,7 +33,6 @@ REST_OF_RUN = cython.declare(Index, 4)  # it holds only the byte that a long run
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _context(
     literal: Index, starts_row: Index, run: Index, row_end: Index, run_follows: Index
 ) -> Index:
@@ -43,7 +42,6 @@ def _context(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _outcome(action: uint8_t, literal: Index, run: Index, in_row: Index) -> Index:
     """0 to extend the literal, 1 to start one, or the length of a run."""
     if action == EXTEND_LITERAL:
@@ -87,6 +85,7 @@ class PacketModel:
         return places[:count], actions[:count]
 
     @cython.cfunc
+    @cython.exceptval(check=True)
     def _walk(
         self,
         plane: cython.const[uint8_t][:, ::1],

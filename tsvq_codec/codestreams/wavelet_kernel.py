@@ -11,7 +11,6 @@ Values = cython.typedef(cython.pointer[int32_t])
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _lift(
     values: Values, before: Values, after: Values, count: Index, step: Index, high_pass: cython.bint
 ) -> cython.void:
@@ -27,7 +26,6 @@ def _lift(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _filter_columns(
     first: Values, rows: Index, pitch: Index, columns: Index, step: Index, odd: Index
 ) -> cython.void:
@@ -49,7 +47,6 @@ def _filter_columns(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _filter_row(row: Values, columns: Index, step: Index, odd: Index) -> cython.void:
     high_pass: Index
     if columns == 1:

@@ -9,7 +9,6 @@ by their numbers.
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import zip_longest
-from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +23,7 @@ _PATCH_ROWS, _PATCH_COLUMNS = 40, 96  # from the middle of a frame
 _SMALLEST_SIDE = 8
 _MOST_PROBES = 8  # frames whose size is estimated under each order
 _FRAMES_PER_PROBE = 16
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _GROUP_BITS = 1600  # about what a record and its predictor's weights cost
 _LEAST_GAIN = 0.01  # below this share, a gain may be the trial's own error
 # Frames are sorted by likeness if, among the first few, a frame's nearest is clearly nearer than
@@ -57,8 +57,8 @@ class OrderTrial:
         """The index of the way to group all frames that takes the fewest bits; 0 in doubt."""
         frames = sum(map(len, groupings[0]))
         count = min(_MOST_PROBES, 2 + frames // _FRAMES_PER_PROBE)
-        # A fixed seed gives the same archive each time. Even steps could all hit one slice.
-        probes = Random(0).sample(range(frames), min(count, frames))
+        # Steps of an irrational share spread evenly, where regular ones could all hit one slice.
+        probes = sorted({int(frames * (n * _GOLDEN_RATIO % 1)) for n in range(1, count + 1)})
         if min(self._patch(probes[0]).shape) < _SMALLEST_SIDE:
             return 0
         bits = cache(self._bits)

@@ -13,7 +13,7 @@ from tsvq_codec.formats.dicom.header import has_preamble
 from tsvq_codec.formats.gzipped import first_bytes
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.image import Approximation as Approximation
-from tsvq_codec.formats.image import Fidelity, Image, JpegRun, Unmodelled
+from tsvq_codec.formats.image import Fidelity, Image, Unmodelled
 from tsvq_codec.formats.image import FileInfo as FileInfo
 from tsvq_codec.formats.image_format import ImageFormat
 from tsvq_codec.formats.nifti import Nifti, is_second_of_two_files
@@ -50,7 +50,7 @@ def _identify_by_codestreams(source: Source, start: bytes) -> FileInfo:
 
     find_runs = jpeg.find_runs if start.startswith(_JPEG_SIGNATURE) else tiff.find_runs
     try:
-        runs = tuple(JpegRun(*run) for run in find_runs(source))
+        runs = tuple(find_runs(source))
     except Unmodelled as error:
         return FileInfo(source, reason=str(error))
     return FileInfo(source, reason="its pixels are lossy JPEG", jpeg_runs=runs)

@@ -49,7 +49,30 @@ class Png(ImageFormat):
         return start.startswith(SIGNATURE)
 
     def describe(self, source: Source, start: bytes) -> Image:
-        return _describe(source)
+        chunks = {kind: (start, end) for kind, start, end in _chunks(source)}
+        if chunks.get(b"IHDR") != (8, _IHDR_END) or b"IDAT" not in chunks:
+            raise Unmodelled(_DAMAGED)
+        columns, rows, depth, colour, *methods = _IHDR.unpack(source.read(16, _IHDR.size))
+        if colour == 3:
+            raise Unmodelled("palette indices")
+        if colour not in _SAMPLES or not rows * columns or methods not in ([0, 0, 0], [0, 0, 1]):
+            raise Unmodelled(_DAMAGED)
+        if depth not in (8, 16) or (depth == 16 and colour):
+            raise Unmodelled(f"a {depth}-bit PNG{' with colour or alpha' if colour else ''}")
+        if b"acTL" in chunks:
+            raise Unmodelled("an animated PNG")
+        alpha = bool(colour & 4)
+        check_limits((1, _SAMPLES[colour], rows, columns))
+        padding = never_lossy = None
+        if b"tRNS" in chunks and colour:
+            never_lossy = "a transparent colour"
+        elif b"tRNS" in chunks:
+            transparent = int.from_bytes(source.read(chunks[b"tRNS"][0] + 8, 2)) % (1 << depth)
+            padding = (transparent, transparent)
+        shape = (1, _SAMPLES[colour] - alpha, rows, columns)
+        layout = SampleLayout(png=True, big_endian=True, alpha=alpha)
+        dtype = np.dtype(f"u{depth // 8}")
+        return Image(source, shape, dtype, layout, Png.name, padding, never_lossy=never_lossy)
 
     def identify(self, source: Source, start: bytes, with_references: bool) -> FileInfo:
         found = super().identify(source, start, with_references)
@@ -64,7 +87,13 @@ class Png(ImageFormat):
         yield _read_samples(image)
 
     def envelope(self, image: Image) -> tuple[bytes, bytes]:
-        return _envelope(image.source)
+        """The bytes before and after the IDAT chunks, for samples that are not interlaced."""
+        source, spans = image.source, _data_chunks(image.source)
+        head = source.read(0, spans[0][0])
+        if head[8:_IHDR_END] != _chunk(b"IHDR", head[16:29]):
+            raise Unmodelled(_DAMAGED)
+        start = SIGNATURE + _chunk(b"IHDR", head[16:28] + b"\0")
+        return start + head[_IHDR_END:], source.read(spans[-1][1], source.size)
 
     def array_in(self, source: Source) -> NDArray[Any]:
         from PIL.PngImagePlugin import PngImageFile
@@ -114,33 +143,6 @@ def _chunks(source: Source) -> Iterator[tuple[bytes, int, int]]:
         at = end
 
 
-def _describe(source: Source) -> Image:
-    chunks = {kind: (start, end) for kind, start, end in _chunks(source)}
-    if chunks.get(b"IHDR") != (8, _IHDR_END) or b"IDAT" not in chunks:
-        raise Unmodelled(_DAMAGED)
-    columns, rows, depth, colour, *methods = _IHDR.unpack(source.read(16, _IHDR.size))
-    if colour == 3:
-        raise Unmodelled("palette indices")
-    if colour not in _SAMPLES or not rows * columns or methods not in ([0, 0, 0], [0, 0, 1]):
-        raise Unmodelled(_DAMAGED)
-    if depth not in (8, 16) or (depth == 16 and colour):
-        raise Unmodelled(f"a {depth}-bit PNG{' with colour or alpha' if colour else ''}")
-    if b"acTL" in chunks:
-        raise Unmodelled("an animated PNG")
-    alpha = bool(colour & 4)
-    check_limits((1, _SAMPLES[colour], rows, columns))
-    padding = never_lossy = None
-    if b"tRNS" in chunks and colour:
-        never_lossy = "a transparent colour"
-    elif b"tRNS" in chunks:
-        transparent = int.from_bytes(source.read(chunks[b"tRNS"][0] + 8, 2)) % (1 << depth)
-        padding = (transparent, transparent)
-    shape = (1, _SAMPLES[colour] - alpha, rows, columns)
-    layout = SampleLayout(png=True, big_endian=True, alpha=alpha)
-    dtype = np.dtype(f"u{depth // 8}")
-    return Image(source, shape, dtype, layout, Png.name, padding, never_lossy=never_lossy)
-
-
 def _data_chunks(source: Source) -> list[tuple[int, int]]:
     spans = [(start, end) for kind, start, end in _chunks(source) if kind == b"IDAT"]
     length = spans[-1][1] - spans[0][0]
@@ -149,16 +151,6 @@ def _data_chunks(source: Source) -> list[tuple[int, int]]:
     if source.size - length > MAX_HEADER_BYTES or length > 1 << 30:
         raise Unmodelled("a PNG file past the size limit")
     return spans
-
-
-def _envelope(source: Source) -> tuple[bytes, bytes]:
-    """The bytes before and after the IDAT chunks, for samples that are not interlaced."""
-    spans = _data_chunks(source)
-    head = source.read(0, spans[0][0])
-    if head[8:_IHDR_END] != _chunk(b"IHDR", head[16:29]):
-        raise Unmodelled(_DAMAGED)
-    start = SIGNATURE + _chunk(b"IHDR", head[16:28] + b"\0")
-    return start + head[_IHDR_END:], source.read(spans[-1][1], source.size)
 
 
 def _read_samples(image: Image) -> bytes:

@@ -149,14 +149,14 @@ def read_header(source: Source, start: bytes = b"") -> Header:
     data = start or source.read(0, _FIRST_READ_BYTES)
     if data.startswith(gzipped.SIGNATURE) and not has_preamble(data):
         raise Unmodelled("a gzipped DICOM file")
-    while not (header := parse_header(data, whole=len(data) == source.size)):
+    while not (header := _parse_header(data, whole=len(data) == source.size)):
         if len(data) >= MAX_HEADER_BYTES:
             raise Unmodelled(f"no pixels within the first {MAX_HEADER_BYTES} bytes")
         data = source.read(0, min(8 * len(data), MAX_HEADER_BYTES))
     return header
 
 
-def parse_header(data: bytes, whole: bool) -> Header | None:
+def _parse_header(data: bytes, whole: bool) -> Header | None:
     """None if `data` is not the whole file, and the header goes on beyond it."""
     header, ended_early = Header(data), False
     try:

@@ -22,14 +22,14 @@ Element = cython.struct(tag=uint32_t, start=int64_t, length=uint32_t, unknown=cy
 
 @cython.cfunc
 @cython.inline
-@cython.exceptval(check=False)
+@cython.nogil
 def word(data: Bytes, big_endian: cython.bint) -> uint32_t:
     return (data[0] << 8 | data[1]) if big_endian else (data[1] << 8 | data[0])
 
 
 @cython.cfunc
 @cython.inline
-@cython.exceptval(check=False)
+@cython.nogil
 def double_word(data: Bytes, big_endian: cython.bint) -> uint32_t:
     first: uint32_t = word(data, big_endian)
     second: uint32_t = word(data + 2, big_endian)
@@ -37,6 +37,7 @@ def double_word(data: Bytes, big_endian: cython.bint) -> uint32_t:
 
 
 @cython.cfunc
+@cython.exceptval(check=True)
 def element_at(
     data: Bytes, size: int64_t, at: int64_t, big_endian: cython.bint, implicit: cython.bint
 ) -> Element:
@@ -61,6 +62,7 @@ def element_at(
 
 
 @cython.cfunc
+@cython.exceptval(check=True)
 def end_of(
     data: Bytes,
     size: int64_t,
