@@ -130,3 +130,9 @@ def test_damage_costs_a_loop_one_group():
     expected[3:6] = 128
     salvaged = pydicom.dcmread(io.BytesIO(Path("a.damaged").read_bytes()))
     assert np.array_equal(salvaged.pixel_array, expected)
+
+
+def test_a_bulky_header_does_not_keep_a_frame_from_being_coded():
+    notes = pictures(8, 128).tobytes()
+    report = tsvq_codec.encode_file(write_loop("a", codestreams(1, 128), 128, ICCProfile=notes))
+    assert report.mode == "lossless"

@@ -29,7 +29,7 @@ SMALLER_AS_IT_IS = Notice(NoticeKind.STORED, "it is smaller as it is")
 _MOST_BYTES_IN_MEMORY = 1 << 26  # of what a long file puts aside
 # Headers get the time of the stronger packer where they are this many bytes and this much of a
 # group, and a checksum, so that they can be read alone, where the group is this large.
-_LEAST_HEAVY_HEADER_BYTES, _HEAVY_HEADER_SHARE = 1500, 0.2
+_HEAVY_BYTES, _HEAVY_BYTES_WITH_DICTIONARY, _HEAVY_SHARE = 1500, 1 << 14, 0.2
 _LEAST_SKIPPED_BYTES = 1 << 14
 
 
@@ -222,11 +222,31 @@ class SeriesPacker:
         coded_bytes = len(coded.data) + len(coded.spare) + ends_bytes
         if self._is_long:
             coded_bytes += self._coded_bytes + ends_bytes
-        if is_compressed and _is_smaller_stored(files, coded_bytes, self._options.effort):
+        if is_compressed and self._is_smaller_stored(files, coded_bytes):
             return SMALLER_AS_IT_IS
         if is_lossy and self._coder.is_smaller_exact(index, coded, coded_bytes):
             return NOTHING_TO_GAIN
         return None
+
+    def _is_smaller_stored(self, files: Sequence[InputFile], coded_bytes: int) -> bool:
+        """Ends that stay as they are take the same bytes either way, so they are left out."""
+        spans = [(file.source, 0, file.source.size) for file in files]
+        if not self._is_approximating and all(map(self._coder.keeps_form, files)):
+            ends = list(map(self._coder.ends, files))
+            coded_bytes -= quick_size(b"".join(chain.from_iterable(ends)))
+            spans = [
+                (source, len(head), size - len(tail))
+                for (source, _, size), (head, tail) in zip(spans, ends, strict=True)
+            ]
+        blocks: Iterable[Bytes] = (
+            source.read(at, min(STORED_RECORD_BYTES, stop - at))
+            for source, start, stop in spans
+            for at in range(start, stop, STORED_RECORD_BYTES)
+        )
+        if len(files) > 1:
+            blocks = [b"".join(blocks)]  # as they would share a record
+        size = sum(stop - start for _, start, stop in spans)
+        return packs_below(blocks, size, coded_bytes, self._options.effort)
 
     def _record(
         self,
@@ -237,9 +257,9 @@ class SeriesPacker:
         effort, model, header = self._options.effort, self._options.model, coded.header
         envelopes = join_envelopes(each.envelope for each in filled)
         packed = pack(envelopes, effort, dictionary, len(coded.data) >= _LEAST_SKIPPED_BYTES)
-        heavy_bytes = max(_LEAST_HEAVY_HEADER_BYTES, _HEAVY_HEADER_SHARE * len(coded.data))
+        least_bytes = _HEAVY_BYTES_WITH_DICTIONARY if dictionary else _HEAVY_BYTES
         is_exact = header is None or not header.errors
-        if dictionary is None and is_exact and len(packed) > heavy_bytes:
+        if is_exact and len(packed) > max(least_bytes, _HEAVY_SHARE * len(coded.data)):
             packed = min(packed, pack_files(envelopes, effort), key=len)
         body = Body(coded.data, coded.spare, packed)
         record = NewRecord.of([each.piece for each in filled], body, dictionary)
@@ -276,15 +296,3 @@ def _approximation(image: Image, stats: Sequence[FrameStats]) -> Approximation:
         max(each.high for each in stats),
         b"".join(each.digest for each in stats),
     )
-
-
-def _is_smaller_stored(files: Sequence[InputFile], coded_bytes: int, effort: str) -> bool:
-    sources = [file.source for file in files]
-    size = sum(source.size for source in sources)
-    blocks: Iterable[Bytes]
-    if len(sources) == 1:
-        starts = range(0, size, STORED_RECORD_BYTES)
-        blocks = (sources[0].read(start, STORED_RECORD_BYTES) for start in starts)
-    else:
-        blocks = [b"".join(source.read(0, source.size) for source in sources)]
-    return packs_below(blocks, size, coded_bytes, effort)
