@@ -51,15 +51,14 @@ def study() -> None:
 
 
 def write_slide(name: str, count: int) -> None:
-    """Its tiles are cut from CT slices, and no two in a group are the same."""
+    """Its tiles are cut from CT slices, at random places."""
     slices = np.array(list(moving_slices(ct_slices()[1], 64)))
     grey = (np.clip(slices, 0, 2040) // 8).astype("u1")
-    starts = range(96, 416, TILE_SIDE)
-    crops = (each[y:, x:][:TILE_SIDE, :TILE_SIDE] for each in grey for y in starts for x in starts)
-    tiles = [bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(crop), 90)) for crop in crops]
+    places = np.random.default_rng(0).integers([0, 96, 96], [64, 352, 352], (count, 3))
+    crops = (grey[z, y : y + TILE_SIDE, x : x + TILE_SIDE].copy() for z, y, x in places)
     tifffile.imwrite(
         name,
-        (tiles[number % len(tiles)] for number in range(count)),
+        (bytes(imagecodecs.jpeg8_encode(crop, 90)) for crop in crops),
         shape=(count // TILES_A_ROW * TILE_SIDE, TILES_A_ROW * TILE_SIDE),
         dtype="u1",
         tile=(TILE_SIDE, TILE_SIDE),

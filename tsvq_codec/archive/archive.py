@@ -9,7 +9,6 @@ from tsvq_codec.archive.model_store import ModelStore
 from tsvq_codec.archive.read.frames import identifiers_of, open_record
 from tsvq_codec.archive.read.records import (
     MISSING,
-    WRONG_INDEX,
     ArchivedFile,
     RecordMap,
     SharedKey,
@@ -20,7 +19,7 @@ from tsvq_codec.container.framing import ARRAY, FOLDER
 from tsvq_codec.container.index import Index, SharedPlace
 from tsvq_codec.container.names import Name
 from tsvq_codec.container.pieces import read_envelopes
-from tsvq_codec.container.reader import RecordReader
+from tsvq_codec.container.reader import WRONG_INDEX, RecordReader
 from tsvq_codec.errors import FormatError, LimitError, NewerFormatError
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.options import ModelLike, as_model

@@ -8,13 +8,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.archive.archive import Archive
-from tsvq_codec.archive.read.records import WRONG_INDEX
-from tsvq_codec.archive.read.tally import Tally
-from tsvq_codec.codecs.group_decoder import decode_group, describe_group
-from tsvq_codec.codecs.group_encoder import CodedGroup
+from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.codecs.group_header import GroupHeader, check_shape
-from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
 from tsvq_codec.container.framing import (
     ARRAY,
     CHUNKED,
@@ -24,11 +19,10 @@ from tsvq_codec.container.framing import (
     RecordType,
     framing_bytes,
 )
-from tsvq_codec.container.reader import Damage, RecordReader
+from tsvq_codec.container.reader import WRONG_INDEX, Damage, RecordReader
 from tsvq_codec.container.writer import LOCATOR_BYTES, RecordWriter
 from tsvq_codec.errors import FormatError, InputError, LimitError, UsageError
 from tsvq_codec.limits import MAX_FRAMES, MAX_GROUP_SLICES
-from tsvq_codec.threads import local_workers
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes, Reader, Writer
 
@@ -125,9 +119,9 @@ class ArrayWriter:
         self._index = Writer()
         self._groups = 0
 
-    def write(self, group: CodedGroup, chunked: bool = False) -> None:
-        span = self._writer.write(RecordType.DATA, group.data, flags=CHUNKED if chunked else 0)
-        self._index.unsigned(group.header.shape[0], len(span))
+    def write(self, group: bytes, slices: int, chunked: bool = False) -> None:
+        span = self._writer.write(RecordType.DATA, group, flags=CHUNKED if chunked else 0)
+        self._index.unsigned(slices, len(span))
         self._groups += 1
 
     def close(self) -> None:
@@ -203,18 +197,3 @@ def _walk(
         raise FormatError(damage.faults[0])
     if first is None:
         raise FormatError("damaged: an array holds no group")
-
-
-def tally_array(archive: Archive, threads: int, damage: Damage | None = None) -> Tally:
-    """With 0 threads, nothing is decoded."""
-    tally = Tally(coded_bytes=archive.size)
-
-    def check_group(group: tuple[GroupHeader, Bytes]) -> GroupHeader:
-        if threads:
-            decode_group(group[1], archive.find_model)
-        return group[0]
-
-    with local_workers(min(threads, MOST_THREADS_A_GROUP), threads) as workers:
-        for header in workers.map(check_group, array_groups(archive.reader, damage)):
-            tally.add_array_group(header)
-    return tally

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from tsvq_codec.archive.archive import Archive
-from tsvq_codec.archive.array_records import array_groups, tally_array
+from tsvq_codec.archive.array_records import array_groups
 from tsvq_codec.archive.read.frames import Proofs, open_record
 from tsvq_codec.archive.read.restoration import Restoration
-from tsvq_codec.archive.read.tally import Tally
+from tsvq_codec.archive.read.tally import Tally, tally_array
 from tsvq_codec.archive.report import Report
 from tsvq_codec.container.framing import RecordType
 from tsvq_codec.threads import Progress, no_progress, thread_count

@@ -1,6 +1,5 @@
 """Tells whether the files that lie on disk are those that an archive holds, and as faithfully."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -352,6 +351,8 @@ def late_notices(
         for name, head in heads(archive, lossy)
         for uid in predecessors_in(head) - by_instance.keys()
     }
+    from shlex import quote
+
     notices, replaced_uids = [], {uid.encode() for uid in replaced}
     for file in files:
         name, new = file.source.name, file.identifiers
@@ -362,7 +363,7 @@ def late_notices(
         if new.instance and entry and entry.identifiers.patient != new.patient:
             text = (
                 f"{entry.name} has the same SOPInstanceUID and another patient, and stays; to erase"
-                f" it, run: tsvq remove ARCHIVE --only {shlex.quote(entry.name)}"
+                f" it, run: tsvq remove ARCHIVE --only {quote(entry.name)}"
             )
             notices.append(Notice(NoticeKind.WARNING, text, name))
     return notices

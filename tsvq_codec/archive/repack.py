@@ -6,19 +6,18 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from tsvq_codec.archive.archive import Archive
-from tsvq_codec.archive.array_records import Axes, tally_array
+from tsvq_codec.archive.array_records import Axes
 from tsvq_codec.archive.arrays import encode, read_array
 from tsvq_codec.archive.check import check
 from tsvq_codec.archive.read.files import with_hashes
 from tsvq_codec.archive.read.records import LOST
 from tsvq_codec.archive.read.restoration import Restoration
+from tsvq_codec.archive.read.tally import tally_array
 from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.update import Copier
 from tsvq_codec.archive.write.packer import Packed, Packer
 from tsvq_codec.archive.write.plan import InputFile
-from tsvq_codec.archive.write.records import ArchiveBuilder
 from tsvq_codec.container.entries import EXACT_MODES
-from tsvq_codec.container.framing import FOLDER
 from tsvq_codec.container.names import Contents
 from tsvq_codec.errors import FormatError, NewerFormatError
 from tsvq_codec.formats.identify import identify
@@ -66,15 +65,11 @@ def repack(
     if not names:
         return None
     inputs = _restored(base, names, threads, lambda done: progress(_RESTORING_SHARE * done))
-    packer = Packer(options, threads, lambda done: progress(done + _RESTORING_SHARE * (1 - done)))
-    packer.plan(inputs)
-    if not base.is_folder:
-        return packer.write(ArchiveBuilder(file, packer.kind, Contents([], []), embed_models=False))
-    copier = Copier(base, names, options, threads, erases=False)
     contents = Contents(base.folders, sorted(base.entries))
-    builder = ArchiveBuilder(file, FOLDER, contents, embed_models=True)
-    copier.copy_into(builder)
-    return packer.write(builder)
+    copier = Copier(base, names, options, threads, erases=False) if base.is_folder else None
+    return Packer(inputs, options, threads).write(
+        file, contents, copier, progress=lambda done: progress(done + _RESTORING_SHARE * (1 - done))
+    )
 
 
 def check_repacked(new: Archive, base: Archive, packed: Packed, *, threads: int) -> Report:

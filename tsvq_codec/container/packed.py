@@ -21,8 +21,8 @@ _LZMA_PRESETS = {"default": 6, "best": 9 | lzma.PRESET_EXTREME}
 _XZ_WINDOW_BYTES = 1 << 23
 
 # LZMA is thirty times slower than Zstandard. It is used where Zstandard halves the bytes, and else
-# only if it saves this much more on a few probes. A whole file gains several times as much.
-_PLAINLY_COMPRESSIBLE, _LEAST_PROBE_GAIN = 0.5, 0.005
+# only if it saves this much more on a few probes. A whole file gains more than its probes.
+_PLAINLY_COMPRESSIBLE, _LEAST_PROBE_GAIN = 0.5, 0.015
 _PROBES, _PROBED_SHARE = 3, 1 / 8
 _LEAST_PROBE_BYTES, _MOST_PROBE_BYTES = 1 << 12, 1 << 15
 # Beyond its usual window, Zstandard is told to look as far back for repeats as LZMA would.

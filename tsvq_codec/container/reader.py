@@ -35,6 +35,7 @@ from tsvq_codec.storage.store import StoredFile
 from tsvq_codec.wire import Bytes, Reader
 
 TRUNCATED = "truncated: the file ends early"
+WRONG_INDEX = "damaged: the index does not match the records"
 _MISMATCH = "damaged: a checksum does not match"
 _WRONG_HEADER = "damaged: the first bytes are wrong"
 _MOST_WASTE = 8  # times the size of a file, at which a search among false markers is given up

@@ -4,7 +4,6 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
@@ -14,7 +13,7 @@ CACHE_BYTES = 1 << 28
 
 # One lock serves every cache, so that a fork can wait for it and never copies a half-made change.
 _lock = threading.Lock()
-_being_made: dict[Key, Future[Any]] = {}
+_being_made: dict[Key, threading.Event] = {}
 
 
 def _after_fork() -> None:
@@ -35,26 +34,23 @@ class GroupCache:
 
     def get(self, key: Key, make: Callable[[], Value], size: Callable[[Value], int]) -> Value:
         value: Value
-        with _lock:
-            if key in self._items:
-                self._items.move_to_end(key)
-                value, _ = self._items[key]
-                return value
-            is_first = key not in _being_made
-            future = _being_made.setdefault(key, Future())
-        if not is_first:
-            value = future.result()
-            return value
+        while True:
+            with _lock:
+                if key in self._items:
+                    self._items.move_to_end(key)
+                    value, _ = self._items[key]
+                    return value
+                if (made := _being_made.get(key)) is None:
+                    _being_made[key] = made = threading.Event()
+                    break
+            made.wait()
         try:
             value = make()
             self._keep(key, value, size(value))
-        except BaseException as error:
-            future.set_exception(error)
-            raise
         finally:
             with _lock:
                 _being_made.pop(key, None)
-        future.set_result(value)
+            made.set()
         return value
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -21,7 +21,6 @@ from tsvq_codec.wire import Bytes
 # What is raised for a file that cannot be restored, while the others still can.
 LOST = (FormatError, LimitError, ModelError)
 MISSING = "damaged: a record is missing"
-WRONG_INDEX = "damaged: the index does not match the records"
 
 Shared = TypeVar("Shared", Model, Dictionary)
 SharedKey = tuple[int, bytes]  # a record's type, and the hash of what it holds

@@ -16,19 +16,18 @@ from tsvq_codec.archive.read.frames import (
 from tsvq_codec.archive.read.records import (
     LOST,
     MISSING,
-    WRONG_INDEX,
     ArchivedFile,
     Copies,
     DataRecord,
 )
-from tsvq_codec.archive.read.salvage import Salvaged, salvage
-from tsvq_codec.archive.read.tally import Tally
+from tsvq_codec.archive.read.tally import Tally, zeros_text
 from tsvq_codec.archive.report import Report
 from tsvq_codec.codecs.memory import threads_that_fit
 from tsvq_codec.container.entries import EXACT_MODES
 from tsvq_codec.container.framing import RecordType
 from tsvq_codec.container.names import Name
 from tsvq_codec.container.pieces import Piece
+from tsvq_codec.container.reader import WRONG_INDEX
 from tsvq_codec.errors import (
     DamageError,
     FormatError,
@@ -147,8 +146,10 @@ class Restoration:
         for name in self._counted.difference(decoded):
             self._count_without_decoding(name)
 
-    def salvage(self, name: str) -> Salvaged | None:
+    def salvage(self, name: str) -> tuple[Iterator[Bytes], list[int]] | None:
         """What is left of a lost file, and the numbers of its blank frames."""
+        from tsvq_codec.archive.read.salvage import salvage
+
         file = self._records.files.get(name)
         return salvage(Assembler(self._archive, self._threads), file) if file else None
 
@@ -323,7 +324,3 @@ def _opened(data: DataRecord) -> _Unpacked:
         return _Unpacked(data, open_record(data))
     except LOST as error:
         return _Unpacked(data, error=error.with_traceback(None))
-
-
-def zeros_text(count: int) -> str:
-    return f"{count:,} zero bytes follow the end" if count > 1 else "a zero byte follows the end"

@@ -5,12 +5,19 @@ from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, field
 
+from tsvq_codec.archive.archive import Archive
+from tsvq_codec.archive.array_records import array_groups
 from tsvq_codec.archive.read.frames import OpenedRecord
 from tsvq_codec.archive.report import Report
+from tsvq_codec.codecs.group_decoder import decode_group
 from tsvq_codec.codecs.group_header import GroupHeader
+from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
 from tsvq_codec.codecs.quality import Quality
 from tsvq_codec.container.entries import EXACT_MODES, MODES
 from tsvq_codec.container.framing import HEADER_BYTES
+from tsvq_codec.container.reader import Damage
+from tsvq_codec.threads import local_workers
+from tsvq_codec.wire import Bytes
 
 
 @dataclass
@@ -72,3 +79,22 @@ class Tally:
         self.first_group = self.first_group or header
         if header.model_id and (self.model is None or header.quantized):
             self.model = header.model_id
+
+
+def tally_array(archive: Archive, threads: int, damage: Damage | None = None) -> Tally:
+    """With 0 threads, nothing is decoded."""
+    tally = Tally(coded_bytes=archive.size)
+
+    def check_group(group: tuple[GroupHeader, Bytes]) -> GroupHeader:
+        if threads:
+            decode_group(group[1], archive.find_model)
+        return group[0]
+
+    with local_workers(min(threads, MOST_THREADS_A_GROUP), threads) as workers:
+        for header in workers.map(check_group, array_groups(archive.reader, damage)):
+            tally.add_array_group(header)
+    return tally
+
+
+def zeros_text(count: int) -> str:
+    return f"{count:,} zero bytes follow the end" if count > 1 else "a zero byte follows the end"

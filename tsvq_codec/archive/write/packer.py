@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.read.frames import Proofs
+from tsvq_codec.archive.update import Copier
 from tsvq_codec.archive.write.files import PackedGroup, SeriesPacker
 from tsvq_codec.archive.write.frames import FrameCoder, PackingContext
 from tsvq_codec.archive.write.pixels import memory_to_code, pixel_coders, share_saved
@@ -66,6 +67,12 @@ class _Turn(NamedTuple):
     policy: CodingPolicy
     files: list[InputFile]
     coders: deque[FrameCoder]  # each is let go once it has had its turn; none for stored files
+    size: int  # of the files
+
+    @property
+    def kind_of_file(self) -> int:
+        is_long = self.size > STORED_RECORD_BYTES or any(each.long_file for each in self.coders)
+        return LONG_FILE if is_long else FILE
 
 
 def memory_to_pack(files: Sequence[FileInfo], options: EncodeOptions) -> tuple[int, int]:
@@ -117,86 +124,80 @@ def pack(
     drop : set of str
         The files and folders of `base` to erase instead.
     """
-    packer, inputs = Packer(options, threads, progress), distinct_files(files)
+    inputs = distinct_files(files)
     contents = Contents([name_of(folder) for folder in folders], [f.source.name for f in files])
     if base is None:
-        packer.plan(inputs, referenced)
-        builder = ArchiveBuilder(file, FOLDER if folders else packer.kind, contents, embed_model)
-        return packer.write(builder)
+        packer = Packer(inputs, options, threads, referenced)
+        return packer.write(file, contents, embed_model=embed_model, progress=progress)
     from tsvq_codec.archive.match import late_notices, references_within
-    from tsvq_codec.archive.update import Copier
 
     copier = Copier(base, drop, options, threads)
-    builder = ArchiveBuilder(file, FOLDER, copier.contents_with(contents), embed_model)
-    inputs = copier.adopt_duplicates(inputs)
+    contents, inputs = copier.contents_with(contents), copier.adopt_duplicates(inputs)
     if inputs and options.changes_uids:
         referenced = {*referenced, *references_within(base)}
-    copier.copy_into(builder)
-    packer.plan(inputs, referenced)
-    packed = packer.write(builder)
+    packer = Packer(inputs, options, threads, referenced)
+    packed = packer.write(file, contents, copier, progress=progress)
     return packed._replace(notices=packed.notices + late_notices(base, files, drop))
 
 
 class Packer:
-    """`plan` comes first, and then `write`.
+    """Gives each file its first policy. `write` then does the work.
 
-    Parameters
-    ----------
-    rate_covers_headers : bool
-        For an array that is archived as a .npy file, where a rate holds for all the bytes.
+    `rate_covers_headers` is for an array that is archived as a .npy file.
     """
 
     def __init__(
         self,
+        files: Sequence[InputFile],
         options: EncodeOptions,
         threads: int,
-        progress: Progress = no_progress,
+        referenced: Set[bytes] = frozenset(),
         rate_covers_headers: bool = False,
     ) -> None:
-        self._options, self._threads, self._progress = options, threads, progress
-        self._covers_headers = rate_covers_headers
+        self._options, self._threads, self._covers_headers = options, threads, rate_covers_headers
         self._queues: dict[CodingPolicy, list[InputFile]] = defaultdict(list)
         self._notices: dict[InputFile, list[Notice]] = defaultdict(list)
         self._proofs: dict[bytes, Callable[[], Bytes]] = {}
-        self._turn: _Turn | None = None
-        self._share_done = 0.0
-
-    def plan(self, files: Sequence[InputFile], referenced: Set[bytes] = frozenset()) -> None:
-        assign_dictionaries(files, self._options)
+        assign_dictionaries(files, options)
         for file in files:
-            policy, notice = choose_policy(file.info, self._options, referenced)
+            policy, notice = choose_policy(file.info, options, referenced)
             if file.archived_as and is_deflated(file.info) and not file.archived_as.deflated:
                 policy, notice = CodingPolicy.STORE, None  # Its very bytes have come back so far.
             self._queues[policy].append(file)
             if notice:
                 self._notices[file].append(notice)
         self._tell_cost_of_keeping_bytes()
-        self._turn = self._next_turn()
 
-    @property
-    def kind(self) -> int:
-        """That of an archive of just the one file that was planned."""
-        assert self._turn
-        is_large = self._turn.files[0].source.size > STORED_RECORD_BYTES
-        return LONG_FILE if is_large or any(c.long_file for c in self._turn.coders) else FILE
-
-    def write(self, builder: ArchiveBuilder) -> Packed:
-        """The files that one policy turns down join the queue of a later one."""
-        while turn := self._turn:
-            share = (1 - self._share_done) * self._share_of_the_rest(turn)
+    def write(
+        self,
+        file: BinaryIO,
+        contents: Contents | None = None,
+        copier: Copier | None = None,
+        *,
+        embed_model: bool = False,
+        progress: Progress = no_progress,
+    ) -> Packed:
+        """Without folders in `contents`, it is an archive of one file."""
+        turn, share_done = self._next_turn(), 0.0
+        kind = FOLDER if turn is None or (contents and contents.folders) else turn.kind_of_file
+        builder = ArchiveBuilder(file, kind, contents or Contents([], []), embed_model)
+        if copier:
+            copier.copy_into(builder)
+        while turn:
+            later_bytes = sum(f.source.size for queue in self._queues.values() for f in queue)
+            share = (1 - share_done) * turn.size / max(turn.size + later_bytes, 1)
             with self._started(turn, builder.header) as (count, results):
                 for done, each in enumerate(results, 1):
                     result = each.packer.take(each) if isinstance(each, PackedGroup) else each
                     self._take(result, turn.policy, builder)
-                    self._progress(self._share_done + share * min(done / count, 1))
-            self._share_done += share
-            self._turn = self._next_turn()
+                    progress(share_done + share * min(done / count, 1))
+            turn, share_done = self._next_turn(), share_done + share
         builder.close()
         notices = [
             notice.about(name.path)
-            for file in sorted(self._notices, key=lambda file: file.source.name)
-            for name in file.names
-            for notice in dict.fromkeys(self._notices[file])
+            for each in sorted(self._notices, key=lambda each: each.source.name)
+            for name in each.names
+            for notice in dict.fromkeys(self._notices[each])
         ]
         return Packed(notices, builder.needs_model, builder.coded, self._proofs)
 
@@ -219,20 +220,14 @@ class Packer:
             coders += jpeg_coders(files, self._options)
         elif policy != CodingPolicy.STORE:
             coders += pixel_coders(files, policy, self._options)
-        return _Turn(policy, files, coders)
-
-    def _share_of_the_rest(self, turn: _Turn) -> float:
-        own_bytes = sum(file.source.size for file in turn.files)
-        later_bytes = sum(file.source.size for queue in self._queues.values() for file in queue)
-        return own_bytes / max(own_bytes + later_bytes, 1)
+        return _Turn(policy, files, coders, sum(file.source.size for file in files))
 
     @contextmanager
     def _started(self, turn: _Turn, header: FileHeader) -> Iterator[tuple[int, Iterator[Result]]]:
         """How many jobs a turn has, and their results in order."""
-        own_bytes = sum(file.source.size for file in turn.files)
         stored: list[Job] = [] if turn.coders else list(stored_jobs(turn.files, self._options))
         count = len(stored) + sum(max(len(coder.groups), 1) for coder in turn.coders)
-        stored_bytes = min(own_bytes, STORED_RECORD_BYTES) * WORKING_BYTES_A_BYTE
+        stored_bytes = min(turn.size, STORED_RECORD_BYTES) * WORKING_BYTES_A_BYTE
         job_bytes = max((coder.working_bytes for coder in turn.coders), default=stored_bytes)
         side_by_side = threads_that_fit(self._threads, job_bytes)
         a_job = self._threads // side_by_side

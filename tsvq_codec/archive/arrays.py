@@ -10,43 +10,40 @@ from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from functools import partial
 from itertools import accumulate, chain, islice
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.lib.format import MAGIC_PREFIX
 from numpy.typing import ArrayLike, NDArray
 
-from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.array_records import (
     ArrayWriter,
     Axes,
     array_groups,
     is_stack,
     overhead_bytes,
-    tally_array,
 )
 from tsvq_codec.archive.model_store import ModelStore
-from tsvq_codec.archive.read.restoration import Restoration, zeros_text
 from tsvq_codec.archive.report import Report
 from tsvq_codec.codecs.goals import allowed_bytes, group_slices, longest_group, plan_series
-from tsvq_codec.codecs.group_decoder import decode_group, describe_group, preview_group
+from tsvq_codec.codecs.group_decoder import ModelFinder, decode_group, describe_group, preview_group
 from tsvq_codec.codecs.group_encoder import CodedGroup, encode_group
 from tsvq_codec.codecs.memory import threads_that_fit, working_bytes
 from tsvq_codec.codecs.method import has_preview
 from tsvq_codec.codecs.settings import Settings
-from tsvq_codec.container.entries import Entry
-from tsvq_codec.container.framing import RecordType
-from tsvq_codec.container.names import Contents
-from tsvq_codec.container.reader import Damage
+from tsvq_codec.container.framing import ARRAY, RecordType
+from tsvq_codec.container.reader import Damage, RecordReader
 from tsvq_codec.errors import FormatError, InputError, UsageError
-from tsvq_codec.formats.identify import array_in
-from tsvq_codec.formats.npy import describe_array
 from tsvq_codec.hashing import size_and_hash
 from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.options import EncodeOptions, ModelLike, as_model
 from tsvq_codec.threads import thread_count, thread_map
 from tsvq_codec.vectors.background import Padding, Pixels
 from tsvq_codec.wire import Bytes, Reader
+
+if TYPE_CHECKING:
+    from tsvq_codec.archive.archive import Archive
+    from tsvq_codec.container.entries import Entry
 
 PaddingLike = int | tuple[int, int] | None
 
@@ -118,7 +115,7 @@ def _encode_stack(
     chunked = has_preview(settings) and len(parts) == 1
     groups = _code_groups(parts, padding, settings, threads, chunked, indexed=len(parts) > 1)
     for group in groups:
-        writer.write(group, chunked and group.header.mode == "lossy")
+        writer.write(group.data, len(group.pixels), chunked and group.header.mode == "lossy")
     writer.close()
     return file.getvalue(), [notice for group in groups for notice in group.notices]
 
@@ -133,17 +130,18 @@ def _encode_as_npy(
     """For wide types and many axes, which a .npy header can describe."""
     from tsvq_codec.archive.write.packer import Packer
     from tsvq_codec.archive.write.plan import distinct_files
-    from tsvq_codec.archive.write.records import ArchiveBuilder
+    from tsvq_codec.formats.npy import describe_array
 
     bounds = padding_range(padding, array.dtype)
     if array.dtype.kind not in "biufc":
         raise InputError(f"pixels must be numbers, not {array.dtype}")
     info, file = describe_array(array, channel_axis=channel_axis, padding=bounds), io.BytesIO()
     chosen = {field.name: getattr(settings, field.name) for field in fields(Settings)}
-    packer = Packer(EncodeOptions(**chosen), threads, rate_covers_headers=True)
-    packer.plan(distinct_files([info]))
-    packed = packer.write(ArchiveBuilder(file, packer.kind, Contents([], []), embed_models=False))
-    return file.getvalue(), packed.notices
+    packer = Packer(
+        distinct_files([info]), EncodeOptions(**chosen), threads, rate_covers_headers=True
+    )
+    notices = packer.write(file).notices
+    return file.getvalue(), notices
 
 
 def _warn_of_missed_target(notices: list[Notice]) -> None:
@@ -245,7 +243,7 @@ def encode_slices(
         axes.check(count, 1)
         stack = axes.to_stack(np.stack(batch))
         [group] = _code_groups([stack], padding, settings, thread_count(threads), False, True)
-        writer.write(group)
+        writer.write(group.data, len(stack))
         allowed = allowed_bytes(stack.shape, stack.itemsize, settings)
         if allowed is not None and len(group.data) > allowed:
             _warn_of_missed_target(list(group.notices))
@@ -269,12 +267,15 @@ def decode(data: Bytes, *, model: ModelLike = None, threads: int | None = None) 
     ModelError
         If the model is not found; the message names its hash.
     """
-    archive = Archive(data, ModelStore(as_model(model)))
-    return (_decode_stack if archive.is_array else _decode_npy)(archive, thread_count(threads))
+    reader, models = RecordReader(data), ModelStore(as_model(model))
+    if reader.header.kind < ARRAY:
+        return _decode_npy(data, models, thread_count(threads))
+    return _decode_stack(reader, models, thread_count(threads))
 
 
-def _decode_stack(archive: Archive, threads: int, damage: Damage | None = None) -> Pixels:
-    reader, find_model = archive.reader, archive.find_model
+def _decode_stack(
+    reader: RecordReader, find_model: ModelFinder, threads: int, damage: Damage | None = None
+) -> Pixels:
     axes, groups = Axes.of_kind(reader.header.kind), list(array_groups(reader, damage))
     first, first_body = groups[0]
     if len(groups) == 1:
@@ -292,7 +293,12 @@ def _decode_stack(archive: Archive, threads: int, damage: Damage | None = None) 
     return axes.from_stack(stack)
 
 
-def _decode_npy(archive: Archive, threads: int) -> NDArray[Any]:
+def _decode_npy(file: BinaryIO | Bytes, models: ModelStore, threads: int) -> NDArray[Any]:
+    from tsvq_codec.archive.archive import Archive
+    from tsvq_codec.archive.read.restoration import Restoration
+    from tsvq_codec.formats.identify import array_in
+
+    archive = Archive(file, models)
     if archive.is_folder:
         raise InputError(_NOT_AN_ARRAY)
     restoration, content = Restoration(archive, threads, [""], whole=True), b""
@@ -311,32 +317,41 @@ def decode_slices(
 
     `file` must be seekable, and is read from its current position to its end.
     """
-    archive, threads = Archive(file, ModelStore(as_model(model))), thread_count(threads)
-    if not archive.is_array:
-        array = _decode_npy(archive, threads)
+    reader, models, threads = RecordReader(file), ModelStore(as_model(model)), thread_count(threads)
+    if reader.header.kind < ARRAY:
+        array = _decode_npy(file, models, threads)
         yield from array if array.ndim > 2 else [array]
         return
-    axes = Axes.of_kind(archive.reader.header.kind)
-    for _, body in array_groups(archive.reader):
-        pixels = axes.from_stack(decode_group(body, archive.find_model, threads))
+    axes = Axes.of_kind(reader.header.kind)
+    for _, body in array_groups(reader):
+        pixels = axes.from_stack(decode_group(body, models, threads))
         yield from np.moveaxis(pixels, int(axes.channel_axis == 0), 0) if axes.stacked else [pixels]
 
 
-def read_array(archive: Archive, threads: int) -> tuple[Pixels, Report, list[str]]:
+def read_array(archive: "Archive", threads: int) -> tuple[Pixels, Report, list[str]]:
     """The array of an archive that `is_array`, its report, and the faults that cost no pixel."""
+    from tsvq_codec.archive.read.tally import tally_array, zeros_text
+
     damage = Damage()
     report = tally_array(archive, 0, damage).report(archive.size)
     if damage.zeros_after_end:
         report.notices.append(Notice(NoticeKind.LEFT_OUT, zeros_text(damage.zeros_after_end)))
-    return _decode_stack(archive, threads, Damage()), report, damage.faults
+    return (
+        _decode_stack(archive.reader, archive.find_model, threads, Damage()),
+        report,
+        damage.faults,
+    )
 
 
-def entry_of_array(archive: Archive) -> Entry:
+def entry_of_array(archive: "Archive") -> "Entry":
     """An array records nothing of the .npy file that it is restored as, so it is decoded."""
-    file = io.BytesIO()
-    np.save(file, _decode_stack(archive, threads=1))
-    mode = tally_array(archive, 0).modes[""]
-    return Entry("", 0, 0, mode, *size_and_hash([file.getbuffer()]))
+    from tsvq_codec.container.entries import Entry
+
+    file, (pixels, report, faults) = io.BytesIO(), read_array(archive, threads=1)
+    if faults:
+        raise FormatError(faults[0])
+    np.save(file, pixels)
+    return Entry("", 0, 0, report.mode, *size_and_hash([file.getbuffer()]))
 
 
 def preview(prefix: Bytes, *, model: ModelLike = None) -> Pixels:
@@ -344,13 +359,22 @@ def preview(prefix: Bytes, *, model: ModelLike = None) -> Pixels:
 
     It needs transform vectors, or pixel vectors with raw paths, and at most one group of slices.
     """
-    archive = Archive(prefix, ModelStore(as_model(model)))
-    return Axes.of_kind(archive.reader.header.kind).from_stack(preview_of(archive)[0])
+    reader = RecordReader(prefix)
+    axes = Axes.of_kind(reader.header.kind)
+    return axes.from_stack(preview_group(_intact_start(reader), ModelStore(as_model(model))))
 
 
-def preview_of(archive: Archive) -> tuple[Pixels, Report]:
+def preview_of(archive: "Archive") -> tuple[Pixels, Report]:
     """A group's worth of pixels from the intact start of an array or of one file."""
-    record = next((r for r in archive.reader.records() if r.type == RecordType.DATA), None)
+    intact = _intact_start(archive.reader)
+    pixels, model_id = preview_group(intact, archive.find_model), describe_group(intact).model_id
+    remark = Notice(NoticeKind.REMARK, f"a preview from {len(intact)} intact bytes of coded pixels")
+    return pixels, Report("", None, "lossy", archive.size, model=model_id, notices=[remark])
+
+
+def _intact_start(reader: RecordReader) -> Bytes:
+    """That of the first group."""
+    record = next((r for r in reader.records() if r.type == RecordType.DATA), None)
     if record is None:
         raise FormatError("damaged: it holds no file")
     if not record.chunked:
@@ -358,14 +382,11 @@ def preview_of(archive: Archive) -> tuple[Pixels, Report]:
             "no preview: that needs one lossy image, coded with transform vectors"
             " or with pixel vectors and raw paths"
         )
-    intact: Bytes = b"".join(archive.reader.intact_chunks(record))
-    if intact and not archive.is_array:
+    intact: Bytes = b"".join(reader.intact_chunks(record))
+    if intact and reader.header.kind < ARRAY:
         body = Reader(intact)
         group_bytes = body.unsigned()
         intact = body.raw(min(group_bytes, body.remaining))
     if not intact:
         raise FormatError("too little of the file is intact for a preview")
-    pixels = preview_group(intact, archive.find_model)
-    remark = Notice(NoticeKind.REMARK, f"a preview from {len(intact)} intact bytes of coded pixels")
-    model_id = describe_group(intact).model_id
-    return pixels, Report("", None, "lossy", archive.size, model=model_id, notices=[remark])
+    return intact
