@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import BinaryIO, Generic, NamedTuple, TypeVar
 
 from tsvq_codec.archive.model_store import ModelStore
@@ -77,10 +78,12 @@ class Archive:
         self.size = reader.size
         self.is_folder = reader.header.kind == FOLDER
         self.is_array = reader.header.kind >= ARRAY
-        self._index = _Once(lambda: Index.of(reader) if self.is_folder else None)
-        self._records = _Once(lambda: (RecordMap if self.is_array else RecordMap.scan)(reader))
-        self._listing = _Once(self._list)
-        self.shared = SharedRecords(reader, self._shared_places, models or ModelStore(None))
+        read_index = Index.of if self.is_folder else lambda _: None
+        self._index = _Once(partial(read_index, reader))
+        self._records = _Once(partial(RecordMap if self.is_array else RecordMap.scan, reader))
+        self._listed: _Listing | None = None
+        places = partial(_shared_places, self._index, self._records)
+        self.shared = SharedRecords(reader, places, models or ModelStore(None))
         self.find_model = self.shared.find_model
 
     @property
@@ -141,7 +144,7 @@ class Archive:
     def find(self, name: str) -> Entry | None:
         """The entry of a file or a folder. It takes one page of the index."""
         with suppress(FormatError):
-            if not self._listing.is_known and (index := self._index()):
+            if not self._listed and (index := self._index()):
                 return index.find(name)
         return self.entries.get(name) or self._listing().folders.get(name)
 
@@ -203,10 +206,9 @@ class Archive:
             and all(_agrees(entry, records.files[name]) for name, entry in self.entries.items())
         )
 
-    def _shared_places(self, key: SharedKey) -> Iterator[SharedPlace]:
-        if index := self._index():
-            yield from index.shared.get(key, ())
-        yield from self.records().shared.get(key, ())
+    def _listing(self) -> _Listing:
+        self._listed = self._listed or self._list()
+        return self._listed
 
     def _list(self) -> _Listing:
         with suppress(FormatError):
@@ -253,6 +255,15 @@ class Archive:
         if not faults and set(records.names) - entries.keys():
             faults.append(MISSING)
         return entries, faults
+
+
+def _shared_places(
+    index: Callable[[], Index | None], records: Callable[[], RecordMap], key: SharedKey
+) -> Iterator[SharedPlace]:
+    """The records are scanned only if the index's places do not do."""
+    if found := index():
+        yield from found.shared.get(key, ())
+    yield from records().shared.get(key, ())
 
 
 def _agrees(entry: Entry, file: ArchivedFile) -> bool:

@@ -89,15 +89,16 @@ class Assembler:
 
     def __init__(self, archive: Archive, threads: int = 1, cache: GroupCache | None = None) -> None:
         self.archive, self.threads, self._cache = archive, threads, cache or GroupCache()
+        self._owner = object()  # It is not `self`, which its own cache would then keep alive.
 
     def remember(
         self, key: Hashable, make: Callable[[], Value], size: Callable[[Value], int]
     ) -> Value:
         """What `make` gives, which stays in the cache until `forget` or until it is crowded out."""
-        return self._cache.get((self, key), make, size)
+        return self._cache.get((self._owner, key), make, size)
 
     def forget(self) -> None:
-        self._cache.forget(self)
+        self._cache.forget(self._owner)
 
     def file(self, name: str) -> ArchivedFile:
         archive = self.archive
@@ -136,7 +137,12 @@ class Assembler:
 
     def content(self, copies: Copies) -> Parts:
         decoded, index = self.decoded(copies)
-        return decoded.content(index, self.threads)
+        if decoded.pieces[index].slices:
+            return decoded.content(index, self.threads)
+        # A stored piece may hold thousands of frames, and is not hashed again for each.
+        key = "checked", copies[0].record.record.start, index
+        self.remember(key, lambda: len(decoded.content(index, 1)), lambda _: _BYTES_A_MAPPED_PIECE)
+        return decoded.envelopes[index][:2]
 
     def parts(self, name: str) -> Iterator[Bytes]:
         return chain.from_iterable(assemble(self.file(name), self.content))
@@ -202,7 +208,7 @@ class _RestoredBytes:
         self._in_order, self._taken_in_order = assemble(file, content_of), 0
         self._count = len(self._pieces) + self._is_gzipped  # gzip ends with a block of its own
         self._starts = [0]  # of the blocks, as far as they are known; at last the file's end
-        self._held = -1, b""
+        self._held: tuple[int, Bytes] = -1, b""
 
     def __len__(self) -> int:
         first = self._file.first_piece
@@ -227,9 +233,10 @@ class _RestoredBytes:
                 return memoryview(block)[start : start + count]
         return b""
 
-    def _block(self, number: int) -> bytes:
+    def _block(self, number: int) -> Bytes:
         if self._held[0] != number:
-            self._held = number, b"".join(self._parts(number))
+            parts = [part for part in self._parts(number) if len(part)]
+            self._held = number, parts[0] if len(parts) == 1 else b"".join(parts)
             self._note_end(number, len(self._held[1]))
         return self._held[1]
 
