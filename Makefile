@@ -11,13 +11,13 @@ SANITIZED := TSVQ_KERNELS=checked ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
 
 .PHONY: build demo test test-checked test-clang test-corpus test-dist test-vectorised
-.PHONY: fuzz lint bench models dist clean
+.PHONY: test-viewer fuzz lint bench models dist clean
 
 build: tsvq_codec/_compiled/.fast
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --upgrade pip 'setuptools>=77' 'Cython>=3.1'
+	$(BIN)/pip install --quiet --upgrade pip 'setuptools>=77' 'Cython>=3.3,<4'
 	TSVQ_BUILD= $(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
 	touch $@
 
@@ -47,6 +47,15 @@ test-vectorised: build
 
 test-corpus: build
 	TSVQ_TEST_CORPUS=all $(BIN)/pytest --quiet -s tests/formats/test_real_files.py
+
+# It fetches the OHIF viewer, and needs npm and chromium.
+test-viewer: build build/ohif/package/dist
+	$(BIN)/pip install --quiet playwright
+	OHIF_DIR=$(CURDIR)/build/ohif/package/dist $(BIN)/pytest --quiet tests/serve/viewer.py
+
+build/ohif/package/dist:
+	mkdir -p build/ohif
+	cd build/ohif && npm pack --silent @ohif/app@3.12.10 && tar xzf ohif-app-*.tgz
 
 fuzz: build tsvq_codec/_compiled/.checked
 	$(SANITIZED) TSVQ_FUZZ_RUNS=$(RUNS) TSVQ_FUZZ_SEED=$(SEED) \
