@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from Cython.Build import cythonize
+from Cython.Compiler import Errors
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext, customize_compiler, new_compiler
 from setuptools.errors import CompileError
@@ -39,7 +40,15 @@ FAST_FLAGS = ["-O3", "-g0"]
 CHECKED_FLAGS = ["-O1", "-g1", "-fsanitize=address,bounds,integer-divide-by-zero"]
 # GCC vectorises a loop only once it has unrolled those inside, and not if it has merged two.
 GCC_FLAGS = ["--param=max-completely-peeled-insns=4000", "--param=unroll-jam-max-unroll=0"]
-CLANG_FLAGS = []
+# These make Clang treat loops as GCC does. They differ between versions, so each is tried first.
+LLVM_OPTIONS = [
+    "-inlinehint-threshold=20000",  # inline what asks for it, to be compiled for its constants
+    "-unroll-threshold=4000",  # unroll the short loops within a lane
+    "-unroll-full-max-count=15",  # but leave a loop over 16 lanes to the vectoriser
+    "-force-vector-interleave=1",  # rows are short
+    "-unroll-runtime=false",
+    "-vectorizer-maximize-bandwidth",  # as many lanes as the narrowest type allows
+]
 AVX2_FLAGS = ["-mavx2", "-mbmi", "-mbmi2", "-mlzcnt"]  # what has AVX2 and BMI2 has the others too
 AVX512_FLAGS = ["-mavx512f", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
 X86_FLAGS = {"avx2": AVX2_FLAGS, "avx512": AVX2_FLAGS + AVX512_FLAGS}
@@ -77,9 +86,13 @@ class Toolchain:
         # A universal build for macOS has two targets, and a file must pass for both.
         self.has_x86 = not self._accepts("#ifdef __x86_64__\n#error\n#endif")
         self.has_only_x86 = self._accepts("#ifndef __x86_64__\n#error\n#endif")
+        self._clang_flags = []
+        for option in LLVM_OPTIONS:
+            if self.is_clang and self._accepts("", "-mllvm", option):
+                self._clang_flags += ["-mllvm", option]
 
-    def _accepts(self, source: str) -> bool:
-        command = [*self.compiler.compiler_so, "-fsyntax-only", "-x", "c", "-"]
+    def _accepts(self, source: str, *flags: str) -> bool:
+        command = [*self.compiler.compiler_so, *flags, "-fsyntax-only", "-x", "c", "-"]
         result = subprocess.run(command, input=source + "\n", text=True, capture_output=True)
         return result.returncode == 0
 
@@ -115,14 +128,15 @@ class Toolchain:
             include_dirs=[sysconfig.get_path("include")],
             extra_postargs=flags + report_flags,
         )
-        self.compiler.link_shared_object(objects, str(library), extra_postargs=flags)
+        link_flags = CHECKED_FLAGS if kernel.variant == "checked" else []
+        self.compiler.link_shared_object(objects, str(library), extra_postargs=link_flags)
         return library
 
     def _flags(self, variant: str, kernel_flags: list[str]) -> list[str]:
         """The flags at the top of a kernel's own file tune GCC, and are not for Clang."""
         if variant == "checked":
             return COMMON_FLAGS + CHECKED_FLAGS
-        tuning = CLANG_FLAGS if self.is_clang else GCC_FLAGS + kernel_flags
+        tuning = self._clang_flags if self.is_clang else GCC_FLAGS + kernel_flags
         instructions = X86_FLAGS.get(variant, [])
         if not self.has_only_x86:
             instructions = [word for flag in instructions for word in ("-Xarch_x86_64", flag)]
@@ -151,6 +165,7 @@ def translate(modules: set[str], checked: bool) -> dict[str, Extension]:
     sources = {module: module.replace(".", "/") + ".py" for module in modules}
     if SHARED_KERNEL in sources:
         sources[SHARED_KERNEL] = str(folder / "shared_kernel.c")
+    Errors.LEVEL = 3  # or it warns at each function of the implicit noexcept
     translated = cythonize(
         [Extension(module, [source]) for module, source in sorted(sources.items())],
         build_dir=str(folder),
@@ -164,6 +179,8 @@ def translate(modules: set[str], checked: bool) -> dict[str, Extension]:
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            # A C function raises nothing unless it says so; see tests/test_kernels.py.
+            "legacy_implicit_noexcept": True,
             "show_performance_hints": False,
         },
     )

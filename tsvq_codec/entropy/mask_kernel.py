@@ -79,13 +79,8 @@ class MaskCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _row(
-        self,
-        row: Marks,
-        contexts: cython.pointer[uint16_t],
-        columns: Index,
-        left: cython.int,
+        self, row: Marks, contexts: cython.pointer[uint16_t], columns: Index, left: cython.int
     ) -> cython.void:
         x: Index = 0
         same_until: Index = 0
@@ -110,7 +105,6 @@ class MaskCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _stretch(self, start: Marks, length: Index, context: cython.int) -> Index:
         """How many of `length` pixels in uniform surroundings are like those surroundings."""
         bit: cython.int = context & 1
@@ -135,7 +129,6 @@ class MaskCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _pixel(self, context: cython.int, bit: cython.int) -> cython.int:
         coarse: cython.pointer[uint32_t] = cython.address(self._states[COARSE + (context & 255)])
         uses: cython.int = self._states[context] & 0xFFFF
@@ -149,7 +142,6 @@ class MaskCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _bit(self, context: cython.int, bit: cython.int) -> cython.int:
         chance: uint32_t = self._states[context] >> 16
         if self._reading:
@@ -160,7 +152,6 @@ class MaskCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _raw(self, width: cython.int, value: uint32_t) -> uint32_t:
         if self._reading:
             return self._decoder.bits(width)
@@ -170,7 +161,6 @@ class MaskCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _put(self, interval: uint32_t) -> cython.void:
         if self._reading:
             self._decoder.advance(interval)
@@ -195,7 +185,6 @@ class MaskCoder:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _adapt(state: cython.pointer[uint32_t], bit: cython.int) -> cython.void:
     """Move the chance toward the bit, ever more slowly. It stays within 1 to 65,535."""
     chance: uint32_t = state[0] >> 16
@@ -206,7 +195,6 @@ def _adapt(state: cython.pointer[uint32_t], bit: cython.int) -> cython.void:
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _row_contexts(
     contexts: cython.pointer[uint16_t],
     above: Marks,
@@ -225,7 +213,6 @@ def _row_contexts(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _five(middle: Marks) -> uint8_t:
     five = middle - 2
     return five[0] + 2 * (five[1] + 2 * (five[2] + 2 * (five[3] + 2 * five[4])))
@@ -234,7 +221,6 @@ def _five(middle: Marks) -> uint8_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _end_of_run(contexts: cython.pointer[uint16_t], x: Index, columns: Index) -> Index:
     """The first column after x with another context. Compares four at a time while it can."""
     context: uint16_t = contexts[x]
@@ -252,11 +238,8 @@ def _end_of_run(contexts: cython.pointer[uint16_t], x: Index, columns: Index) ->
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _copy_with_margins(
-    to: Marks,
-    row: cython.pointer[cython.const[uint8_t]],
-    columns: Index,
+    to: Marks, row: cython.pointer[cython.const[uint8_t]], columns: Index
 ) -> cython.void:
     memcpy(to, row, columns)
     (to - 2)[0] = (to - 1)[0] = row[0]
@@ -266,7 +249,6 @@ def _copy_with_margins(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _mirror(row: Marks, known: Index, columns: Index) -> cython.void:
     x: Index
     for x in range(columns - known):

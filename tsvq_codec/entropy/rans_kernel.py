@@ -100,7 +100,6 @@ def encode(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _put_all(
     intervals: cython.pointer[cython.const[uint32_t]],
     widths: Bytes,
@@ -141,7 +140,6 @@ def _put_all(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _find(search: Search, table: uint32_t, slot: uint32_t) -> Index:
     """The symbol whose interval holds the slot. `table` is its table's number, times 65,536."""
     symbol: Index = search.first_symbols[(table + slot) >> search.shift]
@@ -154,7 +152,6 @@ def _find(search: Search, table: uint32_t, slot: uint32_t) -> Index:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _take(
     state: uint64_t,
     search: Search,
@@ -300,7 +297,6 @@ class Decoder:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _batch(
     decoder: Decoder,
     search: Search,
@@ -329,7 +325,6 @@ def _batch(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _take_of_batch(
     state: uint64_t,
     search: Search,

@@ -13,7 +13,6 @@ _NUMBER_BITS = cython.declare(cython.int, 30)
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _bit(data: cython.pointer[cython.const[uint8_t]], position: cython.Py_ssize_t) -> int32_t:
     return data[position >> 3] >> (~position & 7) & 1
 

@@ -71,7 +71,6 @@ def lowest_values(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _least_from(
     values: cython.pointer[cython.const[word]],
     marks: cython.pointer[cython.const[uint8_t]],
@@ -158,7 +157,6 @@ def keep_long_runs(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _end_of_run(row: cython.pointer[uint8_t], start: Index, stop: Index) -> Index:
     if not row[start]:
         return start

@@ -61,7 +61,6 @@ def paint(pixels: sample[::1], mask: cython.const[uint8_t][::1], value: cython.i
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _paint(
     values: cython.pointer[sample],
     marks: cython.pointer[cython.const[uint8_t]],

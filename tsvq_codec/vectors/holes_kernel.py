@@ -46,7 +46,6 @@ def fill_holes(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _fill(
     pixels: cython.pointer[sample],
     hidden: cython.pointer[cython.const[uint8_t]],
@@ -90,7 +89,6 @@ def _fill(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _halve_row(
     pixels: cython.pointer[sample],
     hidden: cython.pointer[cython.const[uint8_t]],
@@ -122,7 +120,6 @@ def _halve_row(
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _interpolate_row(
     near: cython.pointer[sample],
     far: cython.pointer[sample],

@@ -9,6 +9,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int8_t, int16_t, int32_t, uint8_t, uint16_t
 from cython.cimports.tsvq_codec.arithmetic import clip, round_up
+from cython.cimports.tsvq_codec.pointers import OwnWords
 from cython.cimports.tsvq_codec.vectors.rows_kernel import (
     analyze_rows,
     prefetch_rows,
@@ -27,7 +28,6 @@ Index = cython.typedef(cython.Py_ssize_t)
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _inside(position: Index, padded: Index, count: Index) -> Index:
     """Mirror at the ends of the padded image, whose padding repeats the last pixel."""
     position = max(position, ~position)
@@ -81,7 +81,7 @@ def analyze(
                     words[half + x] = source[x] - low
                 for x in range(columns, across * size + half):
                     words[half + x] = source[_inside(x, across * size, columns)] - low
-                words = _separate(words, words + width, size, width >> 1)
+                words = _shuffle(words, words + width, size, width // 2, True)
                 for x in range(width):
                     row[x] = words[x]
             analyze_rows(
@@ -155,7 +155,7 @@ def synthesize(
             synthesize_rows(weights, size, sources, -1, row, pitch, pitch - 16)
             a, b = cython.address(rounded[0, 0]), cython.address(rounded[1, 0])
             _round(row, size * pitch, step, low, high, a)
-            a = _interleave(a, b, size, size * pitch // 2)
+            a = _shuffle(a, b, size, size * pitch // 2, False)
             top: Index = seam * size - size // 2
             for y in range(max(top, 0), min(top + size, pixels.shape[0])):
                 b = a + (y - top) * line * size + size // 2
@@ -167,7 +167,6 @@ def synthesize(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _round(
     values: Floats, count: Index, step: cython.float, low: int32_t, high: int32_t, out: Words
 ) -> cython.void:
@@ -181,13 +180,13 @@ def _round(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
-def _separate(a: Words, b: Words, phases: Index, half: Index) -> Words:
-    """The inverse of `_interleave`."""
-    x: Index
+def _shuffle(a: Words, b: Words, phases: Index, half: Index, undo: cython.bint) -> Words:
+    """Take `a` from phase by phase to pixel by pixel, or back. The result is `a` or `b`."""
     while phases > 1:
-        for x in range(half):  # vectorised
-            b[x], b[half + x] = a[2 * x], a[2 * x + 1]
+        if undo:
+            _deal(a, b, b + half, half)
+        else:
+            _interleave(a, a + half, b, half)
         a, b, phases = b, a, phases >> 1
     return a
 
@@ -195,12 +194,16 @@ def _separate(a: Words, b: Words, phases: Index, half: Index) -> Words:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
-def _interleave(a: Words, b: Words, phases: Index, half: Index) -> Words:
-    """From phase by phase in `a` to pixel by pixel, by perfect shuffles; gives `a` or `b`."""
+def _deal(source: OwnWords, even: OwnWords, odd: OwnWords, half: Index) -> cython.void:
     x: Index
-    while phases > 1:
-        for x in range(half):  # vectorised
-            b[2 * x], b[2 * x + 1] = a[x], a[half + x]
-        a, b, phases = b, a, phases >> 1
-    return a
+    for x in range(half):  # vectorised
+        even[x], odd[x] = source[2 * x], source[2 * x + 1]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _interleave(even: OwnWords, odd: OwnWords, target: OwnWords, half: Index) -> cython.void:
+    x: Index
+    for x in range(half):  # vectorised
+        target[2 * x], target[2 * x + 1] = even[x], odd[x]

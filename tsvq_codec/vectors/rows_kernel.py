@@ -29,7 +29,6 @@ def aligned(shape: tuple, dtype: type = np.float32, zeroed: bool = False) -> np.
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _pairs(
     matrix: Weights,
     size: Index,
@@ -78,7 +77,6 @@ def _pairs(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _four_rows(
     matrix: Weights,
     size: Index,
@@ -125,7 +123,6 @@ def _four_rows(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _put_sum(row: Floats, sums: Floats, sign: cython.float) -> cython.void:
     x: Index
     for x in range(16):
@@ -135,7 +132,6 @@ def _put_sum(row: Floats, sums: Floats, sign: cython.float) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _all_zero(rows: cython.pointer[Floats], start: Index) -> cython.bint:
     """Whether eight rows hold 16 zeros each from `start`, of either sign."""
     either: uint32_t = 0
@@ -222,7 +218,6 @@ def mix_planes(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _gather(numbers: Floats, count: Index, pitch: Index, out: Floats) -> cython.bint:
     """Copy 16 numbers from each row, and tell whether any is not zero."""
     either = cython.declare(uint32_t[16])

@@ -36,7 +36,6 @@ def choose(lanes: cython.pointer[Lanes], means: Means, step: int32_t) -> cython.
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _choose_by_estimates(lanes: cython.pointer[Lanes]) -> cython.void:
     """All of a cell but its fraction. This loop works in 16 bits, and the next in 32."""
     j: Index
@@ -56,7 +55,6 @@ def _choose_by_estimates(lanes: cython.pointer[Lanes]) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _choose_by_means(lanes: cython.pointer[Lanes], means: Means, step: int32_t) -> cython.void:
     half: cython.float = 0.5
     one: cython.float = 1
@@ -85,7 +83,6 @@ def _choose_by_means(lanes: cython.pointer[Lanes], means: Means, step: int32_t) 
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _within(value: int16_t, least: int16_t, most: int16_t) -> int16_t:
     value = value if value > least else least
     return value if value < most else most

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.canvas import Canvas
-from tsvq_codec.codecs.lossless import weights
 from tsvq_codec.codecs.lossless.coding import Coding
 from tsvq_codec.codecs.lossless.level_kernel import look_up
-from tsvq_codec.codecs.lossless.scheme import Scheme, Tile, hidden_in
+from tsvq_codec.codecs.lossless.scheme import Scheme, Tile, hidden_in, read_weights
 from tsvq_codec.codecs.lossless.taps import references, weight_set
 from tsvq_codec.codecs.lossless.tile_kernel import TileCoder
 from tsvq_codec.models.model import Model
@@ -43,7 +42,7 @@ def _decode_tile(
     # Set n is first used by plane n.
     for number in range(weight_set(slices * channels - 1, channels) + 1):
         taps = coding.stages.wiener_taps[len(references(number, channels))]
-        weight_sets.append(weights.read_weights(reader, len(taps)))
+        weight_sets.append(read_weights(reader, len(taps)))
     planes = _words(pixels, tile)
     if pixels.itemsize != 2 or scheme.levels is not None:
         planes = np.empty(planes.shape, np.uint16)

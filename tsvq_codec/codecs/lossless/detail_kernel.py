@@ -87,7 +87,6 @@ def describe_details(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _size(feature: OwnShorts, values: OwnFloats, blocks: Index) -> Feature:
     j: Index
     for j in range(16 * blocks):  # vectorised
@@ -98,7 +97,6 @@ def _size(feature: OwnShorts, values: OwnFloats, blocks: Index) -> Feature:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _ring_size(feature: OwnShorts, ring: Inputs, blocks: Index) -> Feature:
     j: Index
     for j in range(16 * blocks):  # vectorised
@@ -111,7 +109,6 @@ def _ring_size(feature: OwnShorts, ring: Inputs, blocks: Index) -> Feature:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _difference(
     feature: OwnShorts, values: OwnFloats, bases: OwnFloats, factors: OwnFloats, blocks: Index
 ) -> Feature:

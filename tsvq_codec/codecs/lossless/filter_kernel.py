@@ -46,7 +46,6 @@ def weigh(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _add_taps(
     totals: OwnFloats,
     inputs: Inputs,
@@ -88,7 +87,6 @@ def adapt(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _adapt(
     weights: OwnFloats,
     corrections: OwnFloats,
@@ -154,7 +152,6 @@ def describe(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _describe(
     predictions: OwnFloats,
     quick: OwnFloats,
@@ -201,7 +198,6 @@ def update(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _update(
     pixels: OwnFloats,
     residuals: OwnFloats,

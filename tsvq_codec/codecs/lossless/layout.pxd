@@ -3,12 +3,8 @@
 from libc.stdint cimport int16_t, int32_t, uint32_t
 
 from tsvq_codec.entropy.batch cimport Batch
+from tsvq_codec.pointers cimport OwnFloats, OwnShorts
 
-
-cdef extern from *:
-    # Pointers whose data no other argument overlaps, which lets loops be vectorised unchecked.
-    ctypedef float *OwnFloats "float *__restrict"
-    ctypedef int16_t *OwnShorts "int16_t *__restrict"
 
 cdef enum:
     MAX_ROWS = 512

@@ -166,7 +166,6 @@ class LocalFit:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _product(a: Index, b: Index) -> Index:
     """Where the product of term `a` and a term no later than it stands among all."""
     return a * (a + 1) // 2 + b
@@ -175,7 +174,6 @@ def _product(a: Index, b: Index) -> Index:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _weigh(
     totals: OwnFloats, weights: OwnFloats, pitch: Index, inputs: Inputs, vectors: Index
 ) -> cython.void:
@@ -197,7 +195,6 @@ def _weigh(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _multiply(out: OwnFloats, values: OwnFloats, factors: OwnFloats, blocks: Index) -> cython.void:
     j: Index
     for j in range(16 * blocks):  # vectorised
@@ -207,15 +204,14 @@ def _multiply(out: OwnFloats, values: OwnFloats, factors: OwnFloats, blocks: Ind
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _products(by_lane: OwnFloats, one: OwnFloats, others: OwnFloats, count: Index) -> cython.void:
     """One term times each of `count` others, summed along each lane of a band."""
     other: Index
     j: Index
     k: Index
-    for j in range(BAND_LANES):  # vectorised
-        for other in range(count):
-            run = others + other * STRIP_DIAGONALS * PITCH
+    for other in range(count):
+        run = others + other * STRIP_DIAGONALS * PITCH
+        for j in range(BAND_LANES):  # vectorised
             total: cython.float = one[j] * run[j]
             for k in range(1, STRIP_DIAGONALS):
                 total += one[k * PITCH + j] * run[k * PITCH + j]
@@ -225,7 +221,6 @@ def _products(by_lane: OwnFloats, one: OwnFloats, others: OwnFloats, count: Inde
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _fold(by_cell: OwnFloats, by_lane: OwnFloats, products: Index) -> cython.void:
     least: cython.float = 1.0 / (1 << 20)  # keeps sums from fading into slow, subnormal numbers
     j: Index
@@ -237,7 +232,6 @@ def _fold(by_cell: OwnFloats, by_lane: OwnFloats, products: Index) -> cython.voi
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _add_cells(sums: OwnFloats, by_cell: OwnFloats, products: Index) -> cython.void:
     index: Index
     j: Index
@@ -249,7 +243,6 @@ def _add_cells(sums: OwnFloats, by_cell: OwnFloats, products: Index) -> cython.v
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _fade(out: OwnFloats, sums: OwnFloats, bands: Index) -> cython.void:
     """Diagonals lean to the right, so the cell above is nearer than the one below."""
     below: cython.float = 1.0 / 32
@@ -263,7 +256,6 @@ def _fade(out: OwnFloats, sums: OwnFloats, bands: Index) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _recall(
     system: OwnFloats, sums: OwnFloats, history: OwnFloats, ahead: OwnFloats, bands: Index
 ) -> cython.void:
@@ -278,7 +270,6 @@ def _recall(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _spread(by_lane: OwnFloats, by_cell: OwnFloats, bands: Index) -> cython.void:
     """Each lane's weight lies on the line between the middles of the two nearest cells."""
     outer: cython.float = 3.0 / 8

@@ -29,7 +29,6 @@ MOST_UNITS = MAX_UNITS
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _times(a: int16_t, b: int16_t) -> int16_t:
     """The high half of the product."""
     return (cython.cast(int32_t, a) * b) >> 16
@@ -60,7 +59,6 @@ def run_shallow(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _add_unit(
     scales: OwnShorts,
     shapes: OwnShorts,
@@ -138,19 +136,24 @@ def run_layer(
     b = cython.declare(int16_t[32])
     c = cython.declare(int16_t[32])
     d = cython.declare(int16_t[32])
+    spread = cython.declare(int16_t[128])  # Clang is slow to multiply lanes by a single number
     size: Index = input_count + 1
+    output: Index
     index: Index
     j: Index
     for _ in range(output_count >> 2):
         for j in range(32):
             a[j], b[j], c[j], d[j] = weights[0], weights[size], weights[2 * size], weights[3 * size]
         for index in range(input_count):
+            for j in range(32):
+                for output in range(4):
+                    spread[32 * output + j] = weights[output * size + index + 1]
             for j in range(32):  # vectorised
                 value: int16_t = inputs[index * pitch + j]
-                a[j] += _times(value, weights[index + 1])
-                b[j] += _times(value, weights[size + index + 1])
-                c[j] += _times(value, weights[2 * size + index + 1])
-                d[j] += _times(value, weights[3 * size + index + 1])
+                a[j] += _times(value, spread[j])
+                b[j] += _times(value, spread[32 + j])
+                c[j] += _times(value, spread[64 + j])
+                d[j] += _times(value, spread[96 + j])
         for j in range(32):
             outputs[j], outputs[32 + j], outputs[64 + j], outputs[96 + j] = a[j], b[j], c[j], d[j]
         outputs += 4 * 32

@@ -18,7 +18,9 @@ cdef class Predictor:
     cdef TapList _wiener_taps, _adaptive_taps, _left_taps, _local_taps
     cdef TapList _detail_residual_taps, _detail_pixel_taps
 
-    cdef void start_plane(self, Py_ssize_t plane, list references, const float[::1] weights)
+    cdef void start_plane(
+        self, Py_ssize_t plane, list references, const float[::1] weights
+    ) except *
     cdef void begin(self, Py_ssize_t diagonal, Py_ssize_t first, Py_ssize_t stop) noexcept nogil
     cdef void predict(self) noexcept nogil
     cdef void learn(self) noexcept nogil

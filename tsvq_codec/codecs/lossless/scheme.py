@@ -1,4 +1,4 @@
-"""The fields before the tiles: how values map to indices, the bound, and the cut into tiles."""
+"""A group's fields: how values map to indices, the bound, the cut, and each tile's weights."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -17,8 +17,10 @@ from tsvq_codec.wire import Reader, Writer
 MAX_TILE_COLUMNS = 1 << 13
 MAX_TILE_AREA = 1 << 20
 MAX_BOUND = 65535
+MAX_WEIGHT = 32767
 
 Tile = tuple[slice, slice]
+Weights = NDArray[np.int64]  # in units of 1 / WEIGHT_UNIT
 
 
 @dataclass(frozen=True)
@@ -74,3 +76,13 @@ def hidden_in(canvas: Canvas, tile: Tile) -> Mask | None:
     if canvas.hidden is None:
         return None
     return canvas.hidden.reshape(-1, *canvas.shape[2:])[:, tile[0], tile[1]]
+
+
+def write_weights(writer: Writer, weights: Weights) -> None:
+    writer.unsigned(len(weights))
+    writer.signed(*weights.tolist())
+
+
+def read_weights(reader: Reader, tap_count: int) -> Weights:
+    count = reader.unsigned(tap_count, least=2)
+    return np.array([reader.signed(-MAX_WEIGHT, MAX_WEIGHT) for _ in range(count)])

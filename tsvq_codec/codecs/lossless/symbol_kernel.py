@@ -78,7 +78,6 @@ class Symbols:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _look_up(self: Symbols, lanes: cython.pointer[Lanes]) -> cython.void:
     entries = cython.address(self._entries[0])
     j: Index
@@ -89,7 +88,6 @@ def _look_up(self: Symbols, lanes: cython.pointer[Lanes]) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _has_raw_bits(lanes: cython.pointer[Lanes]) -> cython.bint:
     widths: int32_t = 0
     j: Index
@@ -101,7 +99,6 @@ def _has_raw_bits(lanes: cython.pointer[Lanes]) -> cython.bint:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _write(
     self: Symbols,
     lanes: cython.pointer[Lanes],
@@ -157,7 +154,6 @@ def _write(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _read(
     self: Symbols, lanes: cython.pointer[Lanes], decoder: Decoder, most_attached: int32_t
 ) -> cython.void:

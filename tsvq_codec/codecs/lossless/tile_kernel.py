@@ -4,27 +4,35 @@
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.tsvq_codec.arithmetic import prefetch, round_down, round_up
 from cython.cimports.tsvq_codec.codecs.lossless.context_kernel import choose
-from cython.cimports.tsvq_codec.codecs.lossless.layout import HIDDEN_CELL, MAX_ROWS, SLAB, Lanes
+from cython.cimports.tsvq_codec.codecs.lossless.layout import (
+    HIDDEN_CELL,
+    MAX_ROWS,
+    SLAB,
+    SLAB_PAIRS,
+    Lanes,
+)
 from cython.cimports.tsvq_codec.codecs.lossless.network_kernel import run_deep, run_shallow
 from cython.cimports.tsvq_codec.codecs.lossless.predictor_kernel import Predictor
-from cython.cimports.tsvq_codec.codecs.lossless.slab_kernel import (
-    load_slab,
-    put_values,
-    store_slab,
-    take_values,
-)
 from cython.cimports.tsvq_codec.codecs.lossless.symbol_kernel import Symbols
 from cython.cimports.tsvq_codec.entropy.rans_kernel import Decoder
 
 from tsvq_codec.codecs.lossless import taps
-from tsvq_codec.codecs.lossless.weights import as_floats
 from tsvq_codec.entropy import rans_kernel
 
 Index = cython.typedef(cython.Py_ssize_t)
 
 MAX_TILE_ROWS = MAX_ROWS
 RECORD_FIELDS = "cell", "shift", "centre", "origin", "point", "prediction", "unit"
+
+
+def _as_floats(weights: np.ndarray) -> np.ndarray:
+    """For the predictor, which takes them four at a time."""
+    floats = np.zeros(round_up(len(weights), 4), np.float32)
+    floats[: len(weights)] = weights / taps.WEIGHT_UNIT
+    return floats
 
 
 @cython.final
@@ -68,7 +76,7 @@ class TileCoder:
         coding: object,
     ) -> None:
         self._planes, self._masks = planes, None if hidden is None else hidden.view(np.uint8)
-        self._channels, self._weight_sets = channels, [as_floats(each) for each in weight_sets]
+        self._channels, self._weight_sets = channels, [_as_floats(each) for each in weight_sets]
         self._step, self._top, self._fill = scheme.step, scheme.top, scheme.fill
         self._stages, self._networks = coding.stages, coding.networks[int(scheme.bound > 0)]
         self._features = coding.stages.feature_count
@@ -111,6 +119,7 @@ class TileCoder:
         return rows[: self._written]
 
     @cython.cfunc
+    @cython.exceptval(check=True)
     def _code_plane(self, number: Index) -> cython.void:
         references = taps.references(number, self._channels)
         weights = self._weight_sets[taps.weight_set(number, self._channels)]
@@ -119,6 +128,7 @@ class TileCoder:
         self._plane = self._planes[number]
         if self._masks is not None:
             self._hidden = self._masks[number]
+        lanes = self._predictor.lanes
         last: Index = self._hidden_counts.shape[0] - 1
         diagonal: Index
         with cython.nogil:
@@ -127,23 +137,21 @@ class TileCoder:
                 self._count_hidden()
             for diagonal in range(last + 1):
                 if self._decoder is None and diagonal % SLAB == 0:
-                    load_slab(self._predictor.lanes, self._plane, diagonal)
+                    _move_slab(lanes, self._plane, diagonal, True)
                 self._code_diagonal(diagonal)
                 if self._changes_pixels() and (diagonal % SLAB == SLAB - 1 or diagonal == last):
-                    store_slab(self._predictor.lanes, self._plane, diagonal)
+                    _move_slab(lanes, self._plane, round_down(diagonal, SLAB), False)
                 if self._decoder is not None and self._decoder.overran():
                     break
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _changes_pixels(self) -> cython.bint:
         return self._decoder is not None or self._step > 1
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _count_hidden(self) -> cython.void:
         y: Index
         x: Index
@@ -155,7 +163,6 @@ class TileCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _code_diagonal(self, diagonal: Index) -> cython.void:
         lanes = self._predictor.lanes
         bottom: Index = self._plane.shape[0] - 1
@@ -188,7 +195,7 @@ class TileCoder:
             choose(lanes, lanes.predictions, self._step)
         j: Index
         if self._decoder is None:
-            take_values(lanes, diagonal)
+            _take_values(lanes, diagonal)
             if self._step > 1:
                 self._symbols.quantize(lanes)
         if hidden:
@@ -206,12 +213,11 @@ class TileCoder:
             self._write_record(lanes)
         if hidden or self._changes_pixels():
             self._symbols.restore(lanes)
-            put_values(lanes, diagonal)
+            _put_values(lanes, diagonal)
         self._predictor.learn()
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _write_record(self, lanes: cython.pointer[Lanes]) -> cython.void:
         index: Index
         j: Index
@@ -223,3 +229,64 @@ class TileCoder:
             for index in range(self._features):
                 row[7 + index] = lanes.features[index][j - lanes.start] / 1024.0
             self._written += lanes.cells[j] != HIDDEN_CELL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _move_slab(
+    lanes: cython.pointer[Lanes], plane: uint16_t[:, :], diagonal: Index, loading: cython.bint
+) -> cython.void:
+    """Load or store the *slab* of eight diagonals that begins with this one.
+
+    Each pixel of a diagonal lies in another cache line, so a row's eight are moved at once. The
+    slab keeps them in pairs, the earlier in the low half. Hidden pixels may be given any value.
+    """
+    bottom: Index = plane.shape[0] - 1
+    columns: Index = plane.shape[1]
+    top_row: Index = max((diagonal - columns + 2) >> 1, 0)
+    y: Index
+    k: Index
+    for y in range(top_row, min((diagonal + SLAB - 1) >> 1, bottom) + 1):
+        x: Index = diagonal - 2 * y
+        pixels = cython.address(plane[y, 0]) + x
+        if cython.likely(0 <= x <= columns - SLAB):
+            prefetch(pixels + 4 * SLAB)
+            for k in range(SLAB_PAIRS):
+                _copy(lanes.slab[k] + bottom - y, pixels + 2 * k, 4, loading)
+        else:
+            for k in range(max(-x, 0), min(columns - x, SLAB)):
+                pair = cython.cast(cython.pointer[uint16_t], lanes.slab[k >> 1] + bottom - y)
+                _copy(pair + (k & 1), pixels + k, 2, loading)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _copy(
+    in_slab: cython.p_void, in_plane: cython.p_void, size: Index, loading: cython.bint
+) -> cython.void:
+    memcpy(in_slab if loading else in_plane, in_plane if loading else in_slab, size)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _take_values(lanes: cython.pointer[Lanes], diagonal: Index) -> cython.void:
+    pair: Index = diagonal % SLAB // 2
+    shift: uint32_t = 16 * (diagonal & 1)
+    j: Index
+    for j in range(lanes.start, lanes.start + 16 * lanes.blocks):  # vectorised
+        lanes.values[j] = (lanes.slab[pair][j] >> shift) & 0xFFFF
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _put_values(lanes: cython.pointer[Lanes], diagonal: Index) -> cython.void:
+    pair: Index = diagonal % SLAB // 2
+    shift: uint32_t = 16 * (diagonal & 1)
+    other_half: uint32_t = 0xFFFF << (16 - shift)
+    j: Index
+    for j in range(lanes.start, lanes.start + 16 * lanes.blocks):  # vectorised
+        lanes.slab[pair][j] = (lanes.slab[pair][j] & other_half) | (lanes.values[j] << shift)

@@ -230,7 +230,6 @@ class Context:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _remember(history: cython.float, magnitude: cython.float) -> cython.float:
     half: cython.float = 0.5
     return (history + magnitude) * half
@@ -239,7 +238,6 @@ def _remember(history: cython.float, magnitude: cython.float) -> cython.float:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _octaves(value: cython.float) -> int16_t:
     """1024 times the `rough_log2`, rounded down, in 16 bits that wrap."""
     return cython.cast(int16_t, float_bits(value) >> 13) + 1024
@@ -248,7 +246,6 @@ def _octaves(value: cython.float) -> int16_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _blend(
     out: Floats,
     a: Floats,
@@ -266,7 +263,6 @@ def _blend(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _extend(values: Floats, count: Index, pitch: Index) -> cython.void:
     """Repeat the first and the last row of blocks outwards."""
     memcpy(values - pitch, values, 4 * pitch)
@@ -277,7 +273,6 @@ def _extend(values: Floats, count: Index, pitch: Index) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _sum_threes(out: Floats, values: Floats, count: Index, pitch: Index) -> cython.void:
     """Extend the values, and add to each its two neighbours, in the outer rows too."""
     _extend(values, count, pitch)
@@ -289,7 +284,6 @@ def _sum_threes(out: Floats, values: Floats, count: Index, pitch: Index) -> cyth
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _box(threes: Floats, pitch: Index) -> cython.float:
     """The sum over 3 x 3 blocks."""
     return (threes - pitch)[0] + threes[0] + threes[pitch]

@@ -32,7 +32,6 @@ UNIT_SIGNS = (1,) * RISING_UNITS + (-1,) * (UNITS - RISING_UNITS)
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _layer(
     weights: Floats, inputs: Floats, count: Index, sums: cython.pointer[cython.float]
 ) -> cython.void:
@@ -63,7 +62,6 @@ def band_biases(weights: Floats, features: Floats, biases: cython.pointer[int16_
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _levels(
     weights: Shorts,
     biases: Shorts,

@@ -38,7 +38,6 @@ class Reader(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _escape(self, symbol: Index, value: cython.pointer[cython.float]) -> int32_t:
         """Read the value of a symbol that stands for many ranks, and return which of them it is."""
         width: int32_t = self._widths[symbol]
@@ -52,13 +51,11 @@ class Reader(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def predictor(self, plane: Index) -> cython.int:
         return self._stream.bits(3)
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def single(
         self, plane: Index, block: Index, guess: cython.float, level: cython.int
     ) -> cython.float:
@@ -73,7 +70,6 @@ class Reader(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def used(
         self, plane: Index, band: Index, start: Index, count: Index, context: cython.int
     ) -> cython.bint:
@@ -84,7 +80,6 @@ class Reader(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def code(
         self, levels: cython.pointer[uint8_t], out: cython.pointer[cython.float], count: Index
     ) -> cython.void:
@@ -133,7 +128,6 @@ class Reader(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def change(self, stretch: cython.int, allowed: cython.bint) -> cython.int:
         if allowed and self.used(0, 0, 0, 0, STRETCH_FLAG):
             return self._stream.bits(4) - 8
@@ -141,6 +135,5 @@ class Reader(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def stopped(self) -> cython.bint:
         return self._stream.overran()

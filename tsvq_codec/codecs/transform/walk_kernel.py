@@ -33,7 +33,6 @@ PREDICTORS = cython.declare(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _weigh(values: Floats, x: Index, y: Index, across: Index, weights: Floats) -> cython.float:
     """A sum over the four blocks before one, where the nearest stands in for a missing one."""
     if x + y == 0:
@@ -144,7 +143,6 @@ class Walk:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _diagonal(self, plane: Index, diagonal: Index) -> cython.bint:
         size: Index = self._size
         start: Index = self._start

@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tsvq_codec.codecs.group_input import Coded, GroupInput
-from tsvq_codec.codecs.lossless import weights
 from tsvq_codec.codecs.lossless.coding import Coding
 from tsvq_codec.codecs.lossless.decoder import put_values
 from tsvq_codec.codecs.lossless.encode import fitting
 from tsvq_codec.codecs.lossless.encode.estimate import estimate_bytes
-from tsvq_codec.codecs.lossless.encode.levels import Indices
-from tsvq_codec.codecs.lossless.encode.scheme_choice import less_lowest, plan
+from tsvq_codec.codecs.lossless.encode.scheme_choice import Indices, less_lowest, plan
 from tsvq_codec.codecs.lossless.level_kernel import look_up
-from tsvq_codec.codecs.lossless.scheme import Scheme, Tile, hidden_in
+from tsvq_codec.codecs.lossless.scheme import Scheme, Tile, Weights, hidden_in, write_weights
 from tsvq_codec.codecs.lossless.stages import Stages
 from tsvq_codec.codecs.lossless.taps import weight_set
 from tsvq_codec.codecs.lossless.tile_kernel import TileCoder
@@ -34,7 +32,7 @@ class TileSource(NamedTuple):
     planes: Indices
     hidden: Mask | None
     channels: int
-    weight_sets: list[weights.Weights]
+    weight_sets: list[Weights]
 
     @classmethod
     def of(
@@ -84,7 +82,7 @@ def encode(group_input: GroupInput, model: Model, max_error: int, threads: int) 
         fields, length = Writer(), Writer()
         if stream:
             for fitted in source.weight_sets:
-                weights.write_weights(fields, fitted)
+                write_weights(fields, fitted)
         length.unsigned(len(fields.data) + len(stream))
         return [length.data, fields.data, stream]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.lossless.encode.fit_kernel import SPREAD
-from tsvq_codec.codecs.lossless.encode.levels import Integers
+from tsvq_codec.codecs.lossless.encode.scheme_choice import Integers
 
 _RUN = 16
 

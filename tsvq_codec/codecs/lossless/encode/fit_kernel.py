@@ -99,7 +99,6 @@ def covariance(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _gather(
     samples: cython.p_float,
     planes: cython.const[uint16_t][:, :, ::1],
@@ -129,7 +128,6 @@ def _gather(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _convert(out: OwnFloats, run: cython.pointer[cython.const[uint16_t]]) -> cython.void:
     j: Index
     for j in range(RUN):
@@ -139,7 +137,6 @@ def _convert(out: OwnFloats, run: cython.pointer[cython.const[uint16_t]]) -> cyt
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _along_diagonal(
     plane: cython.pointer[cython.const[uint16_t]], rows: Index, columns: Index, y: Index, x: Index
 ) -> uint16_t:
@@ -152,7 +149,6 @@ def _along_diagonal(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _importance(samples: cython.p_float, taps: Index, least: cython.float) -> cython.float:
     """A run's factor in the fit: the mean slope around it, to the power -3/4."""
     north, west, north_west = samples, samples + BATCH, samples + 2 * BATCH
@@ -168,7 +164,6 @@ def _importance(samples: cython.p_float, taps: Index, least: cython.float) -> cy
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _add_products(partial: OwnFloats, terms: OwnFloats, size: Index) -> cython.void:
     a: Index
     b: Index

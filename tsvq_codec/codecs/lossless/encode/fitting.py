@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.lossless.encode import fit_kernel
+from tsvq_codec.codecs.lossless.scheme import MAX_WEIGHT, Weights
 from tsvq_codec.codecs.lossless.stages import Stages
 from tsvq_codec.codecs.lossless.taps import WEIGHT_UNIT, Taps, references
-from tsvq_codec.codecs.lossless.weights import MAX_WEIGHT, Weights
 from tsvq_codec.vectors.background import Mask
 
 _NEAREST_TWO = np.array([WEIGHT_UNIT // 2] * 2)  # for too few pixels to pay for more

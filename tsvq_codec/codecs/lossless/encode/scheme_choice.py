@@ -1,19 +1,25 @@
-"""The encoder's choice of a scheme: which levels to use, and where to cut."""
+"""The encoder's choice of a scheme: which grey levels to code by rank, and where to cut."""
 
 import math
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tsvq_codec.codecs.canvas import Canvas, Shape
 from tsvq_codec.codecs.group_input import GroupInput
-from tsvq_codec.codecs.lossless.encode.histogram_kernel import count_values
-from tsvq_codec.codecs.lossless.encode.levels import Indices, Integers, cover, levels_pay
+from tsvq_codec.codecs.lossless.encode.histogram_kernel import count_values, weigh_gaps
 from tsvq_codec.codecs.lossless.scheme import MAX_TILE_COLUMNS, Scheme
 from tsvq_codec.codecs.lossless.tile_kernel import MAX_TILE_ROWS
 from tsvq_codec.threads import thread_map
 from tsvq_codec.vectors.background import Pixels
 
+Integers = NDArray[np.int64]
+Indices = NDArray[np.uint16]
+
+_LEAST_SAVING = 0.03  # bits a pixel: ranks bend the grey scale, which costs prediction a little
+_LEAST_BOUNDED_SAVING = 0.12
+_LIST_OVERHEAD_BITS = 200
 _SAMPLE = 1 << 16  # pixels whose histogram shows whether all need to be counted
 _COUNTED_AT_ONCE = 1 << 20
 _PILE = 1.5  # so many times as many pixels at the lowest value as at the next show clipping
@@ -42,6 +48,37 @@ def plan(
             fill = int(indices[_fill(canvas)])
             return Scheme(levels, len(levels) - 1, 0, fill, _clipped(counts), cut), indices
     return Scheme(None, top, max_error, _fill(canvas), _clipped(counts), cut), None
+
+
+def levels_pay(counts: Integers, max_error: int, pixels: int) -> bool:
+    """Whether gaps between the used values waste more than a list of those values costs."""
+    saving, list_bits = weigh_gaps(counts, max_error)
+    least = _LEAST_BOUNDED_SAVING if max_error else _LEAST_SAVING
+    return bool(saving > least + (list_bits + _LIST_OVERHEAD_BITS) / max(pixels, 1))
+
+
+def cover(used: Integers, max_error: int, canvas: Canvas) -> tuple[Integers, Indices]:
+    """The fewest levels, none of them padding, with one within the bound of every used value."""
+    starts, levels = used, used
+    if max_error:
+        first, last = (value - canvas.low for value in canvas.padding or (1, 0))
+        # The last used value that is no higher than each value.
+        at_most = np.searchsorted(used, np.arange(used[-1] + 2 * max_error + 1), "right") - 1
+        spans, position = [], 0
+        while position < len(used):
+            start = int(used[position])
+            highest = start + max_error
+            highest = first - 1 if first <= highest <= last else highest
+            position = at_most[highest + max_error] + 1
+            end = int(used[position - 1])
+            middle = min((start + end) // 2, highest)
+            if first <= middle <= last:
+                middle = min(highest, end)
+            spans.append((start, middle))
+        starts, levels = np.array(spans).T
+    begins = np.zeros(canvas.high - canvas.low + 1, np.uint16)
+    begins[starts[1:]] = 1
+    return levels, np.cumsum(begins, dtype=np.uint16)
 
 
 def less_lowest(pixels: Pixels, canvas: Canvas) -> Indices:

@@ -24,7 +24,6 @@ BINS = 128  # of each kind, half an octave of magnitude each; bin 64 starts at 1
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _bin(square: cython.float) -> int32_t:
     lowest: int32_t = 1  # bare numbers would make vector loops work in 64 bits
     highest: int32_t = 127
@@ -108,7 +107,6 @@ class Sampler:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _first_run(self, plane: Index, u: Index, v: Index, start: Index) -> Index:
         run: Index = round_up(start, 16) // 16
         return run + ((plane + u + 3 * v + (u >> 2) - run) & (self._sparsity - 1))
@@ -116,7 +114,6 @@ class Sampler:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _run(
         self,
         plane: Index,

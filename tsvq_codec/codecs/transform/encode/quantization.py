@@ -10,7 +10,6 @@ from tsvq_codec.codecs.transform.encode import writer_kernel
 from tsvq_codec.codecs.transform.encode.estimate import pass_bits
 from tsvq_codec.codecs.transform.encode.estimate_kernel import best_predictors
 from tsvq_codec.codecs.transform.encode.search_tables import SearchTables
-from tsvq_codec.codecs.transform.encode.throttle_kernel import Throttle
 from tsvq_codec.codecs.transform.layout import CoefficientLayout
 from tsvq_codec.codecs.transform.stripes import Trace, code_means, code_stripe
 from tsvq_codec.entropy import rans_kernel
@@ -57,7 +56,7 @@ def quantize(
     def write(number: int) -> bytes:
         coder = writer(number) if number else first
         if target_bytes is not None:
-            coder.steer(Throttle(estimates[number], targets[number]))
+            coder.steer(writer_kernel.Throttle(estimates[number], targets[number]))
         code_stripe(layout, basis, stripes[number], coder, codewords, residuals, trace)
         stream: bytes = rans_kernel.encode(coder.intervals())
         return stream

@@ -1,9 +1,5 @@
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint16_t
 
-
-cdef extern from *:
-    ctypedef uint16_t *OwnWords "uint16_t *__restrict"  # no other argument overlaps its data
-
 cdef void best_subsets(
     const int16_t *costs, const int32_t *cells, Py_ssize_t rows, uint16_t *choices, uint8_t *subsets
 ) noexcept nogil

@@ -1,5 +1,4 @@
 # mypy: ignore-errors
-# ruff: noqa: F821  (this module's .pxd file defines those names)
 # distutils: extra_compile_args = --param=max-completely-peel-times=8
 # (GCC vectorises a loop of 16 only if it has not unrolled it first.)
 """The Viterbi search, through sixteen trellises at once.
@@ -20,6 +19,7 @@ from cython.cimports.tsvq_codec.codecs.transform.constants import (
     STATES,
     TOTALS,
 )
+from cython.cimports.tsvq_codec.pointers import OwnWords
 
 Index = cython.typedef(cython.Py_ssize_t)
 Shorts = cython.typedef(cython.pointer[int16_t])
@@ -30,7 +30,6 @@ MOST_COST = 2000  # of one step, so that the differences between paths fit in 16
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _before(state: int32_t, parity: int32_t) -> int32_t:
     """The state that this parity leads here from. Its low bit is this one's top bit."""
     odd: int32_t = state >= STATES // 2
@@ -40,7 +39,6 @@ def _before(state: int32_t, parity: int32_t) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _advance(old: Shorts, branches: Shorts, new: Shorts, choices: OwnWords) -> cython.void:
     """Each state's best total, less state 0's old one, and as bits the parities that lead there.
 
@@ -50,10 +48,15 @@ def _advance(old: Shorts, branches: Shorts, new: Shorts, choices: OwnWords) -> c
     odd: Index
     quarter: Index
     state: Index
+    costs = cython.declare(int16_t[BRANCHES])  # subset by subset
+    subset: Index
+    for lane in range(LANES):  # vectorised
+        for subset in range(4):
+            costs[subset * LANES + lane] = branches[4 * lane + subset] - old[lane]
     for lane in range(LANES):  # vectorised
         for odd in range(2):
-            even_rank: int16_t = branches[4 * lane + odd] - old[lane]
-            odd_rank: int16_t = branches[4 * lane + 2 + odd] - old[lane]
+            even_rank: int16_t = costs[odd * LANES + lane]
+            odd_rank: int16_t = costs[(2 + odd) * LANES + lane]
             word: uint16_t = 0
             for quarter in range(2):
                 for state in range(STATES // 4):

@@ -3,12 +3,12 @@
 
 import cython
 import numpy as np
+from cython.cimports.libc.math import log2, lround, pow
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.tsvq_codec.arithmetic import float_bits, round_up
 from cython.cimports.tsvq_codec.codecs.transform.coder_kernel import Coder
 from cython.cimports.tsvq_codec.codecs.transform.constants import LANES, STRETCH_FLAG
-from cython.cimports.tsvq_codec.codecs.transform.encode.throttle_kernel import Throttle
 from cython.cimports.tsvq_codec.codecs.transform.encode.trellis_kernel import best_subsets
 from cython.cimports.tsvq_codec.entropy.rans_steps import raw_interval
 from cython.cimports.tsvq_codec.vectors.rows_kernel import prefetch_rows
@@ -17,6 +17,49 @@ from tsvq_codec.vectors.rows_kernel import aligned
 
 Index = cython.typedef(cython.Py_ssize_t)
 Floats = cython.typedef(cython.pointer[cython.float])
+
+# The step stays as it is while the expected total is within this share of the target.
+TOLERANCE = cython.declare(cython.double, 0.008)
+# The weight of the first estimate against the bits counted so far, as a share of the stripe.
+PRIOR_SHARE = cython.declare(cython.double, 0.4)
+
+
+@cython.final
+@cython.cclass
+class Throttle:
+    """Rate control: meets a stripe's budget by changing the step a little between passes."""
+
+    _rest: cython.double[:, ::1]
+    _target: cython.double
+    _foreseen: cython.double
+    _passes: Index
+
+    def __init__(self, pass_bits: np.ndarray, target: float) -> None:
+        """`pass_bits` are the estimates of `Sampler.pass_bits`."""
+        rest = np.zeros((len(pass_bits) + 1, 2))
+        np.cumsum(np.maximum(pass_bits[::-1], 0), axis=0, out=rest[1:])
+        self._rest, self._target = rest[::-1].copy(), target
+
+    @cython.cfunc
+    @cython.nogil
+    def advise(self, spent: cython.double, stretch: cython.int) -> cython.int:
+        """After each pass: the change to the stretch, which is in 64ths of the step."""
+        self._passes += 1
+        factor: cython.double = 1 + stretch / 64.0
+        rest: cython.double = self._rest[self._passes, 0] + 1
+        power: cython.double = max(2 * log2(rest / (self._rest[self._passes, 1] + 1)), 0.2)
+        ahead: cython.double = rest * pow(factor, -power)
+        before: cython.double = self._rest[self._passes - 1, 0] + 1
+        slope: cython.double = max(2 * log2(before / (self._rest[self._passes - 1, 1] + 1)), 0.2)
+        self._foreseen += max(before * pow(factor, -slope) - ahead, 0)
+        # If the estimate has been off so far, it is likely to stay off by the same factor.
+        doubt: cython.double = PRIOR_SHARE * self._rest[0, 0] + 1
+        ahead *= (spent + doubt) / (self._foreseen + doubt)
+        if abs(spent + ahead - self._target) < TOLERANCE * (self._target + ahead):
+            return 0
+        wanted: cython.double = factor * pow(ahead / max(self._target - spent, 1), 1 / power)
+        change: cython.int = lround(64 * min(max(wanted, 0.8), 1.3)) - 64 - stretch
+        return min(max(change, -8), 7)
 
 
 @cython.final
@@ -88,7 +131,6 @@ class Writer(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _bits(self) -> cython.double:
         intervals = cython.address(self._intervals[0])
         total: cython.longlong = 0  # of the lengths' logarithms, in units of 2**-23
@@ -108,7 +150,6 @@ class Writer(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def change(self, stretch: cython.int, allowed: cython.bint) -> cython.int:
         change: cython.int = 0
         if self._throttle is not None:
@@ -133,7 +174,6 @@ class Writer(Coder):
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _put(self, interval: uint32_t) -> cython.void:
         self._intervals[self._count] = interval
         self._count += 1
@@ -141,20 +181,17 @@ class Writer(Coder):
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _put_bits(self, value: uint32_t, width: cython.int) -> cython.void:
         self._put(raw_interval(value, width))
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def predictor(self, plane: Index) -> cython.int:
         self._put_bits(self._predictors[plane], 3)
         return self._predictors[plane]
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def single(
         self, plane: Index, block: Index, guess: cython.float, level: cython.int
     ) -> cython.float:
@@ -169,7 +206,6 @@ class Writer(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def used(
         self, plane: Index, band: Index, start: Index, count: Index, context: cython.int
     ) -> cython.bint:
@@ -195,7 +231,6 @@ class Writer(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def code(self, levels: cython.pointer[uint8_t], out: Floats, count: Index) -> cython.void:
         self.sort(levels, count)
         index: Index
@@ -211,7 +246,6 @@ class Writer(Coder):
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _leaf(self, table: Index, x: Floats) -> int32_t:
         """The best leaf for a quiet vector. Leaf 0 is zero, and the last one is the escape."""
         norm: cython.float = x[0] * x[0] + x[1] * x[1] + x[2] * x[2] + x[3] * x[3]
@@ -237,7 +271,6 @@ class Writer(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _code_busy(self, levels: cython.pointer[uint8_t], out: Floats) -> cython.void:
         count: Index = 4 * self._busy_count
         rows: Index = (count + LANES - 1) // LANES
@@ -275,7 +308,6 @@ class Writer(Coder):
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _code_row(self, first: Index, end: Index) -> cython.void:
         """Put a symbol for each lane and then the escapes' numbers; values become codewords."""
         values: Floats = cython.address(self._busy_values[0])
@@ -297,7 +329,6 @@ class Writer(Coder):
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _code_far(self, value: Floats, cell: Index, subset: Index) -> Index:
         """The symbol for any value, which becomes its codeword. Puts an escape's number only."""
         negative: int32_t = value[0] < 0
@@ -325,7 +356,6 @@ class Writer(Coder):
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _sixteenths(value: cython.float) -> int32_t:
     sixteen: cython.float = 16
     most: cython.float = 5e8  # keeps a rank within the widest escape
@@ -336,7 +366,6 @@ def _sixteenths(value: cython.float) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _periods(sixteenths: int32_t) -> int32_t:
     """From 12 steps on, the subsets repeat every 4 steps, which is 2 ranks."""
     start: int32_t = 192  # a bare number would make vector loops work in 64 bits
@@ -346,7 +375,6 @@ def _periods(sixteenths: int32_t) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _cell(value: cython.float) -> int32_t:
     """One of the 256 rows that a class has in the search tables."""
     sixteenths: int32_t = _sixteenths(value)
