@@ -258,3 +258,18 @@ def test_info_draws_a_model(model, class_model, tmp_path):
     assert "has trees to draw" in line
     assert "not a tsvq model" in refused("info", SLICE, "--picture", tmp_path / "b.png")
     assert "one model" in refused("info", model, model, "--picture", tmp_path / "b.png", status=2)
+
+
+@pytest.mark.parametrize("channels", [2, 4])
+def test_arrays_with_alpha_are_evaluated_and_drawn(channels, tmp_path):
+    path = tmp_path / "a.npy"
+    np.save(path, np.random.default_rng(0).integers(256, size=(32, 32, channels), dtype="u1"))
+    assert tsvq_codec.evaluate(path, ratios=[10]).crops[0]["original"].startswith(b"\x89PNG")
+    assert tsvq_codec.compare(path, path, picture=True).picture.startswith(b"\x89PNG")
+
+
+def test_the_saving_on_lossy_jpeg_is_counted(tmp_path):
+    Image.open(SAMPLES / "png/xray-8bit.png").save(tmp_path / "a.jpg", quality=90)
+    [found], [encoded] = (run_json(name, tmp_path / "a.jpg") for name in ("evaluate", "encode"))
+    assert found["disk"]["bytes_after"] == (tmp_path / "a.jpg.tsvq").stat().st_size
+    assert found["disk"]["percent_saved"] > 12 and encoded["mode"] == "lossless"

@@ -49,9 +49,9 @@ def test_trees_settle_with_more_vectors():
         recipe = trust.Recipe.like(balanced(held_out, 3), "depth", held_out)
         found.append(trust.stability(recipe, training, held_out))
     few, many = found
-    assert many.leaves == (8, 8) and many.moved < 0.05 and many.gap_db < 0.02
-    assert many.epsilon == pytest.approx((1 / (12 * 64)) ** 0.5 / 2, rel=0.02)
-    assert few.moved > 0.3
+    assert many["leaves"] == (8, 8) and many["moved"] < 0.05 and many["gap_db"] < 0.02
+    assert many["epsilon"] == pytest.approx((1 / (12 * 64)) ** 0.5 / 2, rel=0.02)
+    assert few["moved"] > 0.3
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(0, 1), (0.5, 1), (3, 1), (0, 2), (0, 0.5), (1, 3)])
@@ -62,25 +62,25 @@ def test_drift_is_a_lower_bound_on_the_distance_between_two_normals(shift, scale
     distance = np.hypot(shift, scale - 1)
     reference = nearest_distortion(tree.codewords[tree.leaves], training)
     drift = trust.drift(tree, new, reference)
-    assert drift.distance <= distance + 0.02
+    assert drift["distance"] <= distance + 0.02
     if depth == 0:  # one codeword, at 0
-        assert drift.distance == pytest.approx(abs(np.hypot(shift, scale) - 1), abs=0.04)
+        assert drift["distance"] == pytest.approx(abs(np.hypot(shift, scale) - 1), abs=0.04)
 
 
 def test_a_balanced_tree_loses_nothing_on_a_uniform_source():
     training, held_out = draw("uniform", 100_000), draw("uniform", 100_000, 1)
     loss = trust.search_loss(balanced(training, 3), training, held_out)
-    assert loss.codewords == 8 and abs(loss.loss_db) < 0.01
-    assert loss.tree_entropy == pytest.approx(3, abs=0.01)
+    assert loss["codewords"] == 8 and abs(loss["loss_db"]) < 0.01
+    assert loss["tree_entropy"] == pytest.approx(3, abs=0.01)
 
 
 def test_the_loss_of_two_normal_splits_is_that_against_the_lloyd_max_quantizer():
     training, held_out = draw("normal", 200_000), draw("normal", 400_000, 1)
     loss = trust.search_loss(grow(training, max_leaves=3), training, held_out)
     # One half split and one whole: (0.1175 + 0.3634) / 2. The best three levels give 0.1902.
-    assert loss.tree_distortion == pytest.approx(0.2404, rel=0.01)
-    assert loss.lloyd_distortion == pytest.approx(0.1902, rel=0.01)
-    assert loss.loss_db == pytest.approx(1.017, abs=0.05)
+    assert loss["tree_distortion"] == pytest.approx(0.2404, rel=0.01)
+    assert loss["lloyd_distortion"] == pytest.approx(0.1902, rel=0.01)
+    assert loss["loss_db"] == pytest.approx(1.017, abs=0.05)
 
 
 SOURCES = {

@@ -127,7 +127,9 @@ class Modes:
             measured.crops["original"] = cropper.png(bench.pixels)
         goals = []
         for target, ratio in lossy.items():
-            trial, decoded = bench.tsvq(Settings(ratio=ratio, model=self.model))
+            trial, decoded = default, bench.pixels  # which is what `encode` keeps, if it fits
+            if default.coded_bytes * ratio > bench.pixels.nbytes:
+                trial, decoded = bench.tsvq(Settings(ratio=ratio, model=self.model))
             trials[target, "tsvq"] = trial
             goals.append(trial.quality)
             if cropper.safe:

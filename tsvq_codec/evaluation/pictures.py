@@ -17,18 +17,19 @@ from tsvq_codec.formats.series import Run
 from tsvq_codec.trees.tree import Reals
 from tsvq_codec.vectors.background import Padding, Pixels, find_background
 
-SIDE = 128
-_MOST_FLAT = 0.5  # the share of equal neighbours; drawn text and graphics have more
 Figure = Any  # matplotlib is optional
 Axes = Any
 
-DPI = 100
 # Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
+_MARKERS = "os^Dv"
+_DPI = 100
 _SMALLEST, _LARGEST = 400, 2048  # a panel's longer side; between them, pixels are not resampled
 _GAP, _TOP, _BOTTOM = 16, 36, 136
 _CAPTION_TOP = 64  # above the lower edge
-_MARKERS = "os^Dv"
+_CROP_SIDE = 128
+_MOST_FLAT = 0.5  # the share of equal neighbours in a crop; drawn text and graphics have more
+_WINDOWS = {"lung": (-600, 1500), "soft-tissue": (40, 400), "bone": (400, 1800), "brain": (40, 80)}
 
 
 class Window(NamedTuple):
@@ -37,20 +38,17 @@ class Window(NamedTuple):
     name: str = ""  # a named window is in Hounsfield units
 
 
-NAMED = {"lung": (-600, 1500), "soft-tissue": (40, 400), "bone": (400, 1800), "brain": (40, 80)}
-
-
 def parse_window(text: str | None) -> Window | None:
     if text is None:
         return None
-    if (name := re.sub(r"[\s_]+", "-", text.strip().lower())) in NAMED:
-        return Window(*NAMED[name], name)
+    if (name := re.sub(r"[\s_]+", "-", text.strip().lower())) in _WINDOWS:
+        return Window(*_WINDOWS[name], name)
     try:
         centre, width = map(float, text.split(","))
     except ValueError:
         centre = width = math.nan
     if not (math.isfinite(centre) and 0 < width < math.inf):
-        raise UsageError(f"the window must be {', '.join(NAMED)}, or CENTRE,WIDTH")
+        raise UsageError(f"the window must be {', '.join(_WINDOWS)}, or CENTRE,WIDTH")
     return Window(centre, width)
 
 
@@ -74,7 +72,8 @@ def choose_window(
 
 
 def shown(image: Pixels, display: Display, window: Window) -> Reals:
-    """Rows x columns x RGB, from 0 to 1."""
+    """Rows x columns x RGB, from 0 to 1. A second or a fourth channel is alpha, and is left out."""
+    image = image[:3] if len(image) > 2 else image[:1]
     values = image * np.float32(display.rescale[0]) + np.float32(display.rescale[1])
     light = np.moveaxis((values - window.centre) / window.width + 0.5, 0, -1)
     if display.photometric == "MONOCHROME1":
@@ -91,7 +90,7 @@ class Cropper:
     def __init__(self, runs: Sequence[Run], display: Display, pixels: Pixels) -> None:
         self._display, self._slice = display, len(pixels) // 2
         image = pixels[self._slice]
-        sides = [(side, max(1, min(SIDE, side // 2))) for side in image.shape[1:]]
+        sides = [(side, max(1, min(_CROP_SIDE, side // 2))) for side in image.shape[1:]]
         rows, columns = (slice((side - cut) // 2, (side + cut) // 2) for side, cut in sides)
         self._where = self._slice, slice(None), rows, columns
         self._window = choose_window(image, runs[0].image.padding, display)
@@ -103,7 +102,7 @@ class Cropper:
 
     def png(self, pixels: Pixels) -> bytes:
         light = shown(pixels[self._where], self._display, self._window)
-        channels = np.moveaxis(light, -1, 0)[: pixels.shape[1]]
+        channels = np.moveaxis(light, -1, 0)[: 3 if pixels.shape[1] > 2 else 1]
         return png_file(np.rint(255 * channels).astype(np.uint8))
 
 
@@ -118,7 +117,7 @@ def new_figure(
     require_matplotlib()
     from matplotlib.figure import Figure as Canvas
 
-    return Canvas((width_pixels / DPI, height_pixels / DPI), DPI, layout=layout)  # type: ignore[arg-type]
+    return Canvas((width_pixels / _DPI, height_pixels / _DPI), _DPI, layout=layout)  # type: ignore[arg-type]
 
 
 def style_plot(axes: Axes, x_label: str, y_label: str) -> None:

@@ -6,7 +6,7 @@ Vectors must come in random order, since the parts that are compared are slices 
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -81,17 +81,15 @@ def _check_tree(model: Model, number: int, tree: Tree, vectors: Vectors) -> dict
     reference = model.facts.get("nearest_distortion")
     if isinstance(reference, list):
         reference = reference[number] if number < len(reference) else None
-    drifted = None
-    if isinstance(reference, float) and reference >= 0:
-        drifted = asdict(drift(tree, vectors, reference))
+    is_known = isinstance(reference, float) and reference >= 0
     return {
         "leaves": len(tree.leaves),
         "training_vectors": trained_on,
         "learning_curve": asdict(curve)
         | {"gain_db": gain, "more_would_help": gain > _WORTHWHILE_DB},
-        "stability": asdict(stability(recipe, training, held_out)),
-        "drift": drifted,
-        "search_loss": asdict(search_loss(tree, training, held_out)),
+        "stability": stability(recipe, training, held_out),
+        "drift": drift(tree, vectors, cast(float, reference)) if is_known else None,
+        "search_loss": search_loss(tree, training, held_out),
     }
 
 
@@ -173,17 +171,11 @@ def learning_curve(recipe: Recipe, training: Vectors, held_out: Vectors) -> Lear
     return LearningCurve.fit(sizes, (distortions + recipe.slope * (rates - rates[-1])).tolist())
 
 
-@dataclass(frozen=True)
-class Stability:
-    vectors: int  # for each of the two trees
-    leaves: tuple[int, int]
-    epsilon: float  # half the root distortion
-    moved: float  # the share of held-out vectors whose two codewords lie further apart
-    gap_db: float  # between the trees' held-out distortions, at equal rate
+def stability(recipe: Recipe, training: Vectors, held_out: Vectors) -> dict[str, Any]:
+    """How far two trees, from disjoint halves of the vectors, disagree.
 
-
-def stability(recipe: Recipe, training: Vectors, held_out: Vectors) -> Stability:
-    """How far two trees, from disjoint halves of the vectors, disagree."""
+    `moved` is the share of held-out vectors whose two codewords lie more than `epsilon` apart.
+    """
     half = len(training) // 2
     first, second = recipe.tree(training[:half]), recipe.tree(training[half : 2 * half])
     (one, rate), (other, other_rate) = (recipe.held_out(tree, held_out) for tree in (first, second))
@@ -191,34 +183,18 @@ def stability(recipe: Recipe, training: Vectors, held_out: Vectors) -> Stability
     apart = first.codewords[first.search(held_out)] - second.codewords[second.search(held_out)]
     moved = float(np.mean(np.linalg.norm(apart, axis=1) > epsilon))
     gap = decibels(one + abs(other - one + recipe.slope * (other_rate - rate)), one)
-    return Stability(half, (len(first.leaves), len(second.leaves)), epsilon, moved, gap)
+    leaves = len(first.leaves), len(second.leaves)
+    return {"vectors": half, "leaves": leaves, "epsilon": epsilon, "moved": moved, "gap_db": gap}
 
 
-@dataclass(frozen=True)
-class Drift:
-    training_error: float  # root distortions, by the nearest codeword
-    new_error: float
-    distance: float  # the Wasserstein-2 distance between the two sets is at least this
-
-
-def drift(tree: Tree, vectors: Vectors, training_distortion: float) -> Drift:
-    """`training_distortion` is that of the training vectors, by nearest codeword."""
+def drift(tree: Tree, vectors: Vectors, training_distortion: float) -> dict[str, Any]:
+    """Errors by nearest codeword. They differ by at most the Wasserstein-2 distance of the sets."""
     new = math.sqrt(nearest_distortion(tree.codewords[tree.leaves], vectors))
     old = math.sqrt(training_distortion)
-    return Drift(old, new, abs(new - old))
+    return {"training_error": old, "new_error": new, "distance": abs(new - old)}
 
 
-@dataclass(frozen=True)
-class SearchLoss:
-    codewords: int
-    tree_distortion: float
-    lloyd_distortion: float
-    loss_db: float
-    tree_entropy: float  # bits a vector; full search usually spends more
-    lloyd_entropy: float
-
-
-def search_loss(tree: Tree, training: Vectors, held_out: Vectors) -> SearchLoss:
+def search_loss(tree: Tree, training: Vectors, held_out: Vectors) -> dict[str, Any]:
     """The tree, or as large a subtree as the vectors allow, against as many free codewords.
 
     Both sets of codewords are fitted to `training`, so that drift plays little part.
@@ -237,8 +213,14 @@ def search_loss(tree: Tree, training: Vectors, held_out: Vectors) -> SearchLoss:
     descended, searched = tree.search(held_out), nearest(free, held_out)
     by_tree = _distortion(held_out, words[descended])
     by_lloyd = _distortion(held_out, free[searched])
-    entropies = _entropy(descended), _entropy(searched)
-    return SearchLoss(size, by_tree, by_lloyd, decibels(by_tree, by_lloyd), *entropies)
+    return {
+        "codewords": size,
+        "tree_distortion": by_tree,
+        "lloyd_distortion": by_lloyd,
+        "loss_db": decibels(by_tree, by_lloyd),
+        "tree_entropy": _entropy(descended),  # bits a vector; full search usually spends more
+        "lloyd_entropy": _entropy(searched),
+    }
 
 
 def decibels(larger: float, smaller: float) -> float:

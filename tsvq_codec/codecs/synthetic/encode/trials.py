@@ -25,7 +25,7 @@ _MOST_MASK_GAIN = 0.1  # once another coding has saved this share, a mask for te
 # Ranks and colours are compared on strips of 8 rows in 128. Ranks are tried on the whole group if
 # they take at most this share of the colours' bytes there.
 _STRIP_ROWS, _STRIP_PERIOD, _MOST_RANK_SHARE = 8, 128, 1.15
-_MOST_PREDICTED_COLOURS = 4096  # more do not lie along a few scales, so their ranks are not smooth
+_FEW_VALUES = 4096  # more colours do not lie along a few scales, so their ranks are not smooth
 _MOST_TABLE_SHARE = 0.03  # of a group's bytes; a larger table leaves the comparison in doubt
 _PIXELS_A_SURE_VALUE = 8  # with fewer pixels for each wide value, byte planes are tried too
 # Zstandard's bytes over those to beat, up to which context mixing is tried: on any picture, and on
@@ -75,8 +75,7 @@ class Trials:
 
     def _ranks_suffice(self) -> bool:
         """Try the ranks of the colours if they look promising, and say whether that settles it."""
-        ranking = self._ranking
-        if not ranking or ranking.table.shape[3] > _MOST_PREDICTED_COLOURS:
+        if not (self._few_values and (ranking := self._ranking)):
             return False
         rows = np.arange(self.pixels.shape[2])
         strips = rows[(rows - len(rows) // 2) % _STRIP_PERIOD < _STRIP_ROWS]
@@ -101,9 +100,10 @@ class Trials:
         # The low bytes of ranks show the same repeats, and compress as 8-bit ranks do.
         probe = self.pixels.astype(np.uint8) if self.colour_ranks else self.pixels
         zstd_bytes = compressing.quick_size(probe)
-        thorough = patterns.drawn or self.effort == "best"
-        if zstd_bytes > (_DRAWN_MIXING_MARGIN if thorough else _MIXING_MARGIN) * self.most_bytes:
-            return
+        if zstd_bytes > _MIXING_MARGIN * self.most_bytes:
+            is_in_reach = zstd_bytes <= _DRAWN_MIXING_MARGIN * self.most_bytes
+            if not (is_in_reach and (patterns.drawn or self.effort == "best") and self._few_values):
+                return
         mixed = True
         if Method.PALETTE in self.within:
             self._consider(_drawn(self.pixels))
@@ -123,6 +123,10 @@ class Trials:
     @cached_property
     def _ranking(self) -> Ranking | None:
         return Ranking.of(self.pixels)
+
+    @property
+    def _few_values(self) -> bool:
+        return self._ranking is not None and self._ranking.table.shape[3] <= _FEW_VALUES
 
     def _inner(self, pixels: Pixels, holder: Method) -> bytes:
         inner = Trials(pixels, self.predict, self.effort, within=(*self.within, holder))
