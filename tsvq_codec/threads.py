@@ -16,7 +16,7 @@ from pathlib import Path
 from threading import Condition
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from tsvq_codec.cuts import even_ranges as even_ranges
+from tsvq_codec.cuts import even_ranges
 from tsvq_codec.errors import TsvqError, UsageError
 
 if TYPE_CHECKING:

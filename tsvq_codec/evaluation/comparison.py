@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsvq_codec.archive.archive import SUFFIX, Archive, open_archive
-from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.read.files import Assembler
 from tsvq_codec.archive.read.restoration import Restoration
 from tsvq_codec.codecs.canvas import Range
@@ -28,6 +27,7 @@ from tsvq_codec.formats.image import Image, Unmodelled
 from tsvq_codec.formats.reading import Display, find_series, image_in, open_image, read_display
 from tsvq_codec.formats.series import Run, Series, load_group
 from tsvq_codec.messages import Message
+from tsvq_codec.options import ModelLike, as_model
 from tsvq_codec.storage.locate import locate, shown
 from tsvq_codec.storage.source import Source, StrPath
 from tsvq_codec.storage.store import Location

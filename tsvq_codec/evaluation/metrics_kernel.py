@@ -71,7 +71,6 @@ def ssim_sum(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _seven(values: Reals) -> cython.double:
     return values[0] + values[1] + values[2] + values[3] + values[4] + values[5] + values[6]
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tsvq_codec.archive.model_store import ModelLike, as_model
 from tsvq_codec.archive.write.plan import CodingPolicy, choose_policy
 from tsvq_codec.codecs.method import TREE
 from tsvq_codec.errors import InputError, UsageError
@@ -16,7 +15,7 @@ from tsvq_codec.evaluation.disk import Inventory, disk_savings
 from tsvq_codec.evaluation.modes import Modes, collection_rows, sample_fields
 from tsvq_codec.evaluation.trials import PEERS, Peer
 from tsvq_codec.models.builtin import default_model
-from tsvq_codec.options import EncodeOptions
+from tsvq_codec.options import EncodeOptions, ModelLike, as_model
 from tsvq_codec.storage.source import StrPaths, path_names
 from tsvq_codec.threads import Progress, no_progress, thread_count
 

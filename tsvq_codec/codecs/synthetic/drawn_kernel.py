@@ -95,7 +95,6 @@ class DrawnCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _pixel(self, at: Pixel, old: Pixel, errors: cython.p_int) -> cython.void:
         """`old` is its place in the slice before. `errors` start at the column to its left."""
         west: cython.int = (at - 1)[0]
@@ -116,7 +115,6 @@ class DrawnCoder:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
     def _busy_pixel(
         self, at: Pixel, old: Pixel, errors: cython.p_int, refused: cython.int
     ) -> cython.void:
@@ -162,7 +160,6 @@ class DrawnCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _value(
         self, at: Pixel, old: Pixel, likeness: cython.int, activity: cython.int, refused: cython.int
     ) -> cython.int:
@@ -207,7 +204,6 @@ class DrawnCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _residual(self, residual: cython.int) -> cython.int:
         """Whether it is zero, its sign, and its size in the Elias gamma code."""
         if self._mixed_bit(0, 0, residual == 0):
@@ -232,7 +228,6 @@ class DrawnCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _choose(
         self, salt: uint32_t, first: uint32_t, second: uint32_t, third: uint32_t
     ) -> cython.void:
@@ -245,7 +240,6 @@ class DrawnCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _mixed_bit(self, mixer: cython.int, node: cython.int, bit: cython.bint) -> cython.bint:
         """Code a bit by a weighted sum of its three counters' logits, and learn from it."""
         weights: cython.p_int = self._weights + 3 * mixer
@@ -267,7 +261,6 @@ class DrawnCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _learn(self, counter: cython.p_int, bit: cython.int) -> cython.void:
         uses: cython.int = counter[0] & 1023
         chance: int64_t = counter[0] >> 10
@@ -278,7 +271,6 @@ class DrawnCoder:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _bit(self, chance: uint32_t, bit: cython.bint) -> cython.bint:
         """A 1 has the first `chance` slots."""
         if self._decoder is not None:
@@ -295,7 +287,6 @@ class DrawnCoder:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _level(size: cython.int) -> cython.int:
     """From 0 to 15, in two steps to an octave."""
     level: cython.int = 0

@@ -94,7 +94,6 @@ def measure_rows(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _distance(a: int32_t, b: int32_t) -> int32_t:
     return max(a, b) - min(a, b)
 
@@ -102,7 +101,6 @@ def _distance(a: int32_t, b: int32_t) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _length(value: int32_t) -> int32_t:
     """The number of binary digits of a value from 0, read from a float's exponent."""
     real: cython.float = 2 * value + 1
@@ -114,7 +112,6 @@ def _length(value: int32_t) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _bits(magnitude: int32_t) -> int32_t:
     """Roughly what a residual of this size costs."""
     return _length(2 * magnitude)
@@ -123,7 +120,6 @@ def _bits(magnitude: int32_t) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _wrapped_bits(row: Integers, columns: Index, modulus: int32_t) -> cython.longlong:
     """What it would save to take the jumps across nearly all the range the short way round."""
     saved: cython.longlong = 0
@@ -137,7 +133,6 @@ def _wrapped_bits(row: Integers, columns: Index, modulus: int32_t) -> cython.lon
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _repeated_bits(
     keys: Integers,
     costs: Integers,

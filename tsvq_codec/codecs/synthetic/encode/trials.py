@@ -28,9 +28,10 @@ _STRIP_ROWS, _STRIP_PERIOD, _MOST_RANK_SHARE = 8, 128, 1.15
 _FEW_VALUES = 4096  # more colours do not lie along a few scales, so their ranks are not smooth
 _MOST_TABLE_SHARE = 0.03  # of a group's bytes; a larger table leaves the comparison in doubt
 _PIXELS_A_SURE_VALUE = 8  # with fewer pixels for each wide value, byte planes are tried too
-# Zstandard's bytes over those to beat, up to which context mixing is tried: on any picture, and on
-# one that is mostly drawn. It takes about five times as long as prediction.
-_MIXING_MARGIN, _DRAWN_MIXING_MARGIN = 1.3, 5
+# Context mixing takes about five times as long as prediction. It is tried where Zstandard's bytes
+# are at most so many times those to beat: on ranks of colours, which prediction suits; on other
+# pictures with repeats; and on those of few values that are mostly drawn.
+_RANK_MARGIN, _REPEAT_MARGIN, _DRAWN_MARGIN = 1.3, 1.6, 5
 
 
 @dataclass
@@ -99,11 +100,11 @@ class Trials:
         """Zstandard is quick, and shows whether the slower coders of repeats have a chance."""
         # The low bytes of ranks show the same repeats, and compress as 8-bit ranks do.
         probe = self.pixels.astype(np.uint8) if self.colour_ranks else self.pixels
-        zstd_bytes = compressing.quick_size(probe)
-        if zstd_bytes > _MIXING_MARGIN * self.most_bytes:
-            is_in_reach = zstd_bytes <= _DRAWN_MIXING_MARGIN * self.most_bytes
-            if not (is_in_reach and (patterns.drawn or self.effort == "best") and self._few_values):
-                return
+        margin = _RANK_MARGIN if self.colour_ranks else _REPEAT_MARGIN
+        if (patterns.drawn or self.effort == "best") and self._few_values:
+            margin = _DRAWN_MARGIN
+        if compressing.quick_size(probe) > margin * self.most_bytes:
+            return
         mixed = True
         if Method.PALETTE in self.within:
             self._consider(_drawn(self.pixels))
