@@ -16,7 +16,6 @@ from tsvq_codec.formats.dicom.editing import Editor
 from tsvq_codec.formats.dicom.encapsulated import fragments_of
 from tsvq_codec.formats.dicom.header import Header, parse_start
 from tsvq_codec.formats.identify import frame_count, with_blank_frames
-from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.hashing import chunks
 from tsvq_codec.limits import MAX_CHANNELS
 from tsvq_codec.wire import Bytes
@@ -47,38 +46,36 @@ class _IntactFrames(Mapping[int, Bytes]):
 
 def salvage(assembler: Assembler, file: ArchivedFile) -> Salvaged | None:
     """The file with its lost frames blank, and their numbers from 0. None if no frame is left."""
-    if file.out_of == 1:
-        return None
-    if any(copies[0].piece.jpeg for copies in file.places.values()):
-        return _salvage_jpeg(assembler, file)
-    head, tail, layout, frames = None, None, SampleLayout(), _IntactFrames(assembler)
-    for _, copies in sorted(file.places.items()):
-        with suppress(InputError, *LOST):
-            piece, parts = copies[0].piece, assembler.content(copies)
-            if piece.number == 0:
-                head = bytes(parts[0])
-            elif piece.next_number == piece.out_of:
-                tail = bytes(parts[0]) + bytes(parts[-1])
-            if head is not None and piece.slices:
-                first, layout = _first_frame(piece, frame_count(head)), piece.layout
-                frames.places.update((first + n, (copies, n)) for n in range(piece.slices))
-    if head is None or not frames:
-        return None
-    restored, blank = with_blank_frames(head, frames, tail, layout)
-    return gzipped(restored) if layout.gzip else restored, blank
-
-
-def _salvage_jpeg(assembler: Assembler, file: ArchivedFile) -> Salvaged | None:
     intact: dict[int, Copies] = {}
     for number, copies in sorted(file.places.items()):
         with suppress(*LOST):
             assembler.content(copies)
             intact[number] = copies
-    pieces = [copies[0].piece for copies in intact.values()]
-    if 0 not in intact or not any(piece.jpeg for piece in pieces):
+    with_slices = [copies for copies in intact.values() if copies[0].piece.slices]
+    if file.out_of == 1 or 0 not in intact or not with_slices:
         return None
+    if with_slices[0][0].piece.jpeg:
+        return _salvage_jpeg(assembler, file, intact)
+    head, layout = assembler.head_of(file), with_slices[0][0].piece.layout
+    last, frames = intact.get(file.out_of - 1), _IntactFrames(assembler)
+    try:
+        count = frame_count(head)
+    except InputError:
+        return None
+    for copies in with_slices:
+        first = _first_frame(copies[0].piece, count)
+        frames.places.update((first + n, (copies, n)) for n in range(copies[0].piece.slices))
+    tail = b"".join(assembler.content(last)) if last else None
+    restored, blank = with_blank_frames(head, frames, tail, layout)
+    return gzipped(restored) if layout.gzip else restored, blank
+
+
+def _salvage_jpeg(
+    assembler: Assembler, file: ArchivedFile, intact: dict[int, Copies]
+) -> Salvaged | None:
     if file.first_piece.file_bytes > _MOST_TIMES_THE_ARCHIVE * assembler.archive.size:
         return None
+    pieces = [copies[0].piece for copies in intact.values()]
     numbers = {number for piece in pieces for number in range(piece.number, piece.next_number)}
     blank = [frame for frame in range(file.out_of - 2) if frame + 1 not in numbers]
     if any(piece.rebuilt for piece in pieces):
