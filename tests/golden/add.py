@@ -17,9 +17,10 @@ from tsvq_codec.container.framing import VERSIONS
 
 
 def write(kind, name, data):
-    path = FOLDER / f"{kind}/v{VERSIONS[-1]}-{name}.tsvq"
-    if not path.exists():
-        path.write_bytes(data)
+    """A case that an earlier version already has is not written again."""
+    paths = [FOLDER / f"{kind}/v{version}-{name}.tsvq" for version in VERSIONS]
+    if not any(path.exists() for path in paths):
+        paths[-1].write_bytes(data)
 
 
 def add_cases(module, scratch):

@@ -44,13 +44,15 @@ def files(scratch):
     yield "folder", study, {}
     yield "folder-with-dictionary", study / "ct", {"group": 2}
     yield "folder-with-long-stored-file", scratch / "stored", {}
-    yield "folder-bounded", scratch / "lossy", {"max_error": 2}
+    yield "long-file-with-positions", loop, {"group": 9}
+    yield "dicom-with-target", large, {"psnr": 35}
+    yield "folder-with-targets", scratch / "lossy", {"max_error": 2}
     (scratch / "jpeg").mkdir()
     streams = codestreams(4, side=96)
     write_loop(scratch / "jpeg/loop", streams[:3], side=96, fragments=2)
     (scratch / "jpeg/still.jpg").write_bytes(streams[3])
     yield "folder-of-jpeg", scratch / "jpeg", {}
-    yield "long-file-of-tiles", write_slide(scratch / "slide.tif", 256, 128), {"group": 2}
+    yield "long-file-of-tiles", write_slide(scratch / "slide.tif", 160, 80), {"group": 2}
     yield "folder-with-model", scratch / "lossy", {"model": FOLDER / "models/residuals.model"}
 
 
@@ -59,18 +61,21 @@ def changed(scratch):
     shutil.copy(FOLDER / "valid/folder-lossy.tsvq", scratch / "erased.tsvq")
     tsvq_codec.remove_files(scratch / "erased.tsvq", only="ct/002.dcm")
     yield "folder-after-erasing", (scratch / "erased.tsvq").read_bytes()
+    shutil.copy(FOLDER / "valid/folder-lossy.tsvq", scratch / "unknown.tsvq")
+    tsvq_codec.remove_files(scratch / "unknown.tsvq", only="ct/001.dcm")
+    yield "folder-with-unknown-target", (scratch / "unknown.tsvq").read_bytes()
     yield "skippable-record", _with_later_record(SKIPPABLE)
 
 
 def _with_later_record(flags):
-    header, records = take_apart((FOLDER / "valid/v3-dicom.tsvq").read_bytes())
+    header, records = take_apart((FOLDER / "valid/v2-dicom.tsvq").read_bytes())
     later = {"record_type": _LATER_TYPE, "body": b"from the future", "flags": flags}
     return put_together(header, renumbered([later, *records]))
 
 
 def _with_pieces(name, **changes):
     """A valid archive of one file, with some fields of each piece changed by these functions."""
-    header, records = take_apart((FOLDER / f"valid/v3-{name}.tsvq").read_bytes())
+    header, records = take_apart((FOLDER / f"valid/{name}.tsvq").read_bytes())
     for record in records:
         pieces = [
             piece._replace(**{key: new(getattr(piece, key)) for key, new in changes.items()})
@@ -82,14 +87,17 @@ def _with_pieces(name, **changes):
 
 def invalid():
     yield "record-that-may-not-be-skipped", _with_later_record(0)
-    header, records = take_apart((FOLDER / "valid/v3-long-file.tsvq").read_bytes())
+    header, records = take_apart((FOLDER / "valid/v2-long-file.tsvq").read_bytes())
     yield "file-piece-missing", put_together(header, renumbered(records[1:]))
-    yield "file-wrong-whole-hash", _with_pieces("long-file", file_hash=lambda old: bytes(len(old)))
-    yield "piece-out-of-position", _with_pieces("long-file", position=lambda old: old and old + 1)
-    yield "pixels-called-jpeg", _with_pieces("dicom", jpeg=lambda old: True)
+    yield (
+        "file-wrong-whole-hash",
+        _with_pieces("v2-long-file", file_hash=lambda old: bytes(len(old))),
+    )
+    moved = _with_pieces("v3-long-file-with-positions", position=lambda old: old and old + 1)
+    yield "piece-out-of-position", moved
     negative = Target("ratio", -8)
-    yield "target-out-of-range", _with_pieces("dicom-lossy", target=lambda old: negative)
-    folder = (FOLDER / "valid/v3-folder-with-dictionary.tsvq").read_bytes()
+    yield "target-out-of-range", _with_pieces("v3-dicom-with-target", target=lambda old: negative)
+    folder = (FOLDER / "valid/v2-folder-with-dictionary.tsvq").read_bytes()
     header, records = take_apart(folder)
     yield "folder-without-index", folder[:-100]
     others = [r for r in records if r["record_type"] != RecordType.DICTIONARY]
@@ -97,5 +105,5 @@ def invalid():
     first, second, *_ = (n for n, r in enumerate(records) if r["record_type"] == RecordType.DATA)
     records[first], records[second] = records[second], records[first]
     yield "folder-index-out-of-date", put_together(header, renumbered(records))
-    header, records = take_apart((FOLDER / "valid/v3-array-with-index.tsvq").read_bytes())
+    header, records = take_apart((FOLDER / "valid/v2-array-with-index.tsvq").read_bytes())
     yield "array-group-missing", put_together(header, renumbered(records[1:]))
