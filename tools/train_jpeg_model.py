@@ -21,18 +21,20 @@ from PIL import Image
 from pydicom.encaps import generate_frames
 from scipy import optimize, stats
 
-from tsvq_codec.codecs.coefficients.coder import NETWORKS
-from tsvq_codec.codecs.coefficients.encode.encoder import PlaneEncoder
+from tsvq_codec.codecs.coefficients.coder import MOST_PACE, NETWORKS
+from tsvq_codec.codecs.coefficients.encoder import PlaneEncoder, self_test
 from tsvq_codec.codecs.coefficients.network_kernel import FLAG_CONTEXTS, dimensions
 from tsvq_codec.codecs.coefficients.symbol_kernel import CURVE_SLOTS
-from tsvq_codec.codestreams.parsing.lossy_jpeg import ParsedFrame, parse
+from tsvq_codec.codestreams.parsing.lossy_jpeg import ParsedFrame, Parser
 from tsvq_codec.models.builtin import FOLDER
 from tsvq_codec.models.model import Model
 
-UNITS = {"jpeg": 24, "jpeg-fast": 8, "jpeg-best": 48}
-CROPS = 12_000
+UNITS = {"jpeg": 12, "jpeg-fast": 4, "jpeg-best": 32}
+SHARES = {"cine": 4, "slides": 5, "stills": 0.5, "series": 1.5}
+CROPS = 10_000
 CROP_BLOCKS = 24
-FIRST_RATE, LAST_RATE = 0.001, 0.00003
+FIRST_RATE, LAST_RATE = 0.002, 0.00002
+COLOURS = [{"keep_rgb": True}] * 3 + [{"subsampling": each} for each in (0, 1, 2, 2, 2)]
 QUALITIES = (30, 50, 70, 70, 75, 80, 80, 85, 90, 90, 92, 95, 98)
 
 
@@ -40,9 +42,6 @@ class Example(NamedTuple):
     kind: str  # each kind gets its share of the crops
     frames: list[ParsedFrame]
     loop: bool
-
-
-SHARES = {"cine": 4, "slides": 5, "stills": 0.5, "series": 1.5}
 
 
 def curves() -> NDArray[np.uint16]:
@@ -100,6 +99,10 @@ def first_guess(units: int, rng: np.random.Generator) -> dict[str, NDArray]:
     return arrays
 
 
+def parse(frame: bytes, tables: bytes = b"") -> ParsedFrame:
+    return Parser(frame, tables).parse()
+
+
 def real_frames(path: Path) -> list[ParsedFrame]:
     if path.suffix == ".dcm":
         dataset = pydicom.dcmread(path)
@@ -120,11 +123,7 @@ def made_frames(pictures: NDArray[np.uint8], rng: np.random.Generator) -> list[P
     top, left = max(corners, key=lambda at: pictures[0, at[0] :, at[1] :][:side, :side].std())
     options = {"quality": int(rng.choice(QUALITIES))}
     if pictures.ndim == 4:
-        options |= (
-            {"keep_rgb": True}
-            if rng.random() < 0.4
-            else {"subsampling": int(rng.choice([0, 1, 2, 2, 2]))}
-        )
+        options |= COLOURS[rng.integers(len(COLOURS))]
     noise, frames = rng.choice([0, 0, 1, 2]) * (len(pictures) == 1), []
     for picture in pictures:
         image = Image.fromarray(picture[top : top + side, left : left + side])
@@ -144,21 +143,16 @@ def pictures_of(path: Path) -> NDArray:
     if path.suffix != ".dcm":
         return tifffile.imread(path, key=0)[None]
     dataset = pydicom.dcmread(path)
-    return (
-        dataset.pixel_array
-        if int(dataset.get("NumberOfFrames", 1)) > 1
-        else dataset.pixel_array[None]
-    )
+    pixels = dataset.pixel_array
+    return pixels if int(dataset.get("NumberOfFrames", 1)) > 1 else pixels[None]
 
 
 def examples(paths: list[Path], images: Path, rng: np.random.Generator) -> Iterator[Example]:
     for path in paths:
         kind, frames = path.parent.name, real_frames(path)
-        count = 200 if path.suffix != ".dcm" else 16
-        yield from [Example(kind, frames, kind == "cine")] * (
-            count // 8 if kind == "slides" else count
-        )
-        if frames[0].header.precision == 8:
+        count = 24 if path.suffix == ".dcm" else 240  # a whole slide has more to offer
+        yield from [Example(kind, frames, kind == "cine")] * 24
+        if frames[0].pixel_bytes == frames[0].pixels * len(frames[0].planes):  # 8 bits
             pictures = pictures_of(path)
             for _ in range(count):
                 length = 5 if kind == "cine" else 1
@@ -175,6 +169,7 @@ def examples(paths: list[Path], images: Path, rng: np.random.Generator) -> Itera
 
 
 def code_crop(encoder: PlaneEncoder, example: Example, rng: np.random.Generator) -> None:
+    """Small crops keep the networks from settling on any one picture."""
     length = min(4, len(example.frames)) if example.loop else 1
     first = rng.integers(len(example.frames) - length + 1)
     (scan,) = example.frames[first].recipe.scans
@@ -195,7 +190,7 @@ def code_crop(encoder: PlaneEncoder, example: Example, rng: np.random.Generator)
 def train(pool: list[Example], units: int, crops: int, rng: np.random.Generator) -> Model:
     arrays = first_guess(units, rng)
     model = Model.build("jpeg", arrays, {})
-    starter = PlaneEncoder(model, False, 0)
+    starter = PlaneEncoder(model, False, MOST_PACE)
     networks = [starter.network(number) for number in range(NETWORKS)]
     kinds = [each.kind for each in pool]
     shares = np.array([SHARES[kind] / kinds.count(kind) for kind in kinds])
@@ -203,15 +198,15 @@ def train(pool: list[Example], units: int, crops: int, rng: np.random.Generator)
     for done, chosen in enumerate(rng.choice(len(pool), crops, p=shares / shares.sum())):
         for network in networks:
             network.rate = LAST_RATE + FIRST_RATE * (1 - done / crops) ** 3
-            network.forget = 1 / 1024
-        encoder = PlaneEncoder(model, pool[chosen].loop, 0)
+        encoder = PlaneEncoder(model, pool[chosen].loop, MOST_PACE)
         encoder.networks = starter.networks
         code_crop(encoder, pool[chosen], rng)
         if done > crops // 2 and done % 8 == 0:
             chances.append([np.array(network.chances) for network in networks])
     arrays["chances"] = (np.mean(chances, axis=0) / 257).astype(np.uint16)
     arrays |= {f"weights {n}": np.array(network.weights) for n, network in enumerate(networks)}
-    return Model.build("jpeg", arrays, {"units": units, "crops": crops})
+    model = Model.build("jpeg", arrays, {})
+    return model.with_facts({"crops": crops, "self_test": self_test(model)})
 
 
 def main(jpeg_folder: str, image_folder: str, *purposes: str) -> None:

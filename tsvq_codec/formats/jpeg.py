@@ -1,7 +1,8 @@
 """Plain JPEG files. They are kept exactly, as codestreams, and their pixels are never read."""
 
 from tsvq_codec.codestreams.lossy_jpeg.decoder import MAX_GROUP_BYTES
-from tsvq_codec.codestreams.parsing.lossy_jpeg import read_header, why_not_rebuildable
+from tsvq_codec.codestreams.parsing.lossy_jpeg import Parser
+from tsvq_codec.errors import FormatError
 from tsvq_codec.formats.image import JpegRun, Unmodelled
 from tsvq_codec.storage.source import Source
 
@@ -15,7 +16,7 @@ def frame_samples(source: Source, start: int, size: int, tables: bytes = b"") ->
     """Of one codestream in a file. Raises `Unmodelled` if its header is against rebuilding it."""
     if size > MAX_GROUP_BYTES:
         raise Unmodelled(f"a JPEG frame of more than {MAX_GROUP_BYTES} bytes")
-    frame = source.read(start, size)
-    if reason := why_not_rebuildable(frame, tables):
-        raise Unmodelled(reason)
-    return read_header(frame).samples
+    try:
+        return Parser(source.read(start, size), tables).samples
+    except FormatError as error:
+        raise Unmodelled(str(error)) from None

@@ -13,7 +13,9 @@ _DEFAULTS = {
     "exact-fast": "exact-fast-1-4279aa85f9194b04.model",
     "exact-best": "exact-best-1-4b96301584b71542.model",
     "transform": "transform-1-89c1cebb5654bef6.model",
-    "jpeg": "jpeg-1-d173b7900d8ba1a4.model",
+    "jpeg": "jpeg-1-5b144e61d3c0a92f.model",
+    "jpeg-fast": "jpeg-fast-1-8cec978415b0f857.model",
+    "jpeg-best": "jpeg-best-1-0de8cdf0344de6ba.model",
 }
 
 

@@ -4,8 +4,9 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,6 +14,9 @@ from numpy.typing import DTypeLike, NDArray
 from tsvq_codec.errors import FormatError, LimitError, NewerFormatError
 from tsvq_codec.limits import MAX_MODEL_BYTES
 from tsvq_codec.wire import Reader, Writer
+
+if TYPE_CHECKING:
+    from tsvq_codec.trees import Tree
 
 MAGIC = b"\x89TSM"
 NEWEST_VERSION = 3  # a model has the lowest version that can decode its files
@@ -97,6 +101,13 @@ class Model:
         if not isinstance(rate, int | float) or not 0 < rate < math.inf:
             raise FormatError("damaged model: it has no training rate")
         return float(rate)
+
+    @cached_property
+    def trees(self) -> "tuple[Tree, ...]":
+        """Those of a pixels or residuals model, as in `tsvq_codec.trees`. Others have none."""
+        from tsvq_codec.models.tree_arrays import read_trees
+
+        return read_trees(self.kind, self.version, self.array)
 
     @property
     def arrays(self) -> Mapping[str, NDArray[Any]]:

@@ -13,6 +13,7 @@ from tsvq_codec.codecs.coefficients.walk_kernel import Walk
 from tsvq_codec.models.model import Model
 
 NETWORKS = 6  # for each of three channels of a picture by itself, and then of a loop's next frame
+MOST_PACE = 1 << 30
 
 
 def _curves(model: Model) -> Any:
@@ -22,8 +23,8 @@ def _curves(model: Model) -> Any:
 class PlaneCoder:
     """Codes the stacks of one group in turn. A stack is one or more pictures of the same forms."""
 
-    def __init__(self, model: Model, loop: bool, pause: int) -> None:
-        self.model, self.loop, self.pause = model, loop, pause
+    def __init__(self, model: Model, loop: bool, pace: int) -> None:
+        self.model, self.loop, self.pace = model, loop, pace
         self.symbols = Symbols(*model.parsed(_curves))
         self.networks: dict[int, Network] = {}
         self._walk = Walk(self.symbols, model.array("edges", "<f4", 3, 2, 8))
@@ -31,8 +32,6 @@ class PlaneCoder:
 
     def code(self, forms: Sequence[PlaneForm], values: Sequence[Blocks]) -> None:
         """A decoder fills `values`, which are pictures x rows x columns x 64 for each form."""
-        if not forms:
-            return
         shapes = [each.shape for each in values]
         if self._earlier and shapes != [each.values.shape for each in self._earlier[0]]:
             self._earlier = []
@@ -58,7 +57,7 @@ class PlaneCoder:
         if number not in self.networks:
             weights = self.model.array(f"weights {number}", "<f4", None)
             chances = self.model.array("chances", "<u2", NETWORKS, None)[number]
-            self.networks[number] = Network(weights, chances, number > 0, self.pause)
+            self.networks[number] = Network(weights, chances, number > 0, self.pace)
         return self.networks[number]
 
     def _resized(self, plane: Plane, form: PlaneForm) -> Plane:

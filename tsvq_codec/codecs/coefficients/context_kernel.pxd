@@ -1,4 +1,10 @@
-from tsvq_codec.codecs.coefficients.layout cimport Diagonal, Lanes, Row, Source
+from tsvq_codec.codecs.coefficients.layout cimport (
+    CHANGE_SUM, CHUNK, CURVE_POINTS, DIFFERENCE, EDGE_DIAGONALS, EDGE_SIZES, FIRST_MISS, FIRST_SIZE,
+    FIRST_TOTAL, LEAST_SCALE, MISS_ABOVE, MISS_LEFT, MISS_SUM, MOST_SCALE, MOST_SHAPE, NEAR_MISS,
+    NEAR_SUM, NEAR_TOTAL, OWN_SIZES, PLACE_FEATURES, SIZES, SIZE_FEATURES, SLOPE_FEATURES,
+    VALUE_SUM, Diagonal, Floats, Lanes, Row, Shorts, Source, load, load_shorts, prefetch, store,
+    store_shorts,
+)
 
 
 cdef void begin_block(

@@ -11,39 +11,6 @@ from cython.cimports.libc.math import fabsf
 from cython.cimports.libc.stdint import int16_t, int32_t, uint32_t
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.tsvq_codec.arithmetic import clip, float_bits
-from cython.cimports.tsvq_codec.codecs.coefficients.layout import (
-    CHANGE_SUM,
-    CHUNK,
-    CURVE_POINTS,
-    DIFFERENCE,
-    EDGE_DIAGONALS,
-    EDGE_SIZES,
-    FIRST_MISS,
-    FIRST_SIZE,
-    FIRST_TOTAL,
-    LEAST_SCALE,
-    MISS_ABOVE,
-    MISS_LEFT,
-    MISS_SUM,
-    MOST_SCALE,
-    MOST_SHAPE,
-    NEAR_MISS,
-    NEAR_SUM,
-    NEAR_TOTAL,
-    OWN_SIZES,
-    PLACE_FEATURES,
-    SIZE_FEATURES,
-    SIZES,
-    SLOPE_FEATURES,
-    VALUE_SUM,
-    Floats,
-    Shorts,
-    load,
-    load_shorts,
-    prefetch,
-    store,
-    store_shorts,
-)
 from cython.cimports.tsvq_codec.codecs.lossless.layout import OwnFloats, OwnShorts
 
 Index = cython.typedef(cython.Py_ssize_t)
@@ -57,7 +24,6 @@ LARGEST_MEAN = cython.declare(Float, 32000)
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _fetch(block: cython.pointer[int16_t]) -> cython.void:
     """So many rows are open that the CPU does not foresee their next blocks by itself."""
     prefetch(block)
@@ -68,7 +34,6 @@ def _fetch(block: cython.pointer[int16_t]) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _total(misses: OwnShorts) -> int16_t:
     total: int32_t = 0
     k: Index
@@ -81,7 +46,6 @@ def _total(misses: OwnShorts) -> int16_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _average(out: OwnShorts, one: OwnShorts, other: OwnShorts) -> cython.void:
     k: Index
     for k in range(64):
@@ -91,7 +55,6 @@ def _average(out: OwnShorts, one: OwnShorts, other: OwnShorts) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _requantize(
     out: OwnShorts, values: OwnShorts, scales: OwnFloats, offset: int16_t
 ) -> cython.void:
@@ -104,7 +67,6 @@ def _requantize(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _measure_edge(
     row: cython.pointer[Row], values: OwnFloats, diagonals: cython.pointer[Diagonal], side: Index
 ) -> cython.void:
@@ -121,9 +83,6 @@ def _measure_edge(
     store(row.edges[side][1], second)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def begin_block(
     row: cython.pointer[Row],
     sources: cython.pointer[Source],
@@ -170,9 +129,6 @@ def begin_block(
         _measure_edge(row, neighbours + 40, diagonals, 1)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def add_products(row: cython.pointer[Row]) -> cython.void:
     """Of a finished block, from which its neighbours have their slopes."""
     number: Index
@@ -190,7 +146,6 @@ def add_products(row: cython.pointer[Row]) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _spread(sums: cython.pointer[int16_t], diagonal: cython.pointer[Diagonal]) -> Shorts:
     """Each coefficient takes over the mean of the sums of those above it and to its left."""
     above: Shorts = load_shorts(sums + diagonal.later - 1) * load_shorts(diagonal.from_above)
@@ -200,7 +155,6 @@ def _spread(sums: cython.pointer[int16_t], diagonal: cython.pointer[Diagonal]) -
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _around(misses: cython.pointer[int16_t], diagonal: cython.pointer[Diagonal]) -> Shorts:
     """A weighted sum of the misses at each place and at the next ones across and down."""
     here: Shorts = load_shorts(misses + diagonal.start)
@@ -211,16 +165,12 @@ def _around(misses: cython.pointer[int16_t], diagonal: cython.pointer[Diagonal])
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _fill(lanes: OwnShorts, value: int16_t) -> cython.void:
     k: Index
     for k in range(8):
         lanes[k] = value
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def gather(
     lanes: cython.pointer[Lanes], row: cython.pointer[Row], diagonal: cython.pointer[Diagonal]
 ) -> cython.void:
@@ -260,7 +210,6 @@ def gather(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _size(steps: Float, parts: Float, most: Float) -> int32_t:
     """In so many parts of a step."""
     size: Float = fabsf(steps) * parts + cython.cast(Float, 0.5)
@@ -270,15 +219,11 @@ def _size(steps: Float, parts: Float, most: Float) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _log(size: int16_t) -> int16_t:
     """Roughly 1024 * log2((size + 1) / 16)."""
     return (float_bits(cython.cast(int16_t, size + 1)) >> 13) - (131 << 10)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def make_features(lanes: cython.pointer[Lanes]) -> cython.void:
     """Logarithms are relative to a usual size, so that one network suits any quality."""
     count: Index = CHUNK * lanes.chunks
@@ -311,7 +256,6 @@ def make_features(lanes: cython.pointer[Lanes]) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _within(value: int16_t, least: int16_t, most: int16_t) -> int16_t:
     return min(max(value, least), most)
 
@@ -319,7 +263,6 @@ def _within(value: int16_t, least: int16_t, most: int16_t) -> int16_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _rough_exp(log: int32_t) -> Float:
     """Roughly 2 to the power of log / 1024."""
     bits: int32_t = (log + (127 << 10)) << 13
@@ -328,9 +271,6 @@ def _rough_exp(log: int32_t) -> Float:
     return value
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def predict(lanes: cython.pointer[Lanes]) -> cython.void:
     """From the network's outputs: each lane's mean, and where its values lie on its curve."""
     totals = cython.declare(Float[CHUNK])
@@ -364,9 +304,6 @@ def predict(lanes: cython.pointer[Lanes]) -> cython.void:
         lanes.origins[i] = origin + 512 * CURVE_POINTS
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def take_values(lanes: cython.pointer[Lanes]) -> cython.void:
     """Once the lanes' values are coded: the sizes that later coefficients are told of."""
     most: Float = LARGEST_SIZE
@@ -383,16 +320,12 @@ def take_values(lanes: cython.pointer[Lanes]) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _add_to_sum(
     out: cython.pointer[int16_t], sums: cython.pointer[int16_t], sizes: cython.pointer[int16_t]
 ) -> cython.void:
     store_shorts(out, (load_shorts(sums) * 5 >> 3) + load_shorts(sizes))
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def scatter(
     lanes: cython.pointer[Lanes], row: cython.pointer[Row], diagonal: cython.pointer[Diagonal]
 ) -> cython.void:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tsvq_codec.codecs.coefficients.coder import PlaneCoder
+from tsvq_codec.codecs.coefficients.coder import MOST_PACE, PlaneCoder
 from tsvq_codec.codecs.coefficients.planes import Blocks, PlaneForm
 from tsvq_codec.errors import FormatError
 from tsvq_codec.models.model import Model
@@ -13,7 +13,7 @@ from tsvq_codec.wire import Reader
 
 class PlaneDecoder(PlaneCoder):
     def __init__(self, model: Model, reader: Reader) -> None:
-        super().__init__(model, bool(reader.unsigned(1)), reader.unsigned(0xFFFF))
+        super().__init__(model, bool(reader.unsigned(1)), reader.unsigned(MOST_PACE, least=1))
         self._reader = reader
 
     def decode(self, forms: Sequence[PlaneForm], pictures: int) -> list[Blocks]:

@@ -10,18 +10,6 @@ import numpy as np
 from cython.cimports.libc.math import sqrtf
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.tsvq_codec.arithmetic import clip
-from cython.cimports.tsvq_codec.codecs.coefficients.layout import (
-    CHUNK,
-    CONTEXTS,
-    FEATURES,
-    LESSON,
-    MOST_UNITS,
-    OUTPUTS,
-    OWN_FEATURES,
-    OWN_OUTPUTS,
-    PITCH,
-    aligned,
-)
 from cython.cimports.tsvq_codec.codecs.lossless.layout import OwnFloats, OwnShorts
 from cython.cimports.tsvq_codec.codecs.lossless.network_kernel import rectify, run_layer
 
@@ -43,7 +31,6 @@ def dimensions(referring: bool) -> tuple:
 
 @cython.cfunc
 @cython.nogil
-@cython.exceptval(check=False)
 def _correlate(
     out: OwnFloats, slopes: OwnShorts, count: Index, inputs: OwnShorts, input_count: Index
 ) -> cython.void:
@@ -73,24 +60,21 @@ class Network:
     """Each unit, and then each output, has a bias and a weight for each of its inputs.
 
     `chances` are those of the flags of the planes that it codes. After each chunk that it learns
-    from, it passes over up to `pause` chunks.
+    from, it passes over one for every `pace` lessons so far.
     """
 
     def __init__(
-        self, weights: np.ndarray, chances: np.ndarray, referring: bool, pause: Index
+        self, weights: np.ndarray, chances: np.ndarray, referring: bool, pace: Index
     ) -> None:
         self._inputs, self._outputs = dimensions(referring)
         self._units, rest = divmod(len(weights) - self._outputs, self._inputs + 1 + self._outputs)
         if rest or self._units not in range(4, MOST_UNITS + 1, 4) or len(chances) != CONTEXTS:
             raise FormatError("damaged model: a network has the wrong size")
-        self.weights, self.chances, self._pause = (
-            weights.copy(),
-            chances.astype(np.int32) << 8,
-            pause,
-        )
-        self._means, self._squares, self._slopes = np.zeros((3, len(weights)), np.float32)
+        self.weights, self.chances = weights.copy(), chances.astype(np.int32) << 8
+        self._pace = pace
+        self._squares, self._slopes = np.zeros((2, len(weights)), np.float32)
         self._rounded = np.empty(len(weights), np.int16)
-        self.rate, self.momentum, self.forget, self.ramp = 0.001, 0.25, 1.0 / 64, 16
+        self.rate = 3.0 / 2048
         self._memory = bytearray(cython.sizeof(Lesson) + 64)
         self._lesson = cython.cast(cython.pointer[Lesson], aligned(self._memory))
         j: Index
@@ -98,9 +82,6 @@ class Network:
             self._lesson.features[0][j] = self._lesson.units[0][j] = 1024
         self._round()
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def run(self, lanes: cython.pointer[Lanes]) -> cython.void:
         first = cython.address(self._rounded[0])
         second = first + self._units * (self._inputs + 1)
@@ -112,9 +93,6 @@ class Network:
             rectify(hidden, self._units)
             run_layer(lanes.outputs[chunk][0], hidden, CHUNK, self._units, second, self._outputs)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def observe(self, lanes: cython.pointer[Lanes], symbols: Symbols) -> cython.void:
         """Add the coded lanes to the lesson, if it is their turn, and learn it once it is full."""
         chunk: Index
@@ -123,7 +101,7 @@ class Network:
             if self._wait:
                 self._wait -= 1
                 continue
-            self._wait = min(self._pause, self.lessons // self.ramp)
+            self._wait = self._lessons // self._pace
             for k in range(self._inputs):
                 features = lanes.features[k] + CHUNK * chunk
                 memcpy(self._lesson.features[1 + k] + self._filled, features, 2 * CHUNK)
@@ -139,9 +117,6 @@ class Network:
                 self._find_slopes()
                 self._learn()
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _find_slopes(self) -> cython.void:
         """Of the lesson's code length by each weight."""
         backwards: OwnShorts = self._lesson.backwards
@@ -176,32 +151,23 @@ class Network:
             slopes + second, self._lesson.by_outputs[0], outputs, self._lesson.units[0], units + 1
         )
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _learn(self) -> cython.void:
-        """One step of Adam."""
-        self.lessons += 1
-        newest: Float = max(cython.cast(Float, 1) / self.lessons, self.forget)
+        """One step of RMSProp."""
+        self._lessons += 1
+        newest: Float = cython.cast(Float, 1) / min(self._lessons, 256)
         weights: OwnFloats = cython.address(self.weights[0])
         slopes: OwnFloats = cython.address(self._slopes[0])
-        means: OwnFloats = cython.address(self._means[0])
         squares: OwnFloats = cython.address(self._squares[0])
         rate: Float = self.rate
-        momentum: Float = self.momentum
         one: Float = 1
         least: Float = 1 << 30
         k: Index
         for k in range(self.weights.shape[0]):  # vectorised
-            # The 1s keep both running means clear of subnormal numbers, which are slow.
-            means[k] += momentum * (slopes[k] + one - means[k])
+            # The 1 keeps the running mean clear of subnormal numbers, which are slow.
             squares[k] += newest * (slopes[k] * slopes[k] + one - squares[k])
-            weights[k] -= rate * means[k] / sqrtf(squares[k] + least)
+            weights[k] -= rate * slopes[k] / sqrtf(squares[k] + least)
         self._round()
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _round(self) -> cython.void:
         """Hold the weights within range, and round them for the layers."""
         weights: OwnFloats = cython.address(self.weights[0])

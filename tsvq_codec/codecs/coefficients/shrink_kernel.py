@@ -21,7 +21,6 @@ PLACES = cython.declare(uint8_t[64], np.argsort(8 * DOWN + ACROSS).tolist())
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _multiply(out: cython.pointer[Float], left: Matrix, right: Matrix) -> cython.void:
     y: Index
     k: Index

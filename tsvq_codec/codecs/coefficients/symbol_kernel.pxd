@@ -1,6 +1,9 @@
 from libc.stdint cimport int16_t, int32_t, uint16_t, uint32_t
 
-from tsvq_codec.codecs.coefficients.layout cimport LESSON, Lanes
+from tsvq_codec.codecs.coefficients.layout cimport (
+    CHUNK, CURVE_POINTS, GUESSES, LEAST_SCALE, LESSON, MOST_SCALE, MOST_SHAPE, OUTPUTS, OWN_OUTPUTS,
+    SHAPES, Lanes,
+)
 from tsvq_codec.entropy.rans_kernel cimport Decoder
 
 

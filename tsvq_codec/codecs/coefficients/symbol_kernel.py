@@ -11,17 +11,6 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
 from cython.cimports.tsvq_codec.arithmetic import clip
-from cython.cimports.tsvq_codec.codecs.coefficients.layout import (
-    CHUNK,
-    CURVE_POINTS,
-    GUESSES,
-    LEAST_SCALE,
-    MOST_SCALE,
-    MOST_SHAPE,
-    OUTPUTS,
-    OWN_OUTPUTS,
-    SHAPES,
-)
 from cython.cimports.tsvq_codec.entropy.rans_steps import refill, without
 
 from tsvq_codec.entropy.rans_kernel import encode
@@ -49,7 +38,6 @@ def curve_tables(below: np.ndarray) -> tuple:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _on_curve(position: int64_t) -> uint64_t:
     return min(max(position, 0), 1024 * CURVE_POINTS - 1)
 
@@ -57,7 +45,6 @@ def _on_curve(position: int64_t) -> uint64_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _below(curve: Curve, position: int64_t) -> uint32_t:
     inside: uint64_t = position
     if cython.unlikely(inside >= 1024 * CURVE_POINTS):
@@ -69,7 +56,6 @@ def _below(curve: Curve, position: int64_t) -> uint32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _start_of(lanes: cython.pointer[Lanes], j: Index) -> int64_t:
     """Where the share of the lane's value begins."""
     distance: int64_t = cython.cast(int16_t, lanes.values[j] - lanes.centres[j])
@@ -104,27 +90,18 @@ class Symbols:
         stream, self.count = encode(self._intervals[: self.count]), 0
         return stream
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(-1, check=False)
     def make_room(self, more: Index) -> cython.int:
         """For so many intervals. A decoder checks instead that its stream has not run out."""
         if self.decoding:
             return _cut_short() if self._decoder.overran() else 0
         return self._grow(more) if self.count + more > self._intervals.shape[0] else 0
 
-    @cython.cfunc
-    @cython.with_gil
-    @cython.exceptval(-1, check=False)
     def _grow(self, more: Index) -> cython.int:
         larger = np.empty(max(self.count + more, 2 * self.count, 1 << 21), np.uint32)
         larger[: self.count] = self._intervals[: self.count]
         self._intervals = larger
         return 0
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def flag(self, chance: cython.pointer[int32_t], value: cython.bint) -> cython.bint:
         """`chance` is that of a set flag, in units of 2**-24, and follows the flags."""
         slots: uint32_t = min(max(chance[0] >> 8, 4), 65532)
@@ -139,18 +116,12 @@ class Symbols:
         chance[0] += ((value << 24) - chance[0]) >> 7
         return value
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def values(self, lanes: cython.pointer[Lanes]) -> cython.void:
         if self.decoding:
             self._read(lanes)
         else:
             self._write(lanes)
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _write(self, lanes: cython.pointer[Lanes]) -> cython.void:
         first = cython.address(self._intervals[0])
         out, curves = first + self.count, cython.address(self._curves[0, 0])
@@ -168,9 +139,6 @@ class Symbols:
             out += 1
         self.count = out - first
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _read(self, lanes: cython.pointer[Lanes]) -> cython.void:
         states: cython.pointer[uint64_t] = self._decoder._states
         a: uint64_t = states[0]
@@ -205,9 +173,6 @@ class Symbols:
         self._decoder._position += cursor - first
         states[0], states[1], states[2], states[3] = a, b, c, d
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def slopes(
         self, lanes: cython.pointer[Lanes], chunk: Index, out: cython.pointer[int16_t]
     ) -> cython.void:

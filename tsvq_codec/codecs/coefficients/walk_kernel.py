@@ -51,7 +51,6 @@ DIAGONAL_AT = cython.declare(int16_t[64], DIAGONAL.tolist())
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _extent(block: Block) -> Index:
     """The last diagonal that has a value other than zero, or 0."""
     last: int16_t = 0
@@ -78,9 +77,6 @@ class Walk:
     edges: cython.const[Float][:, :, ::1]
     symbols: Symbols
     network: Network
-    n_lanes = cython.declare(Index, visibility="readonly")
-    n_chunks = cython.declare(Index, visibility="readonly")
-    n_blocks = cython.declare(Index, visibility="readonly")
 
     def __init__(self, symbols: Symbols, edges: np.ndarray) -> None:
         """`edges` has the far weights, near weights and gains, of two measures, by frequency."""
@@ -91,6 +87,7 @@ class Walk:
         self.lanes = cython.cast(cython.pointer[Lanes], self.rows + OPEN_ROWS)
 
     @cython.cfunc
+    @cython.exceptval(check=True)
     def _describe_diagonals(self, steps: tuple) -> None:
         place: Index = 0
         d: Index
@@ -202,8 +199,6 @@ class Walk:
     def _code_lanes(self) -> cython.int:
         lanes = self.lanes
         lanes.chunks = (lanes.count + CHUNK - 1) // CHUNK
-        self.n_lanes += lanes.count
-        self.n_chunks += lanes.chunks
         self.symbols.make_room(2 * LANES + OPEN_ROWS)
         make_features(lanes)
         self.network.run(lanes)
@@ -248,7 +243,6 @@ class Walk:
                     memcpy(row.values, values, 128)
                     row.values[0] -= row.offset
                     row.extent = _extent(values)
-                self.n_blocks += 1
                 break
             if self.symbols.decoding:
                 memcpy(values, original, 128)
@@ -260,9 +254,8 @@ class Walk:
     @cython.cfunc
     @cython.inline
     @cython.nogil
-    @cython.exceptval(check=False)
     def _next_diagonal(self, row: cython.pointer[Row], has_above: cython.bint) -> cython.void:
-        """After a diagonal with few values, a flag says whether the rest of the block is zero."""
+        """After each diagonal, a flag says whether the rest of the block is zero."""
         d: Index = row.diagonal
         diagonal = cython.address(self.diagonals[d])
         scatter(self.lanes, row, diagonal)
@@ -277,7 +270,7 @@ class Walk:
         row.promised &= count == 0
         if d < DIAGONALS - 1:
             row.diagonal += 1
-            if (count > 2) | (d == 0) | row.promised:
+            if row.promised:
                 return
             left: Index = own.marks[row.block - 1] % STILL if row.column else 0
             above: Index = own.marks[row.block - self.columns] % STILL if has_above else 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import zstandard
 
 from tsvq_codec.codecs.coefficients.decoder import PlaneDecoder
-from tsvq_codec.codestreams.lossy_jpeg.recipe import Recipe
+from tsvq_codec.codestreams.lossy_jpeg.recipe import MOST_SAMPLES_A_BYTE, Recipe
 from tsvq_codec.errors import FormatError, ModelError
 from tsvq_codec.limits import MAX_GROUP_SAMPLES
 from tsvq_codec.models.builtin import builtin_model
@@ -90,7 +90,7 @@ def _check_stack(stack: list[Recipe], largest_samples: int, room_bytes: int) -> 
         any(recipe.forms != forms for recipe in stack)
         or samples > largest_samples
         or len(stack) * samples > max(samples, STACK_SAMPLES)
-        or len(stack) * samples > 256 * room_bytes  # a block takes at least two bits
+        or len(stack) * samples > MOST_SAMPLES_A_BYTE * room_bytes
     ):
         raise FormatError("damaged: JPEG frames do not have the sizes that their group allows")
 

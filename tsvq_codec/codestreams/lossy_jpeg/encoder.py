@@ -6,22 +6,20 @@ from typing import NamedTuple
 import numpy as np
 import zstandard
 
-from tsvq_codec.codecs.coefficients.encode.encoder import PlaneEncoder
+from tsvq_codec.codecs.coefficients.encoder import PlaneEncoder
 from tsvq_codec.codestreams.lossy_jpeg.decoder import (
     MAX_GROUP_BYTES,
     MAX_GROUP_FRAMES,
-    STACK_SAMPLES,
     GroupFacts,
 )
-from tsvq_codec.codestreams.lossy_jpeg.decoder import working_bytes as working_bytes
 from tsvq_codec.codestreams.lossy_jpeg.recipe import Recipe
-from tsvq_codec.codestreams.parsing.lossy_jpeg import NOT_REBUILDABLE, Header, ParsedFrame, parse
-from tsvq_codec.errors import LimitError
+from tsvq_codec.codestreams.parsing.lossy_jpeg import ParsedFrame, Parser
+from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.wire import Writer
 
 _LOOP_GROUP_BYTES, _TILE_GROUP_BYTES = 4 << 20, 2 << 20
 _RECIPE_LEVELS = {"fast": 4, "default": 9, "best": 19}
-_MOST_STACKED = 16
+_MOST_STACKED, _STACKED_SAMPLES = 32, 1 << 20  # more would not stay in the CPU's cache
 
 
 class CodedFrames(NamedTuple):
@@ -57,21 +55,21 @@ def encode_frames(
         raise LimitError(f"a group may have {MAX_GROUP_FRAMES} frames and {MAX_GROUP_BYTES} bytes")
     firsts: dict[bytes, int] = {}
     originals = [firsts.setdefault(frame, number) for number, frame in enumerate(frames)]
-    headers: dict[int, Header] = {}
+    sizes: dict[int, tuple[int, int]] = {}
     reasons: dict[int, str] = {}
 
     def parsed_frames() -> Iterator[ParsedFrame]:
         for frame, number in firsts.items():
             try:
-                parsed = parse(frame, tables)
-            except NOT_REBUILDABLE as error:
-                parsed = ParsedFrame(Header(0, 0, 0, []), Recipe((), (), (frame,)), [])
+                parsed = Parser(frame, tables).parse()
+            except FormatError as error:
+                parsed = ParsedFrame(Recipe((), (), (frame,)), [])
                 reasons[number] = str(error)
-            headers[number] = parsed.header
+            sizes[number] = parsed.pixels, parsed.pixel_bytes
             yield parsed
 
     encoder, recipes, largest = PlaneEncoder.for_effort(effort, loop), Writer(), 0
-    for stack in stacks(parsed_frames(), 1 if loop else _MOST_STACKED):
+    for stack in _stacks(parsed_frames(), 1 if loop else _MOST_STACKED):
         recipes.unsigned(len(stack))
         for each in stack:
             each.recipe.write(recipes)
@@ -80,9 +78,7 @@ def encode_frames(
         channels = zip(*(each.planes for each in stack), strict=True)
         encoder.encode(forms, [np.stack(each) if each[1:] else each[0][None] for each in channels])
 
-    shown = [headers[original] for original in originals]
-    pixels = sum(header.rows * header.columns for header in shown)
-    pixel_bytes = sum(header.samples * (1 if header.precision <= 8 else 2) for header in shown)
+    pixels, pixel_bytes = np.sum([sizes[original] for original in originals], axis=0).tolist()
     writer = Writer()
     GroupFacts(encoder.model.id, len(frames), size, pixels, pixel_bytes, largest).write(writer)
     writer.unsigned(*(number - original for number, original in enumerate(originals)))
@@ -92,7 +88,7 @@ def encode_frames(
     return CodedFrames(bytes(writer.data), stored)
 
 
-def stacks(frames: Iterable[ParsedFrame], most_frames: int) -> Iterator[list[ParsedFrame]]:
+def _stacks(frames: Iterable[ParsedFrame], most_frames: int) -> Iterator[list[ParsedFrame]]:
     """Runs of frames of one form. Small tiles must be coded side by side to fill the lanes."""
     stack: list[ParsedFrame] = []
     for frame in frames:
@@ -102,7 +98,7 @@ def stacks(frames: Iterable[ParsedFrame], most_frames: int) -> Iterator[list[Par
             stack = []
         stack.append(frame)
         samples = sum(form.samples for form in forms)
-        if len(stack) == most_frames or (len(stack) + 1) * samples > STACK_SAMPLES:
+        if len(stack) == most_frames or (len(stack) + 1) * samples > _STACKED_SAMPLES:
             yield stack
             stack = []
     if stack:

@@ -35,7 +35,6 @@ LOW_BITS = cython.declare(uint32_t[64], [bit & 0xFFFFFFFF for bit in _BITS])
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _put_value(
     writer: cython.pointer[BitWriter], codes: Codes, zeros: uint32_t, value: int32_t
 ) -> cython.void:
@@ -48,7 +47,6 @@ def _put_value(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _put_ac(
     writer: cython.pointer[BitWriter], codes: Codes, block: cython.pointer[int16_t]
 ) -> cython.void:

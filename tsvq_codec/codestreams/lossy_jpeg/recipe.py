@@ -16,6 +16,7 @@ from tsvq_codec.wire import Reader, Writer
 
 MOST_UNITS = 8192  # along a side of 65,535 pixels
 MOST_SAMPLING = 4
+MOST_SAMPLES_A_BYTE = 256  # a block takes at least two bits
 RESTART_MARKERS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
 
 

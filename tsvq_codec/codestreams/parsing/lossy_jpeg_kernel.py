@@ -9,7 +9,7 @@ from functools import lru_cache
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int16_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.string import memcpy
 from cython.cimports.tsvq_codec.codestreams.bits import peek_bits
 from cython.cimports.tsvq_codec.codestreams.lossy_jpeg.units import (
     END_OF_BLOCK,
@@ -27,6 +27,7 @@ Bytes = cython.typedef(cython.pointer[cython.const[uint8_t]])
 Lookup = cython.typedef(cython.pointer[cython.const[uint16_t]])
 
 SHORT_BITS = cython.declare(cython.int, 10)
+ZEROS = cython.declare(int16_t[64], [0] * 64)
 PLACES = cython.declare(uint8_t[64], ZIGZAG.tolist())
 
 
@@ -54,7 +55,6 @@ def _lookup(table: bytes) -> np.ndarray:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _entry(lookup: Lookup, bits: uint64_t) -> uint32_t:
     return lookup[bits >> (64 - SHORT_BITS)] or lookup[(1 << SHORT_BITS) + (bits >> 48)]
 
@@ -62,7 +62,6 @@ def _entry(lookup: Lookup, bits: uint64_t) -> uint32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _value(entry: uint32_t, bits: uint64_t) -> int32_t:
     mask: uint32_t = (1 << (entry >> 8 & 15)) - 1
     extra: uint32_t = (bits >> (-entry & 63)) & mask
@@ -72,12 +71,11 @@ def _value(entry: uint32_t, bits: uint64_t) -> int32_t:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-@cython.exceptval(check=False)
 def _read_block(
     data: Bytes, position: Index, dc: Lookup, ac: Lookup, block: cython.pointer[int16_t]
 ) -> Index:
     """The position after the block, in bits, or -1. Its DC is left as a difference."""
-    memset(block, 0, 128)
+    memcpy(block, ZEROS, 128)  # which GCC does faster than memset
     bits: uint64_t = peek_bits(data, position)
     entry: uint32_t = _entry(dc, bits)
     if entry == 0 or entry >> 8 > 15:
