@@ -14,7 +14,7 @@ MEASURE = """
 import sys, tracemalloc
 from tsvq_codec.codecs import memory
 memory.BUDGET_BYTES = int(sys.argv.pop(1))
-import tsvq_codec.batch.api
+import tsvq_codec.batch.encode, tsvq_codec.batch.decode
 from tsvq_codec.cli import tsvq
 tracemalloc.start()
 try:

@@ -115,8 +115,8 @@ def test_an_archive_that_has_lost_files_fails_but_not_one_that_remove_changed(si
     run("verify", *CATALOG)
     Path("out/1.1.tsvq").write_bytes(older)
     for _ in range(2):
-        [error] = run("verify", *CATALOG, "-q", status=1).stderr.splitlines()
-        assert "1.1.tsvq: files have gone" in error
+        errors = run("verify", *CATALOG, "-q", status=1).stderr
+        assert "1.1.tsvq: files have gone" in errors and errors.count("error") == 1
 
 
 def test_the_audit_takes_the_oldest_first_and_resumes(site, monkeypatch):

@@ -1,24 +1,22 @@
 """The Python forms of the commands on files.
 
 Their keywords are the commands' options. Each function hands all of its arguments, as `locals()`,
-to the class that declares and checks those options.
+to the class that declares and checks those options. It imports only its own command.
 """
 
 from collections.abc import Iterator
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from tsvq_codec.archive.report import Failure, Report
-from tsvq_codec.batch.decode import decode_all, decode_one
-from tsvq_codec.batch.encode import encode_all, encode_one
 from tsvq_codec.batch.list import ListedFile, list_archived
-from tsvq_codec.batch.remove import Erasure, remove_selected
-from tsvq_codec.batch.repack import repack_all
-from tsvq_codec.batch.verify import verify_all, verify_one
 from tsvq_codec.options import DecodeOptions, EncodeOptions, ModelLike, VerifyOptions, selection_in
 from tsvq_codec.selection import Texts
 from tsvq_codec.storage.locate import path_names
 from tsvq_codec.storage.store import StrPath, StrPaths
 from tsvq_codec.threads import Progress, no_progress
+
+if TYPE_CHECKING:
+    from tsvq_codec.batch.remove import Erasure
 
 
 def encode_file(
@@ -59,6 +57,8 @@ def encode_file(
         See `EncodeOptions`. With no target and no model, coding is lossless. `model` may also be a
         path.
     """
+    from tsvq_codec.batch.encode import encode_one
+
     return encode_one(path, EncodeOptions.of(locals()), progress)
 
 
@@ -100,6 +100,8 @@ def encode_files(
     There is one result for each input, in order; with `each` or `by`, one for each archive. An
     input that is named twice is done once. For the keywords, see `EncodeOptions`.
     """
+    from tsvq_codec.batch.encode import encode_all
+
     return encode_all(path_names(inputs), EncodeOptions.of(locals()), progress)
 
 
@@ -146,6 +148,8 @@ def decode_file(
     DamageError
         For a damaged folder archive, after its intact files were restored; `lost` names the rest.
     """
+    from tsvq_codec.batch.decode import decode_one
+
     return decode_one(path, DecodeOptions.of(locals()), progress)
 
 
@@ -183,6 +187,8 @@ def decode_files(
     The work is done as the results are taken. With selectors, an archive that holds nothing
     selected gives no result; if none holds anything, the last result is a `Failure`.
     """
+    from tsvq_codec.batch.decode import decode_all
+
     return decode_all(path_names(inputs), DecodeOptions.of(locals()), progress)
 
 
@@ -204,6 +210,8 @@ def verify_file(
     ModelError
         If its model is not found.
     """
+    from tsvq_codec.batch.verify import verify_one
+
     return verify_one(path, VerifyOptions.of(locals()), progress)
 
 
@@ -219,6 +227,8 @@ def verify_files(
     progress: Progress = no_progress,
 ) -> Iterator[Report | Failure]:
     """Check each input as `verify_file` does. A folder stands for the .tsvq files below it."""
+    from tsvq_codec.batch.verify import verify_all
+
     return verify_all(path_names(inputs), VerifyOptions.of(locals()), progress)
 
 
@@ -236,6 +246,8 @@ def repack_files(
 
     Every file comes back as it did before. The work is done as the results are taken.
     """
+    from tsvq_codec.batch.repack import repack_all
+
     return repack_all(path_names(archives), EncodeOptions.of(locals()), progress)
 
 
@@ -278,11 +290,13 @@ def remove_files(
     modality: Texts | None = None,
     date: Texts | None = None,
     threads: int | None = None,
-) -> list[Erasure | Failure]:
+) -> "list[Erasure | Failure]":
     """Erase the selected files from these archives, without asking.
 
     The arguments are those of `list_files`, but `only` is never taken for a pattern. An archive
     that holds nothing else is removed. The patient is gone only if no result is a `Failure`.
     """
+    from tsvq_codec.batch.remove import remove_selected
+
     selection = selection_in(locals(), literal=True)
     return remove_selected(path_names(archives), selection, catalog, threads)
