@@ -14,7 +14,7 @@ from pathlib import Path
 from workbench import TSVQ, best_of, scratch
 
 from tsvq_codec.catalog.catalog import Catalog
-from tsvq_codec.catalog.entering import Contents, Details, Picture
+from tsvq_codec.catalog.entering import Contents, Picture
 from tsvq_codec.container.entries import Entry
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.storage.locate import locate
@@ -57,7 +57,7 @@ def made_up_study(number: int, instances: int = 2) -> Contents:
         "referring_physician": name(random.Random(number % 2000)),
         "study_number": str(number),
     }
-    details = Details(texts, {"series_number": "2", "series_description": "AXIAL 1.25 MM"})
+    details = texts | {"series_number": "2", "series_description": "AXIAL 1.25 MM"}
     return Contents(10**8, entries, {entry.name: CT for entry in entries}, {series: details})
 
 
@@ -77,7 +77,7 @@ def filled(folder: Path, studies: int, instances: int = 2) -> Path:
         catalog.database.run("PRAGMA cache_size = -2000000")
         for number in range(studies):
             part, own = divmod(number, ARCHIVES_A_FOLDER)
-            location = locate(folder / f"{studies}-{part}/{own}.tsvq")
+            location = f"{folder}/{studies}-{part}/{own}.tsvq"
             catalog.enter(location, versions[own], made_up_study(number, instances))
     for part in range(studies // ARCHIVES_A_FOLDER + 1):
         (folder / f"{studies}-{part}").symlink_to(real)

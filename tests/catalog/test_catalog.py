@@ -1,5 +1,6 @@
 """The catalog answers as the archives would, and remembers what they cannot."""
 
+import gzip
 import hashlib
 import os
 import pickle
@@ -23,15 +24,16 @@ from tsvq_codec.archive.selection import pick
 from tsvq_codec.catalog import refresh as refreshing
 from tsvq_codec.catalog.catalog import Catalog
 from tsvq_codec.catalog.contents import describe
-from tsvq_codec.catalog.entering import Contents
+from tsvq_codec.catalog.entering import Contents, Picture
 from tsvq_codec.catalog.refresh import refresh
-from tsvq_codec.container.entries import Entry
+from tsvq_codec.container.entries import Entry, Target
 from tsvq_codec.errors import FormatError, NewerFormatError
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.selection import Selection
 from tsvq_codec.storage.locate import locate
 
 ALL = Selection()
+GOLDEN = Path(__file__).with_name("schema-1.db.gz")
 
 
 @pytest.fixture
@@ -108,7 +110,8 @@ def test_a_study_in_two_archives_is_one_study(catalog):
     found = [[Path(location).name for location, _ in study] for study in studies]
     assert found == [["between.tsvq"], ["1.tsvq", "late.tsvq"]]
     assert names(catalog.archives(within=[locate("cold")])) == ["1.tsvq", "2.tsvq", "3.tsvq"]
-    assert names(catalog.archives(within=[locate("cold2/late.tsvq")])) == ["late.tsvq"]
+    many = [locate(f"cold2/{name}.tsvq") for name in ("late", *range(3000))]
+    assert names(catalog.archives(within=many)) == ["late.tsvq"]
 
 
 def test_the_nightly_question(catalog):
@@ -189,8 +192,8 @@ def test_lost_files_are_remembered(catalog):
     Path("in/1/notes.txt").write_text("corrected")
     archive_folder("in/1", "cold/1.tsvq")
     for _ in range(2):
-        assert errors(refresh(catalog))["1.tsvq"].endswith(": 1")
-        assert catalog.lost_names(locate("cold/1.tsvq")) == ["ct/IM10000"]
+        [failure] = refresh(catalog).failures
+        assert failure.input.endswith("1.tsvq") and failure.lost == ("ct/IM10000",)
     catalog.record_pass(locate("cold/1.tsvq"), version("cold/1.tsvq"), quick=False)
     assert "1.tsvq" in names(catalog.due(30, quick=False))
     Path("cold/1.tsvq").write_bytes(whole)
@@ -269,7 +272,7 @@ def test_commands_share_it_while_one_is_slow_to_read(catalog):
 
 def test_the_file_is_private(catalog):
     with catalog.database.writing():
-        catalog.add_place(locate("in"))
+        catalog.forget(locate("cold/1.tsvq"))
         assert [path.stat().st_mode & 0o777 for path in Path().glob("catalog.db*")] == [0o600] * 2
 
 
@@ -312,3 +315,34 @@ def test_requests_to_an_object_store(here, s3, relay):
         relay.answer = lambda request: s3_error(403, "AccessDenied")
         result = refresh(catalog, forget_missing=True)
         assert not result.is_complete and names(catalog.archives()) == ["1.tsvq", "2.tsvq"]
+
+
+def golden_contents(number, *more):
+    study = f"2.25.{number}"
+    texts = (f"PATIENT{number}", "20240101", "A1", "CT", study, f"{study}.1")
+    series = Identifiers(*texts, issuer="CLINIC", birth_date="19700101", name="Müller^Zoë")
+    names = ["ct/1.dcm", *more]
+    entries = [Entry("ct", 0o750, 10**18, "folder")]
+    for index, name in enumerate(names):
+        found = series._replace(instance=f"{study}.1.{index}", position_um=-1500, number=index + 1)
+        hashes = hashlib.sha256(name.encode()).digest(), b"original"
+        target = Target("ratio", 10.0)
+        entries.append(Entry(name, 0o640, 10**18, "lossy", 1000, *hashes, found, target=target))
+    picture = Picture("1.2.840.10008.5.1.4.1.1.2", "1.2.840.10008.1.2.1", 16, 16, 16)
+    return Contents(500, entries, dict.fromkeys(names, picture), {series: {"series_number": "2"}})
+
+
+def test_a_catalog_of_schema_1_opens_whole(here):
+    """The file must never change. Its archive 1 has lost a file, 2 has passed, and 3 has gone."""
+    Path("old.db").write_bytes(gzip.decompress(GOLDEN.read_bytes()))
+    with Catalog("old.db") as catalog:
+        assert catalog.places() == ["/cold"]
+        states = [(each.location, each.is_missing, each.lost) for each in catalog.archives()]
+        assert states == [("/cold/1.tsvq", 0, 1), ("/cold/2.tsvq", 0, 0), ("/cold/3.tsvq", 1, 0)]
+        assert catalog.lost_names(catalog.archive("/cold/1.tsvq")) == ("lost.dcm",)
+        assert names(catalog.due(None, quick=False))[-1] == "2.tsvq"
+        assert catalog.entries(locate("/cold/2.tsvq"), "v2") == golden_contents(2).entries
+        selection = Selection.given(instance="2.25.2.1.0", only="ct", issuer="CLINIC")
+        assert list(catalog.files(selection)) == [("/cold/2.tsvq", golden_contents(2).entries[1])]
+        catalog.enter(locate("/cold/1.tsvq"), "v3", golden_contents(1, "lost.dcm"))
+        assert names(catalog.troubled()) == ["3.tsvq"]

@@ -2,12 +2,16 @@
 
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pydicom
 import pytest
+from starlette.exceptions import HTTPException
 
 from tests.catalog.sites import archive_folder, write_study
 from tests.serve.running import path_of, server
@@ -105,3 +109,27 @@ def test_from_an_object_store(here, s3, relay):
         relay.answer = lambda asked: is_cold in asked and s3_error(403, "InvalidObjectState")
         assert patients(served) == ["PATIENT2"]
         assert "recalled" in served.get(path_of(second), status=503).text
+
+
+def test_idle_archives_are_closed_and_a_mount_that_was_down_comes_back(here, monkeypatch):
+    def soon(condition):
+        deadline = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    def is_served():
+        with suppress(HTTPException):
+            return holdings.instances("2.25.1")
+
+    monkeypatch.setattr("tsvq_codec.serve.holdings._IDLE_SECONDS", 0.1)
+    write_study("in", 1)
+    with Catalog("catalog.db", create=True) as catalog:
+        refresh(catalog, [locate(archive_folder("in", "cold/study.tsvq"))])
+        holdings = Holdings(catalog, [], threads=1)
+        holdings.file(is_served()[0])
+        soon(lambda: "study.tsvq" not in str(psutil.Process().open_files()))
+        Path("cold").rename("unmounted")
+        assert not is_served() and not list(catalog.troubled())
+        Path("unmounted").rename("cold")
+        soon(is_served)

@@ -147,11 +147,11 @@ def test_what_is_not_supported_is_said(served):
         {"StudyDate": "2024010120240102"},
         {"SeriesNumber": "one"},
         {"limit": "-1"},
+        {"Modality": "," * 2000},
         {"offset": "100001"},
         {"includefield": "name FROM files"},
         {"PatientID": "\0"},
     ],
-    ids=str,
 )
 def test_a_malformed_query_is_refused(served, query):
     served.get("/studies", status=400, **query)

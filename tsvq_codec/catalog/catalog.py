@@ -15,9 +15,10 @@ from tsvq_codec.container.entries import FOLDER_MODE, Entry, SeriesTotal, series
 from tsvq_codec.selection import Selection
 from tsvq_codec.storage.store import Location, StrPath, Version
 
-SUFFIX = ".tsvq"
 _SECONDS_A_DAY = 86400
 _IS_TROUBLED = "(is_missing OR lost OR fault != '')"
+_DROP_IF_EMPTY = "DELETE FROM archives WHERE id = ? AND is_missing AND NOT size AND NOT lost"
+_TERMS_A_GROUP = 100  # SQLite limits the depth of an expression to 1,000.
 _ANY_OF = "IN (SELECT value FROM json_each(?))"  # there may be more values than SQLite has marks
 
 
@@ -36,9 +37,7 @@ class KnownArchive(NamedTuple):
         if self.is_missing:
             return "missing: the catalog knows this archive, and it has gone"
         if self.lost:
-            return (
-                f"files have gone from it that were not erased through the catalog: {self.lost:,}"
-            )
+            return f"files have gone from it that were not erased through the catalog: {self.lost}"
         return self.fault
 
     def is_up_to_date(self, version: Version) -> bool:
@@ -72,15 +71,6 @@ class Catalog:
     def places(self) -> list[str]:
         return [os.fsdecode(row[0]) for row in self.database.run("SELECT * FROM places ORDER BY 1")]
 
-    def add_place(self, place: Location) -> None:
-        """Remember a folder or a URL prefix, for each refresh to list."""
-        key = _key(place.resolved())
-        if not self.database.run("SELECT 1 FROM places WHERE location = ?", key):
-            self.database.run("INSERT OR IGNORE INTO places VALUES (?)", key)
-
-    def forget_place(self, place: Location) -> None:
-        self.database.run("DELETE FROM places WHERE location = ?", _key(place.resolved()))
-
     def archive(self, location: Location | str) -> KnownArchive | None:
         """Text must be spelled as the catalog gives it."""
         return next(iter(self._known("location = ?", _key(location))), None)
@@ -93,44 +83,40 @@ class Catalog:
         entries = entering.read_entries(self.database, known.id)
         return entries if self.archive(location) == known else None
 
-    def lost_names(self, location: Location) -> list[str]:
-        known = self.archive(location)
-        return [each.name for each in entering.read_lost(self.database, known.id)] if known else []
+    def lost_names(self, known: KnownArchive) -> tuple[str, ...]:
+        return tuple(entry.name for entry in entering.read_lost(self.database, known.id))
 
     def enter(
-        self, location: Location, version: Version, contents: Contents, erased: Collection[str] = ()
+        self,
+        location: Location | str,
+        version: Version,
+        contents: Contents,
+        erased: Collection[str] = (),
     ) -> None:
         """Files that the archive held before, and that are not `erased`, are remembered as lost."""
         database, key = self.database, _key(location)
         with database.writing():
-            number = database.value("SELECT id FROM archives WHERE location = ?", key)
-            number = number or database.insert("archives", location=key)
-            database.run(
-                "UPDATE archives SET size = ?1, version = ?2, fault = ?3, is_missing = 0, "
-                "checked_at = checked_at * (version IS ?2), "
-                "decoded_at = decoded_at * (version IS ?2) WHERE id = ?4",
-                *(contents.size, version, contents.fault, number),
-            )
-            old = entering.read_entries(database, number)
-            earlier = [*entering.read_lost(database, number), *old]
-            lost = entering.lost_among(earlier, contents.entries, set(erased))
-            entering.write_lost(database, number, lost)
+            state = {"size": contents.size, "version": version, "fault": contents.fault}
+            old: list[Entry] = []
+            if known := self.archive(location):
+                number, old = known.id, entering.read_entries(database, known.id)
+                audits = {} if version == known.version else {"checked_at": 0, "decoded_at": 0}
+                database.update("archives", number, is_missing=False, **state, **audits)
+                earlier = [*entering.read_lost(database, number), *old]
+                lost = entering.lost_among(earlier, contents.entries, set(erased))
+                entering.write_lost(database, number, lost)
+            else:
+                number = database.insert("archives", location=key, **state)
             entering.replace_entries(database, number, _own_name(os.fsdecode(key)), old, contents)
-
-    def set_missing(self, known: KnownArchive) -> None:
-        self.database.run("UPDATE archives SET is_missing = 1 WHERE id = ?", known.id)
 
     def forget(self, location: Location | str) -> None:
         """Drop an archive that was erased. If it had lost files before, it stays, as missing."""
         with self.database.writing():
             if known := self.archive(location):
-                old = entering.read_entries(self.database, known.id)
-                name, nothing = _own_name(known.location), Contents(0, [], {}, {})
-                entering.replace_entries(self.database, known.id, name, old, nothing)
-                self.database.run(
-                    "UPDATE archives SET is_missing = 1, size = 0 WHERE id = ?", known.id
-                )
-                self.database.run("DELETE FROM archives WHERE id = ? AND NOT lost", known.id)
+                held = {entry.name for entry in entering.read_entries(self.database, known.id)}
+                self.enter(location, "", Contents(0, [], {}, {}), erased=held)
+                self.database.update("archives", known.id, is_missing=True)
+                self.database.run(_DROP_IF_EMPTY, known.id)
 
     def forget_missing(self, known: KnownArchive) -> None:
         """Accept that an archive has gone, or that files have gone from it."""
@@ -147,8 +133,7 @@ class Catalog:
                 lost = entering.read_lost(self.database, known.id)
                 kept = [entry for entry in lost if not _admits(selection, entry, known.location)]
                 entering.write_lost(self.database, known.id, kept)
-                gone = "DELETE FROM archives WHERE id = ? AND NOT lost AND is_missing AND NOT size"
-                self.database.run(gone, known.id)
+                self.database.run(_DROP_IF_EMPTY, known.id)
         self.compact()
 
     def compact(self) -> None:
@@ -204,9 +189,8 @@ class Catalog:
         self, selection: Selection, within: Sequence[Location]
     ) -> Iterator[tuple[str, SeriesTotal]]:
         condition, values = restricted(*_condition(selection), within)
-        order = (
-            "patient, max(date) OVER (PARTITION BY patient, issuer, study), study, issuer, location"
-        )
+        day = "max(date) OVER (PARTITION BY patient, issuer, study)"  # A late file may lack it.
+        order = f"patient, {day}, study, issuer, location"
         query = f"SELECT series.id FROM {SERIES} WHERE {condition} ORDER BY {order}"
         for number in self._numbers(query, values):
             for row in self.database.run(f"SELECT * FROM {SERIES} WHERE series.id = ?", number):
@@ -253,7 +237,7 @@ def _key(location: Location | str) -> bytes:
 
 
 def _own_name(location: str) -> str:
-    return location.rpartition("/")[2].removesuffix(SUFFIX)
+    return location.rpartition("/")[2].removesuffix(".tsvq")
 
 
 def _study_of(total: SeriesTotal) -> tuple[str, str, str]:
@@ -274,7 +258,9 @@ def restricted(
         folder = _key(location.resolved()).rstrip(b"/")
         terms.append("location IN (?, ?) OR location > ? AND location < ?")
         values += [_key(location), folder, folder + b"/", folder + b"0"]  # "0" follows "/"
-    return f"{condition} AND ({' OR '.join(terms) or 1})", values
+    starts = range(0, len(terms), _TERMS_A_GROUP)
+    groups = [f"({' OR '.join(terms[start : start + _TERMS_A_GROUP])})" for start in starts]
+    return f"{condition} AND ({' OR '.join(groups) or 1})", values
 
 
 def _condition(selection: Selection) -> tuple[str, list[Any]]:

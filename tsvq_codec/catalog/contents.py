@@ -6,8 +6,13 @@ from tsvq_codec.archive.archive import Archive
 from tsvq_codec.archive.arrays import entry_of_array
 from tsvq_codec.archive.check import check
 from tsvq_codec.archive.read.files import completed, heads
-from tsvq_codec.catalog.database import SERIES_DETAILS, STEP_DETAILS, STUDY_DETAILS
-from tsvq_codec.catalog.entering import Contents, Details, Picture
+from tsvq_codec.catalog.database import (
+    REQUEST_ATTRIBUTES,
+    SERIES_DETAILS,
+    STEP_DETAILS,
+    STUDY_DETAILS,
+)
+from tsvq_codec.catalog.entering import Contents, Picture
 from tsvq_codec.container.entries import FOLDER_MODE, Entry, series_of
 from tsvq_codec.errors import ModelError
 from tsvq_codec.formats.dicom import tags
@@ -17,8 +22,6 @@ from tsvq_codec.formats.dicom.identity import class_uid, text_of
 from tsvq_codec.formats.dicom.skimming import skim
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.limits import MAX_FRAMES
-
-_REQUEST_ATTRIBUTES = 0x00400275
 
 
 def describe(archive: Archive, mtime_ns: int = 0, threads: int = 1) -> Contents:
@@ -30,7 +33,7 @@ def describe(archive: Archive, mtime_ns: int = 0, threads: int = 1) -> Contents:
         files = [entry._replace(mtime_ns=mtime_ns) for entry in files]
     instances = {entry.name: entry.identifiers for entry in files if entry.identifiers.instance}
     pictures: dict[str, Picture] = {}
-    details: dict[Identifiers, Details] = {}
+    details: dict[Identifiers, dict[str, str]] = {}
     for name, head in heads(archive, instances, threads):
         header, series = parse_start(head), series_of(instances[name])
         if tags.CLASS_UID not in header.elements:  # it is gzipped, or damaged
@@ -60,13 +63,9 @@ def _picture(header: Header) -> Picture:
     return Picture(class_uid(header), header.syntax, rows, columns, bits, frames)
 
 
-def _details(header: Header) -> Details:
-    of_series = _texts(header, SERIES_DETAILS)
+def _details(header: Header) -> dict[str, str]:
+    texts = {name: text_of(header, tag) for name, tag in (STUDY_DETAILS | SERIES_DETAILS).items()}
     with suppress(EOFError, ValueError):
-        for item in items_of(header, _REQUEST_ATTRIBUTES)[:1]:
-            of_series |= _texts(item, STEP_DETAILS)
-    return Details(_texts(header, STUDY_DETAILS), of_series)
-
-
-def _texts(header: Header, columns: dict[str, int]) -> dict[str, str]:
-    return {column: text_of(header, tag) for column, tag in columns.items()}
+        for item in items_of(header, REQUEST_ATTRIBUTES)[:1]:
+            texts |= {name: text_of(item, tag) for name, tag in STEP_DETAILS.items()}
+    return texts

@@ -1,14 +1,14 @@
 """The catalog's SQLite file: its tables, and a connection that commands and threads may share."""
 
-import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
-from tsvq_codec.errors import FormatError, InputError, NewerFormatError
+from tsvq_codec.errors import FormatError, InputError, NewerFormatError, UsageError
+from tsvq_codec.storage.locate import locate
+from tsvq_codec.storage.store import Location, StrPath
 
 APPLICATION_ID = int.from_bytes(b"tsvq")
 SCHEMA_VERSION = 1
@@ -88,7 +88,8 @@ SERIES_DETAILS = {
     "step_date": 0x00400244,
     "step_time": 0x00400245,
 }
-STEP_DETAILS = {"scheduled_step": 0x00400009, "requested_procedure": 0x00401001}  # in a sequence
+REQUEST_ATTRIBUTES = 0x00400275  # the sequence that holds the next two
+STEP_DETAILS = {"scheduled_step": 0x00400009, "requested_procedure": 0x00401001}
 # No two tables share a column's name, but for `id`.
 STUDIES = "studies JOIN archives ON archives.id = archive_id"
 SERIES = f"{STUDIES} JOIN series ON study_id = studies.id"
@@ -98,21 +99,14 @@ FILES = f"{SERIES} JOIN files ON series_id = series.id JOIN kinds ON kinds.id = 
 class Database:
     """Each statement outside `writing` holds the file's lock only while it runs."""
 
-    def __init__(self, path: str | os.PathLike[str] | None, create: bool) -> None:
-        self.path = path
-        self._lock = threading.RLock()
-        address = ":memory:"
-        if path is not None:
-            if create:
-                with suppress(FileExistsError):  # SQLite gives its journal the same permissions
-                    Path(path).touch(0o600, exist_ok=False)
-            Path(path).stat()  # SQLite's own error would not say what is wrong
-            address = f"{Path(path).absolute().as_uri()}?mode=rw"
+    def __init__(self, path: StrPath | None, create: bool) -> None:
+        self.path, self._lock = path, threading.RLock()
+        address = ":memory:" if path is None else _address(locate(path), create)
         with self._one_line_errors():
-            self._connection = sqlite3.connect(
+            self.connection = sqlite3.connect(
                 address, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
-        self._connection.row_factory = sqlite3.Row
+        self.connection.row_factory = sqlite3.Row
         try:
             self._prepare(create or path is None)
         except BaseException:
@@ -146,7 +140,7 @@ class Database:
     @contextmanager
     def cursor(self, statement: str, values: Sequence[Any] = ()) -> Iterator[sqlite3.Cursor]:
         """Writers wait until the block ends, so it must not wait for a user."""
-        with self._lock, self._one_line_errors(), closing(self._connection.cursor()) as cursor:
+        with self._lock, self._one_line_errors(), closing(self.connection.cursor()) as cursor:
             yield cursor.execute(statement, values)
 
     def run(self, statement: str, *values: Any) -> list[sqlite3.Row]:
@@ -159,27 +153,41 @@ class Database:
 
     def run_for_each(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
         with self._lock, self._one_line_errors():
-            self._connection.executemany(statement, rows)
+            self.connection.executemany(statement, rows)
 
     def insert(self, table: str, **columns: Any) -> int:
         statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
         with self.cursor(statement, list(columns.values())) as cursor:
             return cursor.lastrowid or 0
 
+    def update(self, table: str, number: int, **columns: Any) -> None:
+        changes = f"({', '.join(columns)}) = ({marks(columns)})"
+        self.run(f"UPDATE {table} SET {changes} WHERE id = ?", *columns.values(), number)
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """One transaction. Within another, it is part of that one."""
         with self._lock:
-            if self._connection.in_transaction:
+            if self.connection.in_transaction:
                 yield
                 return
             self.run("BEGIN IMMEDIATE")
-            with self._one_line_errors(), self._connection:
+            with self._one_line_errors(), self.connection:
                 yield
 
     def close(self) -> None:
         with self._lock:
-            self._connection.close()
+            self.connection.close()
+
+
+def _address(location: Location, create: bool) -> str:
+    if location.is_stream or not (path := location.local_path):
+        raise UsageError(f"{location}: a catalog must be a file on a disk")
+    if create:
+        with suppress(FileExistsError):  # SQLite gives its journal the same permissions.
+            path.touch(0o600, exist_ok=False)
+    path.stat()  # SQLite's own error would not say what is wrong.
+    return f"{path.absolute().as_uri()}?mode=rw"
 
 
 def marks(values: Sized) -> str:

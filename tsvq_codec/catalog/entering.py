@@ -8,7 +8,7 @@ from sqlite3 import Row
 from typing import NamedTuple
 from zlib import crc32
 
-from tsvq_codec.catalog.database import FILES, Database, marks
+from tsvq_codec.catalog.database import FILES, STUDY_DETAILS, Database, marks
 from tsvq_codec.container.entries import FOLDER_MODE, Entry, Target, series_of
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.storage.listing import with_parents
@@ -37,20 +37,13 @@ class Picture(NamedTuple):
     frames: int = 0
 
 
-class Details(NamedTuple):
-    """What a search needs of a series besides its identifiers, by the names of the columns."""
-
-    of_study: dict[str, str]
-    of_series: dict[str, str]
-
-
 class Contents(NamedTuple):
     """All that the catalog keeps of one archive. It can be pickled."""
 
     size: int
     entries: list[Entry]  # of files and folders
     pictures: dict[str, Picture]  # by the file's name
-    details: dict[Identifiers, Details]  # by series
+    details: dict[Identifiers, dict[str, str]]  # what a search needs of each series, by column
     fault: str = ""  # why this may be incomplete
 
 
@@ -111,7 +104,7 @@ def write_lost(database: Database, archive_id: int, lost: Sequence[Entry]) -> No
             for each in lost
         ],
     )
-    database.run("UPDATE archives SET lost = ? WHERE id = ?", len(lost), archive_id)
+    database.update("archives", archive_id, lost=len(lost))
 
 
 def lost_among(old: Sequence[Entry], new: Sequence[Entry], erased: Collection[str]) -> list[Entry]:
@@ -152,11 +145,12 @@ def _insert_entries(database: Database, archive_id: int, contents: Contents) -> 
         by_series[series_of(entry.identifiers)].append(entry)
     study_ids: dict[Identifiers, int] = {}
     for series, entries in by_series.items():
-        details = contents.details.get(series, Details({}, {}))
+        details = dict(contents.details.get(series, {}))
+        of_study = {column: details.pop(column, None) for column in STUDY_DETAILS}
         study = series._replace(series="", modality="")
         if study not in study_ids:
             fields = ("study", "patient", "issuer", "birth_date", "date", "accession")
-            columns = {field: getattr(study, field) for field in fields} | details.of_study
+            columns = {field: getattr(study, field) for field in fields} | of_study
             study_ids[study] = database.insert(
                 "studies", archive_id=archive_id, patient_name=study.name, **columns
             )
@@ -169,7 +163,7 @@ def _insert_entries(database: Database, archive_id: int, contents: Contents) -> 
             files=len(files),
             bytes=sum(entry.size for entry in files),
             instances=sum(bool(entry.identifiers.instance) for entry in files),
-            **details.of_series,
+            **details,
         )
         _insert_files(database, series_id, entries, contents.pictures)
 

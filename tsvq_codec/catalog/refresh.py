@@ -1,5 +1,6 @@
 """Brings the catalog up to date with the archives themselves."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -74,7 +75,9 @@ def refresh(
             # A mount may be down, so only a user who names a place can say that it has gone.
             is_given_up = forget_missing and places and str(place) in catalog.places()
             if isinstance(error, FileNotFoundError) and (is_given_up or catalog.archive(place)):
-                catalog.forget_place(place)
+                catalog.database.run(
+                    "DELETE FROM places WHERE location = ?", os.fsencode(str(place))
+                )
             else:
                 result.not_searched(place, describe_error(error))
                 unreachable.append(place)
@@ -89,22 +92,14 @@ def refresh(
             catalog.forget_missing(known)
             result.forgotten += 1
         elif known.problem != known.fault:
-            result.failures.append(Failure(known.location, known.problem))
+            result.failures.append(
+                Failure(known.location, known.problem, catalog.lost_names(known))
+            )
         if known.fault and not known.is_missing:
             result.not_searched(known.location, known.fault)
     if result.forgotten:
         catalog.compact()
     return result
-
-
-def refresh_archive(catalog: Catalog, known: KnownArchive) -> None:
-    """Enter one archive again, or note that it has gone. Any other error is raised."""
-    stale = _Stale(locate(known.location), "", known)
-    outcome = _read(stale)
-    if isinstance(outcome, Exception) and not isinstance(outcome, FileNotFoundError):
-        raise outcome
-    with catalog.database.writing():
-        _record(catalog, stale, outcome, Refreshed())
 
 
 def _outermost(places: Sequence[Location]) -> Iterator[Location]:
@@ -138,8 +133,8 @@ def _stale_in(
                 result.unchanged += 1
             else:
                 yield _Stale(place, found.name, known)
-    if is_folder and not catalog.archive(place):
-        catalog.add_place(place)
+    if is_folder and str(place) not in catalog.places() and not catalog.archive(place):
+        catalog.database.run("INSERT OR IGNORE INTO places VALUES (?)", os.fsencode(str(place)))
 
 
 def _read_all(
@@ -181,7 +176,7 @@ def _record(catalog: Catalog, stale: _Stale, outcome: _Outcome, result: Refreshe
         return  # Another command has entered or erased it meanwhile, and may have read it later.
     if isinstance(outcome, FileNotFoundError):
         if now:
-            catalog.set_missing(now)
+            catalog.database.update("archives", now.id, is_missing=True)
     elif isinstance(outcome, Exception):
         result.not_searched(stale.location, describe_error(outcome))
     elif outcome[1] is None:

@@ -57,7 +57,7 @@ def make_app(
     layers = [Middleware(Log, log), Middleware(Guard, hosts, token)]
     if origins:  # A browser asks first, with no token, whether the page may send one.
         cors = Middleware(CORSMiddleware, origins, allow_headers=["*"], expose_headers=["Warning"])
-        layers.insert(1, cors)
+        layers.insert(0, cors)
     app = Starlette(routes=routes, middleware=layers)
     app.router.redirect_slashes = False
     return app

@@ -5,11 +5,12 @@ import os
 import threading
 import time
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from sqlite3 import Row
-from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
+from typing import BinaryIO, NamedTuple, TypeVar, cast
 
 from starlette.exceptions import HTTPException
 
@@ -19,8 +20,7 @@ from tsvq_codec.archive.read.cache import GroupCache
 from tsvq_codec.catalog.catalog import Catalog, restricted
 from tsvq_codec.catalog.database import FILES, STUDIES, Database
 from tsvq_codec.catalog.entering import key_of
-from tsvq_codec.catalog.refresh import REQUESTS_AT_ONCE, Refreshed, refresh, refresh_archive
-from tsvq_codec.errors import TsvqError
+from tsvq_codec.catalog.refresh import REQUESTS_AT_ONCE, Refreshed, refresh
 from tsvq_codec.formats import gzipped
 from tsvq_codec.formats.dicom.header import has_preamble
 from tsvq_codec.storage.locate import locate
@@ -30,13 +30,14 @@ from tsvq_codec.threads import Progress, no_progress, thread_map
 Found = TypeVar("Found")
 
 CACHE_BYTES = 1 << 28
+_IS_SERVED = "study != '' AND NOT is_missing AND NOT has_gone(location, version)"
 _PREAMBLE_BYTES = 132
 _MOST_OPEN_ARCHIVES = 128
 _MOST_ATTEMPTS = 8  # at an answer, while the archives behind it turn out to have changed
 _REST_A_LISTING = (
     10  # After the places are listed, they are left alone for this many times as long.
 )
-_LISTING_WAIT_SECONDS = 2  # A longer listing goes on in the background.
+_IDLE_SECONDS = 60
 
 
 class Instance(NamedTuple):
@@ -70,14 +71,14 @@ class File(NamedTuple):
         return cast(BinaryIO, gzip.open(stream)) if is_gzipped else stream
 
 
+@dataclass
 class _Opening:
-    """An archive is closed, and its groups leave the cache, once no response uses this."""
+    """Its archive is closed, and its groups leave the cache, once nothing refers to this."""
 
-    def __init__(self, location: Location, cache: GroupCache, threads: int | None) -> None:
-        file = location.open()
-        self.version, self.own_name = file.version, own_name(location)
-        self.archive = OpenArchive(file, True, None, cache, threads)
-        weakref.finalize(self, self.archive.close)
+    archive: OpenArchive
+    version: Version
+    own_name: str
+    used_at: float = 0
 
 
 class Holdings:
@@ -88,33 +89,48 @@ class Holdings:
         # A slow search must not hold up the frames that viewers wait for.
         path = catalog.database.path
         self.searches = Database(path, create=False) if path else catalog.database
-        self.condition, self.values = restricted("NOT is_missing AND study != ''", [], places)
+        self.condition, self.values = restricted(_IS_SERVED, [], places if path else [])
         self._cache, self._lock = GroupCache(CACHE_BYTES), threading.Lock()
-        self._open: OrderedDict[bytes, _Opening] = OrderedDict()
-        self._listing: threading.Thread | None = None
-        self._next_listing = self._listing_deadline = 0.0
+        self._open: dict[bytes, _Opening] = {}  # The one that was used last comes last.
+        self._unused: SimpleQueue[OpenArchive] = SimpleQueue()
+        # A mount may be down, so the catalog is not told of these, and they are looked for again.
+        self._gone: set[tuple[bytes, Version]] = set()
+        for database in (self.searches, catalog.database):
+            database.connection.create_function("has_gone", 2, lambda *key: key in self._gone)
+        self._listing, self._next_listing = threading.Lock(), 0.0
+        threading.Thread(target=self._tidy, daemon=True).start()
 
     def refresh(self, progress: Progress = no_progress) -> Refreshed:
-        """List the places. A catalog in memory is nobody's audit, so it forgets what has gone."""
-        start, forget = time.monotonic(), self._catalog.database.path is None
-        result = refresh(self._catalog, self._places, forget_missing=forget, progress=progress)
+        """List the places."""
+        start = time.monotonic()
+        result = self._refresh(self._places, progress)
         if not result.entered:
             self._next_listing = start + (time.monotonic() - start) * _REST_A_LISTING
         return result
 
-    def look_for_new_archives(self) -> None:
-        def list_places() -> None:
-            with suppress(OSError, TsvqError):  # A request that needs an archive reports its error.
-                self.refresh()
+    def _refresh(self, places: Sequence[Location], progress: Progress = no_progress) -> Refreshed:
+        """A catalog in memory is nobody's audit, so it forgets what has gone."""
+        is_in_memory = self._catalog.database.path is None
+        return refresh(self._catalog, places, forget_missing=is_in_memory, progress=progress)
 
-        with self._lock:
-            is_idle = not (self._listing and self._listing.is_alive())
-            if self._places and is_idle and time.monotonic() > self._next_listing:
-                self._listing_deadline = time.monotonic() + _LISTING_WAIT_SECONDS
-                self._listing = threading.Thread(target=list_places, daemon=True)
-                self._listing.start()
-        if self._listing:
-            self._listing.join(max(0, self._listing_deadline - time.monotonic()))
+    def look_for_new_archives(self) -> None:
+        is_due = self._places and time.monotonic() > self._next_listing
+        if is_due and self._listing.acquire(blocking=False):
+            try:
+                self.refresh()
+            finally:
+                self._listing.release()
+
+    def _tidy(self) -> None:
+        """Close idle archives, since an open file keeps its bytes on the disk once it is erased."""
+        while True:
+            start = time.monotonic()
+            while time.monotonic() < start + _IDLE_SECONDS:
+                with suppress(Empty):
+                    self._unused.get(timeout=1).close()
+            with self._lock:
+                self._open = {key: each for key, each in self._open.items() if each.used_at > start}
+            self._gone.clear()
 
     def up_to_date(self, ask: Callable[[], tuple[Found, Iterable[Row]]]) -> Found:
         """`ask` gives an answer, and the location and version of each archive that it rests on."""
@@ -129,24 +145,23 @@ class Holdings:
     def _is_current(self, archive: tuple[bytes, Version]) -> bool:
         """If it is not, the catalog is mended."""
         location, version = archive
-        found = locate(os.fsdecode(location)).stat()
+        found = (place := locate(os.fsdecode(location))).stat()
         if found and found.version == version:
             return True
         with self._lock:
             self._open.pop(location, None)
-        if known := self._catalog.archive(os.fsdecode(location)):
-            refresh_archive(self._catalog, known)
+        if found:
+            self._refresh([place])
+        else:
+            self._gone.add(archive)
         return False
 
     def instances(self, study: str, series: str = "", instance: str = "") -> list[Instance]:
         """The newest file of each instance in a study, in a series, or of the one instance."""
-        terms, values = "+study = ?", list[Any]([study])
-        if instance:
-            terms += " AND +series = ? AND instance_key = ? AND instance = ?"
-            values += [series, key_of(instance), instance]
-        else:
-            terms = "study = ? AND instance != '' AND ? IN ('', series)"
-            values.append(series)
+        terms, values = "study = ? AND ? IN ('', series) AND instance != ''", [study, series]
+        if instance:  # SQLite uses no index for a term with a plus sign.
+            terms = "+study = ? AND +series = ? AND instance = ? AND instance_key = ?"
+            values += [instance, str(key_of(instance))]
         query = f"""SELECT {", ".join(Instance._fields)} FROM {FILES}
             WHERE {terms} AND NOT is_superseded AND {self.condition}
             ORDER BY series_number, series, number, position_um, instance"""
@@ -157,7 +172,7 @@ class Holdings:
             rows = run(query, *values, *self.values)
             if instance and rows:
                 return rows, rows
-            return rows, [*rows, *run(holders, study, *self.values)]
+            return rows, [*rows, *run(holders, study, *self.values)]  # They may have a late file.
 
         if not (instance and (rows := self.up_to_date(ask))):
             self.look_for_new_archives()
@@ -168,18 +183,20 @@ class Holdings:
 
     def file(self, instance: Instance) -> File:
         """It must still be the catalog's file, though its archive may have been updated since."""
-        with self._lock:
-            opening = self._open.get(instance.location)
+        opening = self._open.get(instance.location)
         if opening is None or opening.version != instance.version:
-            opening = _Opening(locate(os.fsdecode(instance.location)), self._cache, self._threads)
+            stored = locate(os.fsdecode(instance.location)).open()
+            archive = OpenArchive(stored, True, None, self._cache, self._threads)
+            opening = _Opening(archive, stored.version, own_name(stored.location))
+            # Closing takes the cache's lock, which the thread that collects garbage may hold.
+            weakref.finalize(opening, self._unused.put, archive)
         with self._lock:
-            held = self._open.get(instance.location)
+            held = self._open.pop(instance.location, None)
             if held and held.version == opening.version:
                 opening = held  # Threads that opened it at once must share its decoded groups.
-            self._open[instance.location] = opening
-            self._open.move_to_end(instance.location)
+            self._open[instance.location], opening.used_at = opening, time.monotonic()
             if len(self._open) > _MOST_OPEN_ARCHIVES:
-                self._open.popitem(last=False)
+                del self._open[next(iter(self._open))]
         name = os.fsdecode(instance.name) or opening.own_name
         if opening.version != instance.version:
             entry = opening.archive.entry(name)

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from email.message import Message
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 from urllib.parse import quote
@@ -55,7 +56,12 @@ def url_of(start: Request | str, *uids: str) -> str:
 
 def accepted(request: Request) -> list[Form]:
     """The most wanted first."""
-    text = ",".join(request.query_params.getlist("accept") or request.headers.getlist("accept"))
+    values = request.query_params.getlist("accept") or request.headers.getlist("accept")
+    return _forms_in(",".join(values))
+
+
+@lru_cache(maxsize=32)
+def _forms_in(text: str) -> list[Form]:
     weighted = []
     for media_range in parse_http_list(text or "*/*"):
         field = Message()

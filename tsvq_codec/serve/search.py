@@ -21,11 +21,10 @@ from tsvq_codec.serve.media import json_response, require_json, url_of
 from tsvq_codec.serve.metadata import top_level_attributes
 
 MOST_OFFSET = 100_000
-_LONGEST_VALUE = 1 << 14
+_MOST_VALUES, _LONGEST_VALUE = 500, 1024
 _FEW_SERIES = 5000  # of a modality, which are then quicker to sort than to find among the others
 _MODALITIES_IN_STUDY = 0x00080061
 _AVAILABLE_SYNTAX = 0x00083002
-_REQUEST_ATTRIBUTES = 0x00400275
 _RETRIEVE_URL = "00081190"
 _STUDY_COUNTS, _SERIES_COUNT = ("00201206", "00201208"), "00201209"
 
@@ -140,8 +139,6 @@ def _parse(request: Request, level: Level) -> _Query:
     warnings = []
     paging = {"offset": 0, "limit": level.most_results}
     for name, value in request.query_params.multi_items():
-        if len(value) > _LONGEST_VALUE or "\0" in value:
-            raise HTTPException(400, "a value is too long, or is not text")
         if name in paging:
             paging[name] = _whole_number(value, "[0-9]{1,18}")
         elif name == "includefield":
@@ -151,7 +148,7 @@ def _parse(request: Request, level: Level) -> _Query:
         elif name[:1].isupper() or name[:1].isdigit():  # The standard has others ignored.
             *outer, tag = map(_tag, name.split("."))
             column = _COLUMNS.get(tag, "")
-            is_in_place = outer == [_REQUEST_ATTRIBUTES] * (column in database.STEP_DETAILS)
+            is_in_place = outer == [database.REQUEST_ATTRIBUTES] * (column in database.STEP_DETAILS)
             included.add(outer[0] if outer else tag)
             if value.strip(" *") and not (column and is_in_place):
                 warnings.append(f"The attribute {tag:08X} is not supported for matching")
@@ -160,6 +157,11 @@ def _parse(request: Request, level: Level) -> _Query:
                 keys.setdefault(column, []).extend(each.strip(" ") for each in values)
     for column, value in request.path_params.items():
         keys[column] = [value] if value in keys.get(column, [value]) else []
+    values = [value for of_key in keys.values() for value in of_key]
+    if len(values) > _MOST_VALUES or any(len(v) > _LONGEST_VALUE or "\0" in v for v in values):
+        raise HTTPException(
+            400, f"give up to {_MOST_VALUES} values, of {_LONGEST_VALUE} characters"
+        )
     if paging["offset"] > MOST_OFFSET:
         raise HTTPException(400, f"the offset may be at most {MOST_OFFSET}: narrow the search")
     limit = min(paging["limit"], level.most_results)
@@ -301,7 +303,7 @@ def _derived(level: Level, row: Row, of_study: list[Row]) -> dict[str, Any]:
     result = {_SERIES_COUNT: _element("IS", count)}
     if any(row[column] for column in database.STEP_DETAILS):
         item = _attributes(row, database.STEP_DETAILS)
-        result[f"{_REQUEST_ATTRIBUTES:08X}"] = {"vr": "SQ", "Value": [item]}
+        result[f"{database.REQUEST_ATTRIBUTES:08X}"] = {"vr": "SQ", "Value": [item]}
     return result
 
 
