@@ -1,5 +1,6 @@
 """What is particular to S3, against MinIO. A relay gives the answers that only AWS would."""
 
+import json
 import os
 import pickle
 import random
@@ -11,7 +12,7 @@ import pytest
 
 from tests.batch.studies import archived, files_in, image, study
 from tests.command import refused, run, run_json, spawn
-from tests.servers import KMS_KEY, s3_error
+from tests.servers import KMS_KEY, s3_error, use_policy
 from tsvq_codec.errors import InputError
 from tsvq_codec.storage import s3 as s3_store
 from tsvq_codec.storage.locate import locate
@@ -164,6 +165,15 @@ def test_cold_storage_and_a_403_say_what_to_do(relay):
     assert "s3:GetObject" in refused("verify", URL)
     relay.answer = lambda request: request.startswith("PUT") and s3_error(403, "AccessDenied")
     assert "s3:PutObject" in refused("encode", "s", "-o", "s3://archive/new.tsvq")
+
+
+def test_reading_needs_two_permissions_and_the_server_enforces_them(monkeypatch):
+    study("s", [0]), run(*UPDATE), image("s/late", 1)
+    allowed = {"Action": ["s3:ListBucket", "s3:GetObject"], "Resource": ["arn:aws:s3:::archive*"]}
+    policy = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **allowed}]}
+    use_policy(monkeypatch, json.dumps(policy))
+    run("verify", "s3://archive"), run("decode", URL, "-o", "back")
+    assert "(403)" in refused(*UPDATE, "--rm") and len(files_in("s")) == 2
 
 
 @pytest.mark.parametrize("command", ["verify", "encode"])

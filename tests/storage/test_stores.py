@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.command import refused
 from tsvq_codec.errors import InputError, UsageError
 from tsvq_codec.storage.listing import Skip
 from tsvq_codec.storage.locate import locate, real_locations, shown
@@ -171,6 +172,11 @@ def test_a_disk_tells_what_it_has_not_searched(here):
     with pytest.raises(InputError, match="not followed"):
         held(locate("top/link"))
     assert len(set(real_locations(map(locate, ["top/link/a", here / "top/d/../d/a"])))) == 1
+
+
+def test_a_folder_in_the_way_of_an_update_is_named(here):
+    write(locate("s/a"), b"1"), Path("s.tsvq").mkdir()
+    assert "s.tsvq already exists, and is not a file" in refused("encode", "s", "--update")
 
 
 def test_a_link_that_nfs_made_before_it_answered_is_no_conflict(here, monkeypatch):

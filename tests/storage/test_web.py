@@ -81,6 +81,7 @@ def test_an_archive_is_read_with_a_password_or_a_signature(port):
         "repack URL",
         "remove URL --patient P -f",
         "catalog catalog.db URL",
+        "list --catalog URL",
     ],
 )
 def test_no_command_shows_or_keeps_a_secret(port, command):

@@ -47,6 +47,8 @@ def sync_folder(path: Path, attributes: Attributes | None = None) -> None:
 
 def side_by_side(syncing: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Run many syncs at once, which is much quicker than one after another."""
+    if len(items) <= 1:
+        return list(map(syncing, items))
     shares = [items[part.start : part.stop] for part in even_ranges(len(items), _SYNCS_AT_ONCE)]
     shares = [share for share in shares if share]
     results = thread_map(lambda share: list(map(syncing, share)), shares, _SYNCS_AT_ONCE)
@@ -55,8 +57,10 @@ def side_by_side(syncing: Callable[[Item], Result], items: Sequence[Item]) -> li
 
 def make_folders(path: Path, mode: int = 0o777) -> None:
     """Make `path` and its parents, and have them on the disk before anything is put there."""
-    missing = list(takewhile(lambda folder: not folder.is_dir(), (path, *path.parents)))
-    for folder in reversed(missing):
+    if path.is_dir():
+        return
+    missing_parents = takewhile(lambda folder: not folder.is_dir(), path.parents)
+    for folder in reversed([path, *missing_parents]):
         with umask_lock:
             folder.mkdir(mode if folder == path else 0o777, exist_ok=True)
         sync_folder(folder.parent)

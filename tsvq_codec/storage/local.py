@@ -85,6 +85,10 @@ class LocalPath(Location):
     def open(self) -> StoredFile:
         return DiskFile(self, self.path)
 
+    def open_if_present(self) -> StoredFile | None:
+        self.check_free(force=True)  # for its error, which names a folder that is in the way
+        return super().open_if_present()
+
     def stat(self) -> Entry | None:
         source = self.source()
         return Entry("", self, source.size, source.version, self.is_link()) if source else None

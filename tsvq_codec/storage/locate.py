@@ -9,8 +9,6 @@ from pathlib import Path
 from tsvq_codec.errors import UsageError
 from tsvq_codec.storage.local import LocalPath
 from tsvq_codec.storage.local import scratch_folder as scratch_folder
-from tsvq_codec.storage.remote import Url
-from tsvq_codec.storage.s3 import S3Url
 from tsvq_codec.storage.source import path_names as path_names
 from tsvq_codec.storage.store import Location, StrPath
 from tsvq_codec.storage.stream import StandardStream, Stream, names_stream
@@ -30,11 +28,19 @@ def locate(name: StrPath | Location) -> Location:
     if text.startswith("file://"):
         text = text.removeprefix("file://")
     elif _URL.match(text):
-        return (S3Url if text.startswith(("s3://", "s3a://")) else Url)(text.rstrip("/"))
+        return _url(text.rstrip("/"))
     elif (scheme := _URL_WITH_ONE_SLASH.match(text)) and not Path(scheme[0]).is_dir():
         raise UsageError(f"a URL is text that begins with {scheme[0]}//, with two slashes")
     path = Path(text)
     return Stream(path) if names_stream(path) else LocalPath(path, text.endswith(("/", "/.")))
+
+
+def _url(address: str) -> Location:
+    """These stores are imported only now, so that a command on local files starts sooner."""
+    from tsvq_codec.storage.remote import Url
+    from tsvq_codec.storage.s3 import S3Url
+
+    return S3Url(address) if address.startswith(("s3://", "s3a://")) else Url(address)
 
 
 def shown(name: StrPath | Location) -> str:
@@ -42,7 +48,7 @@ def shown(name: StrPath | Location) -> str:
     if isinstance(name, Location):
         return str(name)
     text = os.fspath(name)
-    return str(Url(text)) if _URL.match(text) else text
+    return str(_url(text)) if _URL.match(text) else text
 
 
 def real_locations(locations: Iterable[Location]) -> list[Location]:
