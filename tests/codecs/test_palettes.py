@@ -51,14 +51,15 @@ def same_bits(decoded, pixels):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("v3-palette-colours", (Method.PALETTE, Method.LOSSLESS)),
-        ("v3-palette-reduced", (Method.REDUCED,)),
-        ("v3-palette-floats", (Method.PALETTE, Method.LOSSLESS)),
-        ("v3-palette-slices", (Method.PALETTE, Method.LOSSLESS)),
-        ("v3-drawn", (Method.PALETTE, Method.COMPRESSED)),
-        ("v3-planes-floats", (Method.COMPRESSED,)),
-        ("v3-planes-doubles", (Method.COMPRESSED,)),
-        ("v3-planes-integers", (Method.COMPRESSED,)),
+        ("palette-colours", (Method.PALETTE, Method.LOSSLESS)),
+        ("palette-reduced", (Method.REDUCED,)),
+        ("palette-floats", (Method.PALETTE, Method.LOSSLESS)),
+        ("palette-slices", (Method.PALETTE, Method.LOSSLESS)),
+        ("drawn", (Method.PALETTE, Method.COMPRESSED)),
+        ("planes-floats", (Method.COMPRESSED,)),
+        ("planes-doubles", (Method.COMPRESSED,)),
+        ("planes-integers", (Method.COMPRESSED,)),
+        ("planes-rows", (Method.COMPRESSED,)),
     ],
 )
 def test_each_kind_beats_xz_and_both_decoders_agree(name, expected):
@@ -91,9 +92,9 @@ def test_both_decoders_agree_on_any_drawn_group(seed):
 
 
 def test_the_golden_case_of_a_drawn_group_is_one():
-    ranks, writer = Ranking.of(GROUPS["v3-drawn"]).ranks, Writer()
+    ranks, writer = Ranking.of(GROUPS["drawn"]).ranks, Writer()
     write_drawn(writer, ranks)
-    assert coded(GROUPS["v3-drawn"]).endswith(writer.data)
+    assert coded(GROUPS["drawn"]).endswith(writer.data)
 
 
 def test_a_drawn_slice_of_pure_noise_takes_several_streams():
@@ -125,7 +126,7 @@ def test_a_rescaled_scan_costs_what_the_scan_does(slopes, dtype):
 
 @pytest.mark.parametrize("target", [{"max_error": 2}, {"ratio": 8}, {"psnr": 35}])
 def test_floats_stay_exact_under_any_target(target):
-    assert coded(GROUPS["v3-palette-floats"], **target) == coded(GROUPS["v3-palette-floats"])
+    assert coded(GROUPS["palette-floats"], **target) == coded(GROUPS["v3-palette-floats"])
 
 
 def test_ultrasound_and_text_need_neither_lzma_nor_bzip2(monkeypatch):

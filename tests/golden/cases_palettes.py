@@ -38,11 +38,12 @@ def with_odd_floats(values):
 def arrays():
     counts, rng = scan((2, 1, 40, 48))[:, 0], np.random.default_rng(0)
     y, x = np.ogrid[:20, :24]
-    yield "v3-palette-colours", doppler(), {"channel_axis": -1}
-    yield "v3-palette-reduced", doppler(32, 40).repeat(3, 0).repeat(3, 1), {"channel_axis": -1}
-    yield "v3-palette-floats", with_odd_floats(counts // 4 * 0.37 - 300), {}
-    yield "v3-palette-slices", counts // 4 * np.array([0.37, 0.4321])[:, None, None], {}
-    yield "v3-drawn", screens(), {}
-    yield "v3-planes-floats", with_odd_floats(rng.normal(size=(2, 20, 24))), {}
-    yield "v3-planes-doubles", np.exp(x / 97 + y / 31 + x * y / 991), {}
-    yield "v3-planes-integers", ((x + 9) ** 2 * (y + 30) ** 2).astype(np.uint32), {}
+    yield "palette-colours", doppler(), {"channel_axis": -1}
+    yield "palette-reduced", doppler(32, 40).repeat(3, 0).repeat(3, 1), {"channel_axis": -1}
+    yield "palette-floats", with_odd_floats(counts // 4 * 0.37 - 300), {}
+    yield "palette-slices", counts // 4 * np.array([0.37, 0.4321])[:, None, None], {}
+    yield "drawn", screens(), {}
+    yield "planes-floats", with_odd_floats(rng.normal(size=(2, 20, 24))), {}
+    yield "planes-doubles", np.exp(x / 97 + y / 31 + x * y / 991), {}
+    yield "planes-integers", ((x + 9) ** 2 * (y + 30) ** 2).astype(np.uint32), {}
+    yield "planes-rows", np.cumsum(rng.integers(999, size=(20, 24)), 1) + (y << 40) * (y % 3), {}
