@@ -126,7 +126,7 @@ def test_a_rescaled_scan_costs_what_the_scan_does(slopes, dtype):
 
 @pytest.mark.parametrize("target", [{"max_error": 2}, {"ratio": 8}, {"psnr": 35}])
 def test_floats_stay_exact_under_any_target(target):
-    assert coded(GROUPS["palette-floats"], **target) == coded(GROUPS["v3-palette-floats"])
+    assert coded(GROUPS["palette-floats"], **target) == coded(GROUPS["palette-floats"])
 
 
 def test_ultrasound_and_text_need_neither_lzma_nor_bzip2(monkeypatch):
