@@ -44,10 +44,11 @@ class Destination(NamedTuple):
 
     def mirroring(self, original: Location, name: str) -> "Destination":
         """The sub-folder `name`, each of whose parts is as closed as it is below `original`."""
-        if not name:
-            return self
-        above = self.mirroring(original, parent_name(name))
-        return above.below(name.rpartition("/")[2], (original / name).folder_mode())
+        destination = self
+        for part in filter(None, name.split("/")):
+            original /= part
+            destination = destination.below(part, original.folder_mode())
+        return destination
 
 
 @dataclass(frozen=True)
