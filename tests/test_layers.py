@@ -49,6 +49,27 @@ def test_no_module_is_in_a_cycle():
     TopologicalSorter(graph).prepare()  # It raises CycleError, which lists the modules.
 
 
+def test_only_storage_touches_a_file_system():
+    """Others read just the package's own files and the system's, or let SQLite open its file."""
+    pattern = re.compile(
+        r"\b(os\.(open|listdir|scandir|stat|walk|path\.)|shutil\.|tempfile\b)"
+        r"|\.(is_dir|is_file|iterdir|rglob|mkdir|unlink|write_text|read_text)\(|(?<!click\.)\bPath\("
+    )
+    found = {
+        name.removeprefix("tsvq_codec.")
+        for name, path in MODULES.items()
+        if ".storage." not in name and pattern.search(path.read_text())
+    }
+    assert found <= {
+        "kernels",
+        "threads",
+        "models.builtin",
+        "cli",
+        "catalog.database",
+        "formats.dicom.plugins",
+    }
+
+
 def test_the_page_lists_every_package():
     packages = {path.parent.name for path in SOURCE.glob("*/__init__.py")}
     assert packages <= set(ORDER)
