@@ -133,3 +133,16 @@ def test_idle_archives_are_closed_and_a_mount_that_was_down_comes_back(here, mon
         assert not is_served() and not list(catalog.troubled())
         Path("unmounted").rename("cold")
         soon(is_served)
+
+
+def test_an_archive_that_is_cut_short_does_not_look_whole(here):
+    first = pydicom.dcmread(write_study("in", 1, slices=48)[0])
+    whole = archive_folder("in", "study.tsvq").read_bytes()
+    with server("study.tsvq") as served:
+        Path("study.tsvq").write_bytes(whole[: len(whole) // 2])
+        for path in ("/studies/2.25.1", "/studies/2.25.1/metadata"):
+            assert "damaged" in served.get(path, status=206).headers["Warning"]
+        assert served.parts(f"{path_of(first)}/frames/1")[0][1] == first.PixelData
+        Path("study.tsvq").write_text("nothing of it is left")
+        assert patients(served) == ["PATIENT1"]
+        served.get(f"{path_of(first)}/frames/1", status=500)

@@ -52,6 +52,7 @@ class Instance(NamedTuple):
     sha256: bytes
     syntax: str
     mode: str
+    fault: str  # of its archive
 
 
 class File(NamedTuple):
@@ -150,11 +151,12 @@ class Holdings:
             return True
         with self._lock:
             self._open.pop(location, None)
-        if found:
-            self._refresh([place])
-        else:
+        if not found:
             self._gone.add(archive)
-        return False
+            return False
+        result = self._refresh([place])
+        # One that can no longer be read fails the requests for its files, and not every search.
+        return not (result.entered or result.is_complete)
 
     def instances(self, study: str, series: str = "", instance: str = "") -> list[Instance]:
         """The newest file of each instance in a study, in a series, or of the one instance."""

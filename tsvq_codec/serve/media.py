@@ -100,10 +100,14 @@ def require_json(request: Request) -> None:
         raise HTTPException(406, f"it can be had as {JSON}")
 
 
-def json_response(objects: Iterable[str], headers: dict[str, str] | None = None) -> Response:
+def warn(response: Response, request: Request, text: str) -> None:
+    response.headers.append("Warning", f'299 {url_of(request)}: "{text}"')
+
+
+def json_response(objects: Iterable[str]) -> Response:
     """An array of objects that are already JSON."""
     items = (f"{',' if number else ''}{each}".encode() for number, each in enumerate(objects))
-    return _streamed(chain([b"["], items, [b"]"]), JSON, headers)
+    return _streamed(chain([b"["], items, [b"]"]), JSON)
 
 
 def parts_response(forms: Sequence[Form], contents: Iterable[Iterable[Bytes]]) -> Response:
@@ -124,13 +128,13 @@ def parts_response(forms: Sequence[Form], contents: Iterable[Iterable[Bytes]]) -
     return _streamed(body(), f'multipart/related; type="{forms[0].type}"; boundary={boundary}')
 
 
-def _streamed(body: Iterable[Bytes], kind: str, headers: dict[str, str] | None = None) -> Response:
+def _streamed(body: Iterable[Bytes], kind: str) -> Response:
     """The start is made before the status is sent, so that most failures get their own status."""
     chunks = _chunks(body)
     first = next(chunks, b"")
     if (second := next(chunks, None)) is None:
-        return Response(first, 200, headers, kind)
-    return StreamingResponse(chain([first, second], chunks), 200, headers, kind)
+        return Response(first, media_type=kind)
+    return StreamingResponse(chain([first, second], chunks), media_type=kind)
 
 
 def _chunks(body: Iterable[Bytes]) -> Iterator[bytes]:

@@ -66,14 +66,23 @@ def retrieve_instances(holdings: Holdings, request: Request) -> Response:
             return
         yield from iter(partial(file.stream().read, media.CHUNK_BYTES), b"")
 
-    return parts_response(forms, map(content, found, forms))
+    return _marked(parts_response(forms, map(content, found, forms)), found, request)
 
 
 def retrieve_metadata(holdings: Holdings, request: Request) -> Response:
     media.require_json(request)
     base, found = media.url_of(request), holdings.instances(**request.path_params)
     urls = (media.url_of(base, each.study, each.series, each.instance) for each in found)
-    return media.json_response(metadata(zip(map(holdings.file, found), urls, strict=True)))
+    objects = metadata(zip(map(holdings.file, found), urls, strict=True))
+    return _marked(media.json_response(objects), found, request)
+
+
+def _marked(response: Response, found: Sequence[Instance], request: Request) -> Response:
+    """As partial, if damage may hide other instances of the study or the series."""
+    if "instance" not in request.path_params and any(each.fault for each in found):
+        response.status_code = 206
+        media.warn(response, request, "The archive is damaged, and instances may be missing")
+    return response
 
 
 def retrieve_frames(holdings: Holdings, request: Request) -> Response:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from sqlite3 import Row
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from tsvq_codec.catalog.database import FILES, SERIES, marks
 from tsvq_codec.catalog.entering import key_of
 from tsvq_codec.formats.dicom import tags
 from tsvq_codec.serve.holdings import Holdings, Instance
-from tsvq_codec.serve.media import json_response, require_json, url_of
+from tsvq_codec.serve.media import json_response, require_json, url_of, warn
 from tsvq_codec.serve.metadata import top_level_attributes
 
 MOST_OFFSET = 100_000
@@ -76,6 +76,7 @@ _VRS = {column: dictionary_VR(tag) for column, tag in _TAGS.items()}
 _INDEXED = ("instance", "series", "study", "accession", "patient", "study_number", "patient_name")
 _INDEXED_LAST = ("referring_physician", "study_description")
 _ABSENT_IF_ZERO = ("height", "width", "bits", "frames")
+_Found = list[tuple[Row, list[Row]]]  # each result, with the series of its study
 
 
 class _Query(NamedTuple):
@@ -91,46 +92,43 @@ def search(holdings: Holdings, level: Level, request: Request) -> Response:
     query = _parse(request, level)
     holdings.look_for_new_archives()
 
-    def ask() -> tuple[list[tuple[Row, list[Row]]], list[Row]]:
+    def ask() -> tuple[_Found, list[Row]]:
         rows = _matches(holdings, level, query)
-        studies = {_study_of(row): row for row in rows}
-        series = {study: _series_of(holdings, study) for study in studies}
+        series = {study: _series_of(holdings, study) for study in set(map(_study_of, rows))}
         found = [(row, series[_study_of(row)]) for row in rows]
-        return found, [*rows, *(row for of_study in series.values() for row in of_study)]
+        return found, [*rows, *chain.from_iterable(series.values())]
 
-    found, warnings = holdings.up_to_date(ask), query.warnings
+    found, response = holdings.up_to_date(ask), Response(None, 204)
+    if page := found[: query.limit]:
+        response = json_response(_results(holdings, level, request, query, page))
     if len(found) > query.limit:
-        warnings.append("There are additional results that can be requested")
-    base = url_of(request)
-    headers = (
-        {"Warning": ", ".join(f'299 {base}: "{each}"' for each in warnings)} if warnings else {}
-    )
-    if not (found := found[: query.limit]):
-        return Response(None, 204, headers)
-    # A result also has the attributes of the levels above it that the path does not name.
-    levels = _LEVELS[: _LEVELS.index(level) + 1]
-    named = {*query.included, *map(_TAGS.get, query.keys.keys() - request.path_params.keys())}
+        warn(response, request, "There are additional results that can be requested")
+    for text in query.warnings:
+        warn(response, request, text)
+    return response
+
+
+def _results(
+    holdings: Holdings, level: Level, request: Request, query: _Query, found: _Found
+) -> Iterator[str]:
+    """Each also has the attributes of the levels above it, but for those that the path names."""
+    base, levels = url_of(request), _LEVELS[: _LEVELS.index(level) + 1]
     shown = [
         each
         for each in levels
-        if each.uid not in request.path_params or not named.isdisjoint(each.columns.values())
+        if each.uid not in request.path_params or query.included & set(each.columns.values())
     ]
-    others = query.included - _COLUMNS.keys() if level is INSTANCE else set()
-
-    def results() -> Iterator[str]:
-        for row, series in found:
-            uids = [row[each.uid] for each in levels]
-            result = _attributes(row, [each.uid for each in levels])
-            if others:
-                instance = Instance(*(row[field] for field in Instance._fields))
-                result |= top_level_attributes(holdings.file(instance), others, url_of(base, *uids))
-            for each in shown:
-                result |= _attributes(row, each.columns) | _derived(each, row, series)
-            result[_RETRIEVE_URL] = _element("UR", url_of(base, *uids))
-            result["00080005"] = _element("CS", "ISO_IR 192")
-            yield json.dumps(result, sort_keys=True)
-
-    return json_response(results(), headers)
+    from_header = query.included - _COLUMNS.keys() if level is INSTANCE else set()
+    for row, series in found:
+        url = url_of(base, *(row[each.uid] for each in levels))
+        result = _attributes(row, [each.uid for each in levels])
+        if from_header:
+            instance = Instance(*(row[field] for field in Instance._fields))
+            result |= top_level_attributes(holdings.file(instance), from_header, url)
+        for each in shown:
+            result |= _attributes(row, each.columns) | _derived(each, row, series)
+        result |= {_RETRIEVE_URL: _element("UR", url), "00080005": _element("CS", "ISO_IR 192")}
+        yield json.dumps(result, sort_keys=True)
 
 
 def _parse(request: Request, level: Level) -> _Query:
@@ -280,7 +278,7 @@ def _series_of(holdings: Holdings, study: tuple[str, str, str]) -> list[Row]:
     return holdings.searches.run(statement, *study, *holdings.values)
 
 
-def _attributes(row: Row, columns: Any) -> dict[str, Any]:
+def _attributes(row: Row, columns: Iterable[str]) -> dict[str, Any]:
     present = (column for column in columns if row[column] or column not in _ABSENT_IF_ZERO)
     return {f"{_TAGS[column]:08X}": _element(_VRS[column], row[column]) for column in present}
 
