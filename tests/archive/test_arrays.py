@@ -60,6 +60,7 @@ def test_a_rate_covers_all_the_bytes_of_a_wide_array(slices):
 
 
 @pytest.mark.parametrize("odd", [0.5, np.nan, -0.0, np.inf, 1e6])
+@pytest.mark.filterwarnings("ignore:the target is not met")
 def test_values_that_do_not_fit_sixteen_bits_are_stored_exactly(odd):
     pixels = ct_pixels(2).astype("f8")
     pixels[1, 2, 3] = odd

@@ -33,6 +33,7 @@ def reference(data):
         (ct_pixels(4, 8).reshape(2, 2, 8, 8), 0),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the target is not met")
 def test_arrays(pixels, axis, target):
     data = tsvq_codec.encode(pixels, channel_axis=axis, **target)
     slow, fast = reference(data), tsvq_codec.decode(data)
