@@ -63,13 +63,17 @@ def _checked(file: ArchivedFile, content_of: Callable[[Copies], Parts]) -> Itera
             raise FormatError("damaged: the pieces of a file do not fit together")
         size += sum(map(len, parts))
         head_bytes = head_bytes if piece.number else size
+        # Hashing waits for the next piece where it can, since a reader may want only the start.
+        is_last = copies is pieces[-1] or size >= first.file_bytes
+        if not is_last:
+            yield parts
         if digest:
             for part in parts:
                 digest.update(part)
-            is_last = copies is pieces[-1] or size >= first.file_bytes
             if is_last and digest.digest() != first.file_hash:
                 raise FormatError(WRONG_HASH)
-        yield parts
+        if is_last:
+            yield parts
 
 
 def _gzipped(pieces: Iterable[Parts]) -> Iterator[Parts]:
@@ -154,11 +158,11 @@ class Assembler:
         return decoded.frame(index, in_piece, self.threads)
 
     def stream(self, name: str) -> BinaryIO:
-        return cast(BinaryIO, _Stream(_RestoredBytes(self.file(name), self.content)))
+        return cast(BinaryIO, _Stream(_RestoredBytes(self, name)))
 
     def source(self, name: str) -> Source:
         """The restored file, of which only what is read is decoded."""
-        return Source.of_bytes(cast(bytes, _RestoredBytes(self.file(name), self.content)))
+        return Source.of_bytes(cast(bytes, _RestoredBytes(self, name)))
 
     def group_of_frame(self, name: str, frame: int) -> tuple[Bytes, int] | None:
         """The coded group of pixels that holds a frame, and the frame's slice in it."""
@@ -202,12 +206,16 @@ class _RestoredBytes:
     Where the tables do not give the pieces' positions, those before a slice are decoded to find it.
     """
 
-    def __init__(self, file: ArchivedFile, content_of: Callable[[Copies], Parts]) -> None:
+    def __init__(self, assembler: Assembler, name: str) -> None:
+        file, content_of = assembler.file(name), assembler.content
         self._file, self._pieces, self._content_of = file, file.pieces(), content_of
         self._is_gzipped = file.first_piece.layout.gzip
         self._in_order, self._taken_in_order = assemble(file, content_of), 0
         self._count = len(self._pieces) + self._is_gzipped  # gzip ends with a block of its own
-        self._starts = [0]  # of the blocks, as far as they are known; at last the file's end
+        # Where the blocks start, as far as any reader of the file has come; at last its end.
+        self._starts = assembler.remember(
+            ("starts", name), lambda: [0], lambda _: _BYTES_A_MAPPED_PIECE * self._count
+        )
         self._held: tuple[int, Bytes] = -1, b""
 
     def __len__(self) -> int:
@@ -259,9 +267,9 @@ class _RestoredBytes:
                 raise FormatError("damaged: the pieces of a file do not fit together")
             return
         positions = [] if number else [copies[0].piece.position for copies in self._pieces[2:]]
-        self._starts.append(end)
-        if not (self._is_gzipped or None in positions):
-            self._starts += sorted(end + (position or 0) for position in positions)
+        later = [] if self._is_gzipped or None in positions else sorted(cast(list[int], positions))
+        # Another thread may have just found the same, so this assigns and does not append.
+        self._starts[number + 1 : number + 2 + len(later)] = [end, *(end + each for each in later)]
 
 
 class _Stream(io.BufferedIOBase):
