@@ -8,8 +8,6 @@ from tsvq_codec.errors import FormatError, ModelError
 from tsvq_codec.limits import MAX_MODEL_BYTES
 from tsvq_codec.messages import Message, option
 from tsvq_codec.models.model import ID_BYTES, Model
-from tsvq_codec.options import ModelLike as ModelLike
-from tsvq_codec.options import as_model as as_model
 from tsvq_codec.storage.locate import locate
 from tsvq_codec.storage.store import Location
 
