@@ -6,6 +6,8 @@ SEED ?= $(shell date +%s)
 CLANG_VARIANT ?= $(if $(filter x86_64,$(shell uname -m)),avx2,base)
 DEMO := build/demo
 KERNELS := $(shell find tsvq_codec -name '*_kernel.py' -o -name '*.pxd')
+FUZZ_TESTS := tests/archive/test_fuzz.py tests/codestreams/test_fuzz.py \
+	tests/codestreams/test_lossy_jpeg.py
 
 SANITIZED := TSVQ_KERNELS=checked ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
@@ -34,8 +36,8 @@ test: build
 
 test-checked: build tsvq_codec/_compiled/.checked
 	$(SANITIZED) $(BIN)/pytest --quiet --numprocesses auto -m "not unchecked" \
-		tests/codecs tests/entropy tests/golden tests/trees tests/vectors tests/archive/test_fuzz.py \
-		tests/codestreams/test_fuzz.py tests/codestreams/test_recipes.py
+		tests/codecs tests/entropy tests/golden tests/trees tests/vectors $(FUZZ_TESTS) \
+		tests/codestreams/test_recipes.py
 
 test-clang: $(VENV)/.installed
 	rm -rf build/clang
@@ -59,7 +61,7 @@ build/ohif/package/dist:
 
 fuzz: build tsvq_codec/_compiled/.checked
 	$(SANITIZED) TSVQ_FUZZ_RUNS=$(RUNS) TSVQ_FUZZ_SEED=$(SEED) \
-		$(BIN)/pytest --quiet -s tests/archive/test_fuzz.py tests/codestreams/test_fuzz.py
+		$(BIN)/pytest --quiet -s $(FUZZ_TESTS)
 
 demo: build
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
