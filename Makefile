@@ -86,7 +86,7 @@ dist: $(VENV)/.installed
 	rm -rf dist build/wheel build/lib.* build/bdist.* *.egg-info/SOURCES.txt
 	$(BIN)/python -m build --quiet --no-isolation --sdist
 	$(BIN)/python -m build --quiet --no-isolation --wheel --outdir build/wheel
-	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
+	$(BIN)/auditwheel repair --patcher none --wheel-dir dist build/wheel/*.whl
 
 test-dist: dist
 	PYTHON=$(PYTHON) tools/check_dist.sh dist
