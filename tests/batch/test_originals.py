@@ -11,7 +11,14 @@ from pydicom import uid
 from tests.batch.studies import archived, files_in, image
 from tests.batch.test_existing import refused_unharmed
 from tests.command import run, run_json
-from tests.dicom_files import ct_pixels, write_dicom, write_png, write_series, write_structure_set
+from tests.dicom_files import (
+    ct_pixels,
+    write_dicom,
+    write_model,
+    write_png,
+    write_series,
+    write_structure_set,
+)
 from tests.formats.test_arrays import nifti
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -140,3 +147,14 @@ def test_what_is_excluded_is_neither_archived_nor_removed(layout):
     run("encode", "s", "--output-dir", "out", "--rm", *excluded, *layout)
     assert files_in("s").keys() == {"index", "index-wal", "cache/b"}
     assert [file["name"] for file in run_json("list", "out")] == ["a"]
+
+
+@pytest.mark.parametrize("options", [(), ("--update",)])
+def test_a_source_goes_only_if_the_model_lies_beside_its_archive(options):
+    write_dicom("s/a", ct_pixels(side=96))
+    model = write_model("own.model")
+    arguments = ("encode", "s/a", "-m", "own.model", "--ratio", 8, *options)
+    run(*arguments)
+    Path(f"s/tsvq-{model.id}.model").unlink()
+    run(*arguments, *DISCARD)
+    assert not Path("s/a").exists() and run_json("verify", "s/a.tsvq")[0]["mode"] == "lossy"

@@ -185,6 +185,11 @@ def test_a_catalog_among_the_inputs_is_neither_archived_nor_removed(layout):
     assert [file["name"] for file in run_json("list", "--catalog", "in/site.db")] == ["a"]
 
 
+def test_a_file_that_is_named_like_the_catalog_is_not_silently_passed_over():
+    image("a/1", 0), image("b/index", 1)
+    assert "b/index" in refused("encode", "a", "b", "--catalog", "a/index", status=2)
+
+
 def test_a_catalog_that_is_missing_or_is_another_file_gets_one_line():
     original = image("a", 0).read_bytes()
     for command in (("list",), ("verify",), ("remove", "--patient", "X", "-f")):

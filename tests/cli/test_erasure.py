@@ -7,6 +7,7 @@ import zipfile
 from contextlib import closing
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -187,3 +188,26 @@ def test_the_draft_of_a_killed_run_is_an_error_if_it_holds_the_patient(copied, s
     Path(".0123.tsvq-part").write_bytes(Path(copied).read_bytes()[:-100])
     shown = run("remove", ".", "--patient", "1001", "-qf", status=status).stderr
     assert ".0123.tsvq-part: not removed" in shown
+
+
+def test_the_names_in_a_zip_are_searched():
+    image("in/a", 0, **ANNA)
+    with zipfile.ZipFile("in/letters.zip", "w") as bundle:
+        bundle.writestr("ADLER_ANNA.pdf", "A letter.")
+    run("encode", "in")
+    assert "letters.zip stays" in run("remove", ".", "--patient", "1001", "-f", status=1).stderr
+
+
+@pytest.mark.parametrize("change", ["moved", "gained"])
+def test_an_archive_that_changes_while_the_user_is_asked_is_an_error(change, monkeypatch):
+    image("a/1", 0, **ANNA), image("a/2", 1, **BORIS)
+    run("encode", "a")
+
+    def agree_later(*arguments, **keywords):
+        if change == "moved":
+            return Path("a.tsvq").rename("b.tsvq")
+        image("a/3", 2, **ANNA)
+        return tsvq_codec.encode_file("a", update=True)
+
+    monkeypatch.setattr(click, "confirm", agree_later)
+    assert "erased 1" not in run("remove", ".", "--patient", "1001", status=1).stderr

@@ -16,7 +16,7 @@ from tsvq_codec.storage.listing import Skip
 from tsvq_codec.storage.locate import locate, real_locations, shown
 from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.removal import Receipt, remove_archive
-from tsvq_codec.storage.store import ConflictError, Entry, publish_together, retry_on_conflict
+from tsvq_codec.storage.store import ConflictError, FileStatus, publish_together, retry_on_conflict
 
 PRIVATE = Attributes(0o600)
 FOLDER = {"": Attributes(0o700)}
@@ -150,7 +150,9 @@ def test_a_listing_leaves_out_what_is_excluded_and_names_drafts(top):
     assert held(top, ["index*", "./tmp/", "a/x"]).keys() == {"a/y", "b/a/x"}
     assert held(top, ["/index*", "/b", "x"]).keys() == {"a/index", "a/y", "tmp/z"}
     write(top / "tmp/.0.tsvq-part", b"")
-    assert [each.kind for each in top.list() if not isinstance(each, Entry)] == [Skip.TEMPORARY]
+    assert [each.kind for each in top.list() if not isinstance(each, FileStatus)] == [
+        Skip.TEMPORARY
+    ]
 
 
 def test_a_location_is_a_value(top):
@@ -165,7 +167,7 @@ def test_a_location_is_a_value(top):
 def test_a_disk_tells_what_it_has_not_searched(here):
     write(locate("top/d/a"), b"")
     Path("top/link").symlink_to("d"), Path("top/nowhere").symlink_to("gone"), os.mkfifo("top/pipe")
-    skipped = [each for each in locate("top").list() if not isinstance(each, Entry)]
+    skipped = [each for each in locate("top").list() if not isinstance(each, FileStatus)]
     hiding = {each.name: each.hides_files for each in skipped}
     assert hiding == {"link": True, "nowhere": True, "pipe": False}
     assert held(locate("top/link/")) == {"a": b""}

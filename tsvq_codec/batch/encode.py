@@ -33,7 +33,7 @@ from tsvq_codec.batch.runner import (
     run_batch,
 )
 from tsvq_codec.batch.survey import UPDATE_ADDS, names_of, not_held, survey
-from tsvq_codec.errors import FormatError, InputError, TsvqError
+from tsvq_codec.errors import FormatError, InputError, TsvqError, UsageError
 from tsvq_codec.formats.identify import NOT_AN_IMAGE_FILE, FileInfo, identify
 from tsvq_codec.messages import DISCARD_ORIGINALS, Message, Notice, NoticeKind
 from tsvq_codec.models.model import Model
@@ -84,16 +84,17 @@ def _without_catalog(
     names: Sequence[str], options: EncodeOptions, catalog: Location
 ) -> tuple[list[str], EncodeOptions]:
     """A catalog that lies among the inputs changes all the time, and must not be archived."""
-    others, patterns = [], list(options.exclude)
-    for name in names:
-        below = None
+    places, inside = list(map(locate, filter(None, names))), set()
+    for place in places:
         with suppress(InputError):
-            below = glob.escape(catalog.below(locate(name)))
-        if below:
-            patterns += [f"/{below}", f"/{below}-journal"]
-        if below != "":
-            others.append(name)
-    return others, replace(options, exclude=patterns)
+            inside.add(catalog.below(place))
+    own = sorted(inside - {""})
+    for namesake in (place / name for place in places for name in own):
+        if namesake.exists() and not namesake.is_same_file(catalog):
+            raise UsageError(f"the catalog lies among the inputs, and is named like {namesake}")
+    patterns = [f"/{glob.escape(name)}{end}" for name in own for end in ("", "-journal")]
+    others = [name for name in names if not (name and locate(name).is_same_file(catalog))]
+    return others, replace(options, exclude=[*options.exclude, *patterns])
 
 
 def _outcomes(
@@ -103,25 +104,25 @@ def _outcomes(
     progress: Progress,
     resources: ExitStack,
 ) -> Iterator[Outcome]:
-    def with_known_entries(task: EncodeTask) -> EncodeTask:
-        """A run that finds nothing new then need not open the archive."""
-        if not (catalog and is_fresh and options.update) or options.remove:
-            return task
-        known = catalog.archive(task.output)
-        if known is None or known.is_missing:
-            return task
-        return replace(task, known=catalog.entries(task.output, known.version))
-
     work, writers, said_once = partial(encode_task, options), Writers(), _model_notices(options)
     with resources:
         is_fresh = False
         if catalog and options.output_dir is not None:
             is_fresh = cataloguing.refresh_output_dir(catalog, options.output_dir, options.threads)
-        for task, done in run_batch(plan, work, options, progress, with_known_entries):
+        trusted = catalog if is_fresh and options.update and not options.remove else None
+        for task, done in run_batch(plan, work, options, progress, partial(_with_known, trusted)):
             if isinstance(done.outcome, Report):
                 done.outcome.notices += said_once
                 said_once = []
             yield finish_removal(enter(catalog, task, done), writers)
+
+
+def _with_known(catalog: "Catalog | None", task: EncodeTask) -> EncodeTask:
+    """With the entries that a fresh catalog has, a task that finds nothing new opens no archive."""
+    known = catalog.archive(task.output) if catalog else None
+    if catalog is None or known is None or known.is_missing:
+        return task
+    return replace(task, known=catalog.entries(task.output, known.version))
 
 
 def encode_one(path: StrPath, options: EncodeOptions, progress: Progress) -> Report:
@@ -176,6 +177,9 @@ class _Encoding:
         self._sources, self._files = sources, files
         self._threads, self._progress = threads, progress
         self._is_folder = bool(sources.folders)
+        # Only a single file on a disk can rely on a copy of its model beside it.
+        is_on_disk = not (task.output.is_stream or task.output.is_remote)
+        self._embeds_model = options.embed_model or self._is_folder or not is_on_disk
         self._referenced = task.referenced.union(*(file.references for file in files))
         self._left_out = [Notice(NoticeKind.LEFT_OUT, why, name) for name, why in sources.left_out]
 
@@ -208,15 +212,18 @@ class _Encoding:
     def _keep(self, old: StoredFile, archive: Archive, present: PresentFiles) -> Done:
         """Write nothing, but let the sources go that an earlier run has archived."""
         options, report = self._options, Report("", None, "skipped", notices=list(self._left_out))
+        needed_model = None
         if options.remove or options.skip_existing:  # Otherwise decay is left to the audit.
             try:
-                check(archive, threads=self._threads, decode=self._to_remove(present))
+                found = check(archive, threads=self._threads, decode=self._to_remove(present))
             except FormatError as error:
                 text = f"{self._output} already exists, and fails its check ({error})"
                 raise FormatError(text) from None
+            if options.remove and options.model and found.model == options.model.id:
+                needed_model = options.model
         if options.remove:
             report.notices.append(_ALREADY_ARCHIVED)
-        done = self._done(report, present, old)
+        done = self._done(report, present, old, needed_model)
         if options.catalog is not None and not self._known:
             done.version, done.contents = old.version, cataloguing.contents_of(archive, old)
         return done
@@ -232,8 +239,6 @@ class _Encoding:
         added = present.lacking
         dropped = names_of(added) & base.entries.keys() if base else set()
         present = replace(present, held=[*present.held, *added], new=[], grown=[], different=[])
-        # Only a single file on a disk can rely on a copy of its model beside it.
-        embed = options.embed_model or self._is_folder or output.is_stream or output.is_remote
         share = _PACKING_SHARE if options.verify else 1.0
         draft = output.draft(sources.attributes, replaces)
         try:
@@ -244,7 +249,7 @@ class _Encoding:
                 options,
                 threads=self._threads,
                 referenced=self._referenced,
-                embed_model=embed,
+                embed_model=self._embeds_model,
                 base=base,
                 drop=dropped,
                 progress=lambda done: self._progress(share * done),
@@ -257,8 +262,9 @@ class _Encoding:
                     report.bytes_in += sum(base.entries[name].size for name in kept)
                     change = f"files added: {len(added) - len(dropped)}, replaced: {len(dropped)}"
                     report.notices.append(Notice(NoticeKind.REMARK, change))
-                needs_copy = options.model if packed.needs_model and not embed else None
-                done = self._done(report, present, written, needs_copy)
+                done = self._done(
+                    report, present, written, options.model if packed.needs_model else None
+                )
                 if options.catalog is not None:
                     mtime_ns = sources.attributes.mtime_ns
                     done.contents = cataloguing.contents_of(archive, written, mtime_ns)
@@ -301,9 +307,9 @@ class _Encoding:
     def _done(
         self, report: Report, present: PresentFiles, archive: StoredFile, model: Model | None = None
     ) -> Done:
-        """`present` says how `archive` holds the files. A copy of `model` must lie beside it."""
+        """`present` says how `archive` holds the files. It needs `model` to decode."""
         options, output, sources = self._options, self._output, self._sources
-        receipts = [_leave_copy(model, output)] if model else []
+        receipts = [_leave_copy(model, output)] if model and not self._embeds_model else []
         if not options.remove:
             for name, instead in present.coarser.items():
                 text = Message("it stays archived as ", instead)
@@ -321,7 +327,7 @@ class _Encoding:
             files = [sources.bundle]
         report.notices += staying
         recheck = None
-        if options.update and not sources.bundle:
+        if options.update and self._is_folder and not sources.bundle:
             held = [file for file in present.held if file.source.name in going]
             recheck = partial(_still_holds, output, held, options, self._referenced)
         remove = partial(remove_originals, files, sources.removable_folders, output)

@@ -10,7 +10,7 @@ from tsvq_codec.errors import InputError, TsvqError, UsageError, describe_error
 from tsvq_codec.messages import OUTPUT, OUTPUT_DIR, RELATIVE_TO, Message, Notice, NoticeKind
 from tsvq_codec.storage.listing import Skipped, parent_name
 from tsvq_codec.storage.locate import locate, real_locations, shown
-from tsvq_codec.storage.store import Entry, Location, StrPath
+from tsvq_codec.storage.store import FileStatus, Location, StrPath
 
 SUFFIX = ".tsvq"
 
@@ -118,7 +118,7 @@ class Expansion:
             yield Input(shown(name), location, top, size=file.size if file else None)
             return
         listing = list(location.list(self.exclude))
-        files = [each for each in listing if isinstance(each, Entry)]
+        files = [each for each in listing if isinstance(each, FileStatus)]
         if files and not files[0].name:
             yield Input(shown(name), location, top, size=files[0].size)
             return

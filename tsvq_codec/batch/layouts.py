@@ -144,10 +144,23 @@ def _plan_each_in_bundle(
         for parent in parents:
             destination = destination.below(parent)
         name, output = f"{entry.name}/{file.name}", destination.folder / f"{own_name}{SUFFIX}"
-        sources, small = found.one(file, output), file.size <= _SMALL_BYTES
-        yield EncodeTask(
-            name, bundle, output, destination.to_make, small, sources, False, referenced
+        yield _task_of_sources(
+            name, bundle, output, destination, found.one(file, output), referenced
         )
+
+
+def _task_of_sources(
+    name: str,
+    argument: Location,
+    output: Location,
+    destination: Destination,
+    sources: Sources,
+    referenced: frozenset[bytes],
+) -> EncodeTask:
+    small = sum(file.size for file in sources.files) <= _SMALL_BYTES
+    return EncodeTask(
+        name, argument, output, destination.to_make, small, sources, referenced=referenced
+    )
 
 
 @dataclass
@@ -209,8 +222,7 @@ def _task_of_study(
         sources = Sources.of_parts(study.files, output)
     except (OSError, TsvqError) as error:
         return failure(name, error)
-    top, small = locate(study.argument), sum(file.size for file in sources.files) <= _SMALL_BYTES
-    return EncodeTask(name, top, output, destination.to_make, small, sources, False, referenced)
+    return _task_of_sources(name, locate(study.argument), output, destination, sources, referenced)
 
 
 def _destination_of_studies(names: Sequence[str], options: EncodeOptions) -> Destination:

@@ -3,6 +3,7 @@
 Such a file may be a DICOMDIR, a PACS's database, a letter, or an image with no PatientID.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -62,7 +63,7 @@ class Traces:
         for entry in completed(archive, left, hashes=False):
             if not may_hide_patient(entry.identifiers, self._selection):
                 continue
-            if self._is_of(entry.identifiers) or self._is_in([entry.name.encode(errors="replace")]):
+            if self._is_of(entry.identifiers) or self._is_in_name(entry.name):
                 found.append(entry.name)
             elif not entry.identifiers.study:
                 unidentified.append(entry.name)
@@ -91,7 +92,10 @@ class Traces:
                 file.writelines(parts)
             if start.startswith(_ZIP):
                 with unpacked(folder.source("inner")) as listing:
-                    return any(self.is_in_file(parts_of(f), depth + 1) for f in listing.files)
+                    return any(
+                        self._is_in_name(each.name) or self.is_in_file(parts_of(each), depth + 1)
+                        for each in listing.files
+                    )
             with open_archive(folder.location / "inner") as archive:
                 return not archive.is_array and self._is_in_archive(archive, depth + 1)
 
@@ -103,6 +107,9 @@ class Traces:
 
     def _is_of(self, found: Identifiers) -> bool:
         return found.study in self._studies or found.name in self._names
+
+    def _is_in_name(self, name: str) -> bool:
+        return self._is_in([os.fsencode(name)])
 
     def _is_in(self, parts: Iterable[Bytes]) -> bool:
         for text, is_last in _overlapping(parts, self._longest):

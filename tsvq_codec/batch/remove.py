@@ -18,11 +18,13 @@ from tsvq_codec.batch.list import ListedFile, archives_to_search, search, select
 from tsvq_codec.batch.mentions import Traces, may_hide_patient
 from tsvq_codec.container.entries import Entry
 from tsvq_codec.errors import InputError, TsvqError, UsageError
+from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.image import parts_of
 from tsvq_codec.messages import Message, Notice, NoticeKind, option
 from tsvq_codec.options import EncodeOptions
 from tsvq_codec.selection import Selection
 from tsvq_codec.storage.listing import parent_name, with_parents
+from tsvq_codec.storage.locate import real_locations
 from tsvq_codec.storage.store import StoredFile, StrPath, Version, retry_on_conflict
 from tsvq_codec.threads import thread_count
 
@@ -145,7 +147,7 @@ def plan_erasure(
         failed = {each.input for each in plan.failures}
         unsearched = [suspects[name] for name in sorted(suspects.keys() - failed)]
         plan.failures += search(unsearched, partial(_mentions, plan, traces, thread_count(threads)))
-    _look_at_drafts(plan, traces)
+    _look_at_drafts(plan, traces, archives)
     return plan
 
 
@@ -175,12 +177,14 @@ def _mentions(
     ]
 
 
-def _look_at_drafts(plan: ErasurePlan, traces: Traces) -> None:
+def _look_at_drafts(plan: ErasurePlan, traces: Traces, searched: Sequence[Input | Failure]) -> None:
     """A run that was killed may have left a copy of an archive beside it, whole or in part."""
-    first_beside = {each.found.location.resolved().parent: each for each in plan.erasures[::-1]}
-    for erasure in first_beside.values():
-        for draft in erasure.found.location.drafts_beside():
-            erasure.notices.append(_DRAFT.about(str(draft)))
+    places = (
+        [each.location for each in searched if isinstance(each, Input)] if plan.erasures else []
+    )
+    for place in {place.parent: place for place in real_locations(places)}.values():
+        for draft in place.drafts_beside():
+            plan.erasures[0].notices.append(_DRAFT.about(str(draft)))
             with suppress(OSError, TsvqError):
                 if traces and (file := draft.source()) and traces.is_in_file(parts_of(file)):
                     plan.failures.append(Failure(str(draft), "it holds a copy of the patient"))
@@ -192,7 +196,9 @@ def erase(
     """Carry out the plan. Its own failures come last."""
     for erasure in plan.erasures:
         try:
-            retry_on_conflict(partial(_attempt, erasure, catalog, thread_count(threads)))
+            retry_on_conflict(
+                partial(_attempt, erasure, plan.selection, catalog, thread_count(threads))
+            )
         except (OSError, TsvqError) as error:
             yield failure(erasure.archive, error)
         else:
@@ -210,17 +216,19 @@ def remove_selected(
         return list(erase(plan_erasure(names, selection, catalog, threads), catalog, threads))
 
 
-def _attempt(erasure: Erasure, catalog: "Catalog | None", threads: int) -> None:
+def _attempt(
+    erasure: Erasure, selection: Selection, catalog: "Catalog | None", threads: int
+) -> None:
     location = erasure.found.location
-    old = location.open_if_present()
-    if old is None:
-        return  # Another run has erased all of it.
-    with old:
+    with location.open() as old:
         archive = archive_in(old)
         # The records, and not just the index, must show that nothing else is there.
         archive.require_intact()
-        # Another run may have changed the archive since the plan was shown.
-        erased = {entry.name for entry in erasure.entries if _still_holds(archive, entry)}
+        # Another run may have changed the archive since the user agreed to the plan.
+        selected = select(erasure.found, archive, selection)[0]
+        erased = {entry.name for entry in selected}
+        if _identities(selected) != _identities(erasure.entries):
+            raise InputError("nothing was erased from it, since the selected files have changed")
         kept = [] if archive.is_array else sorted(set(archive.names) - erased)
         # The catalog may know it under the name of a link, and under that of the link's target.
         places = {location.real(), location.resolved()}
@@ -243,6 +251,10 @@ def _attempt(erasure: Erasure, catalog: "Catalog | None", threads: int) -> None:
     erasure.notices += map(_LISTS_OTHERS.about, indexes)
 
 
+def _identities(entries: Sequence[Entry]) -> set[tuple[str, Identifiers]]:
+    return {(entry.name, entry.identifiers) for entry in entries}
+
+
 def _rewrite(
     old: StoredFile, archive: Archive, drop: Set[str], threads: int, describe: bool
 ) -> tuple[Version, "Contents | None"]:
@@ -255,16 +267,6 @@ def _rewrite(
             check(new, threads=threads, decode=packed.coded, proofs=packed.proofs)
             contents = cataloguing.contents_of(new, written) if describe else None
     return draft.version, contents
-
-
-def _still_holds(archive: Archive, planned: Entry) -> bool:
-    if archive.is_array:
-        return True
-    entry = archive.find(planned.name)
-    # An old archive's hashes are known only by decoding, and its index lacks some identifiers.
-    if entry and entry.sha256 and planned.sha256:
-        return entry.sha256 == planned.sha256 or entry.identifiers == planned.identifiers
-    return entry is not None and entry.identifiers.instance in ("", planned.identifiers.instance)
 
 
 def _emptied_folders(

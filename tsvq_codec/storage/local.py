@@ -16,7 +16,7 @@ from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.store import (
     DiskFile,
     Draft,
-    Entry,
+    FileStatus,
     FolderDraft,
     Location,
     Replaces,
@@ -89,9 +89,9 @@ class LocalPath(Location):
         self.check_free(force=True)  # for its error, which names a folder that is in the way
         return super().open_if_present()
 
-    def stat(self) -> Entry | None:
+    def stat(self) -> FileStatus | None:
         source = self.source()
-        return Entry("", self, source.size, source.version, self.is_link()) if source else None
+        return FileStatus("", self, source.size, source.version, self.is_link()) if source else None
 
     def source(self) -> Source | None:
         return Source.of(self.path) if self.path.is_file() else None
@@ -114,16 +114,18 @@ class LocalPath(Location):
     def folder_mode(self) -> int:
         return (Source.of(self.path).mode & 0o777) | 0o700
 
-    def list(self, exclude: Sequence[str] = ()) -> Iterator[Entry | Skipped]:
+    def list(self, exclude: Sequence[str] = ()) -> Iterator[FileStatus | Skipped]:
         top = self.as_input()
         if not top.is_folder:
-            yield Entry("", self, top.size, top.version, top.is_link)
+            yield FileStatus("", self, top.size, top.version, top.is_link)
             return
         for each in scan(top, exclude):
             if isinstance(each, Skipped):
                 yield each
             elif not each.is_folder:
-                yield Entry(each.name, LocalPath(each.path), each.size, each.version, each.is_link)
+                yield FileStatus(
+                    each.name, LocalPath(each.path), each.size, each.version, each.is_link
+                )
 
     def glob(self, pattern: str) -> Sequence[Location]:
         return [LocalPath(path) for path in sorted(self.path.glob(pattern))]

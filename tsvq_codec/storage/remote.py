@@ -22,7 +22,7 @@ from tsvq_codec.storage.local import LocalPath
 from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.store import (
     Draft,
-    Entry,
+    FileStatus,
     FolderDraft,
     Location,
     Replaces,
@@ -81,18 +81,18 @@ class Url(Location):
     def open(self) -> StoredFile:
         return _RemoteFile(self)
 
-    def stat(self) -> Entry | None:
+    def stat(self) -> FileStatus | None:
         with suppress(FileNotFoundError), self.connected() as (store, path):
             details = store.info(path)
             if details["type"] != "directory":
-                return Entry("", self, details["size"], _version(details))
+                return FileStatus("", self, details["size"], _version(details))
         return None
 
     def is_folder(self) -> bool:
         with self.connected() as (store, path):
             return bool(store.isdir(path))
 
-    def list(self, exclude: Sequence[str] = ()) -> Iterator[Entry | Skipped]:
+    def list(self, exclude: Sequence[str] = ()) -> Iterator[FileStatus | Skipped]:
         """What is most likely is asked first, so that a file or a page takes one request."""
         if self._names_archive and (entry := self.stat()):
             yield entry
@@ -105,13 +105,13 @@ class Url(Location):
         if is_empty and not self._names_archive and (entry := self.stat()):
             yield entry
 
-    def _everything_below(self) -> Iterator[Entry | Skipped]:
+    def _everything_below(self) -> Iterator[FileStatus | Skipped]:
         with self.connected() as (store, path):
             found = store.find(path, detail=True)
         for full_name, details in sorted(found.items()):
             name = full_name.removeprefix(path).lstrip("/")
             if name and details["type"] == "file":
-                yield Entry(name, self / name, details["size"], _version(details))
+                yield FileStatus(name, self / name, details["size"], _version(details))
             elif name:
                 yield Skipped(name, Skip.LINK, "a link or a special file, not followed")
 
@@ -213,7 +213,7 @@ def _version(details: dict[str, Any]) -> Version:
     return f"{details['size']}:{mark}"
 
 
-def _checked(found: Entry | Skipped) -> Entry | Skipped:
+def _checked(found: FileStatus | Skipped) -> FileStatus | Skipped:
     """An object's name is any text, and these names become paths."""
     parts = found.name.split("/")
     if ".." in parts:

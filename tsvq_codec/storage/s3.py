@@ -19,7 +19,7 @@ from tsvq_codec.storage.listing import Skipped
 from tsvq_codec.storage.remote import READ_AHEAD_BYTES, Url
 from tsvq_codec.storage.store import (
     DiskFile,
-    Entry,
+    FileStatus,
     NeedsRecallError,
     ObjectChangedError,
     Replaces,
@@ -64,15 +64,15 @@ class S3Url(Url):
     def open(self) -> StoredFile:
         return _S3File(self)
 
-    def stat(self) -> Entry | None:
+    def stat(self) -> FileStatus | None:
         head = self._head()
-        return Entry("", self, head["ContentLength"], head["ETag"]) if head else None
+        return FileStatus("", self, head["ContentLength"], head["ETag"]) if head else None
 
     def is_folder(self) -> bool:
         page = self.request("list_objects_v2", Prefix=self._prefix, MaxKeys=1)
         return bool(page.get("Contents")) or not self._key
 
-    def _everything_below(self) -> Iterator[Entry | Skipped]:
+    def _everything_below(self) -> Iterator[FileStatus | Skipped]:
         prefix = self._prefix
         position: Fields = {}
         while True:
@@ -81,7 +81,7 @@ class S3Url(Url):
                 name = each["Key"][len(prefix) :]
                 if name and not name.endswith("/"):  # consoles make such objects to show folders
                     url = S3Url(f"{self.address}/{name}")
-                    yield Entry(name.lstrip("/"), url, each["Size"], each["ETag"])
+                    yield FileStatus(name.lstrip("/"), url, each["Size"], each["ETag"])
             if not page.get("IsTruncated"):
                 return
             position = {"ContinuationToken": page["NextContinuationToken"]}

@@ -33,6 +33,7 @@ else:
 
 Result = TypeVar("Result")
 # One state of a file. Listing, opening and writing it all give the same text.
+# It must change whenever the file is replaced, or a run could overwrite what another has added.
 Version = str
 # What a new file may replace: nothing (False), anything (True), or just one version.
 Replaces = bool | Version
@@ -72,7 +73,7 @@ def retry_on_conflict(attempt: Callable[[], Result]) -> Result:
     return attempt()
 
 
-class Entry(NamedTuple):
+class FileStatus(NamedTuple):
     """A file, as a listing shows it."""
 
     name: str  # below the location that was listed; empty if that is the file itself
@@ -83,11 +84,16 @@ class Entry(NamedTuple):
 
 
 class Location(ABC):
-    """A name in a store. It can be hashed and pickled, and as text it shows no credentials."""
+    """A name in a store.
+
+    A subclass is a frozen dataclass, so that it can be compared, hashed and pickled. Its `str` is
+    printed, and kept in catalogs, so it shows no credentials and `locate` takes it back. Whatever
+    goes wrong in its library is raised as an `OSError` of one line.
+    """
 
     is_stream = False  # what is written there cannot be read back, replaced or removed
     is_standard_output = False
-    is_remote = False  # each request takes far longer than its work
+    is_remote = False  # each request takes far longer than its work, and folders are only names
 
     # Names
 
@@ -148,18 +154,22 @@ class Location(ABC):
     # Reading
 
     @abstractmethod
-    def open(self) -> "StoredFile": ...
+    def open(self) -> "StoredFile":
+        """Raises FileNotFoundError if no file is here."""
 
     @abstractmethod
-    def stat(self) -> Entry | None:
+    def stat(self) -> FileStatus | None:
         """The file that is here, if there is one."""
 
     @abstractmethod
     def is_folder(self) -> bool: ...
 
     @abstractmethod
-    def list(self, exclude: Sequence[str] = ()) -> Iterator[Entry | Skipped]:
-        """The files below a folder, and what was not searched there. A file lists as itself."""
+    def list(self, exclude: Sequence[str] = ()) -> Iterator[FileStatus | Skipped]:
+        """The files below a folder, and what was not searched there. A file lists as itself.
+
+        A missing folder raises FileNotFoundError, or lists as empty where folders are only names.
+        """
 
     def exists(self) -> bool:
         return self.stat() is not None or self.is_folder()
@@ -212,7 +222,8 @@ class Location(ABC):
         """Make it and its parents, in a store that needs them before a file is written."""
 
     @abstractmethod
-    def draft(self, attributes: Attributes, replaces: Replaces = False) -> "Draft": ...
+    def draft(self, attributes: Attributes, replaces: Replaces = False) -> "Draft":
+        """Publishing it raises ConflictError unless what is here then is what it `replaces`."""
 
     @abstractmethod
     def draft_folder(
@@ -248,7 +259,8 @@ class Location(ABC):
 class StoredFile(_BinaryFile):
     """One version of a file, open for reading at any offset.
 
-    It may be pickled, and used after a fork. Threads may share `read_at`.
+    It may be pickled, and used after a fork. Threads may share `read_at`. A subclass sets `size`
+    and `version`, and has `_read`.
     """
 
     location: Location

@@ -19,7 +19,7 @@ from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.store import (
     DiskFile,
     Draft,
-    Entry,
+    FileStatus,
     FolderDraft,
     Location,
     Replaces,
@@ -123,8 +123,8 @@ class StandardStream(Stream):
     def is_link(self) -> bool:
         return False
 
-    def list(self, exclude: Sequence[str] = ()) -> Iterator[Entry | Skipped]:
-        yield Entry("", self, 0, "")
+    def list(self, exclude: Sequence[str] = ()) -> Iterator[FileStatus | Skipped]:
+        yield FileStatus("", self, 0, "")
 
     def open(self) -> StoredFile:
         with standard_input() as copy:
