@@ -1,50 +1,100 @@
-"""Times the tree grower against scikit-learn's BisectingKMeans, on one core.
+"""Times `tsvq_codec.trees` beside scikit-learn's BisectingKMeans and FAISS's k-means, on one core.
 
-    python benchmarks/growth.py
+    pip install scikit-learn faiss-cpu
+    python benchmarks/growth.py [FOLDER_OF_IMAGES]
 
-Both divide a million 4-pixel vectors into 4,096 cells. Greedy growth spends most leaves on small
-cells, which is cheap, so a balanced tree, in which every vector is split 12 times, is timed too.
+Each makes up to 1,024 codewords from one half of a set of vectors, and encodes the other half.
+The peers' cells all take 10 bits, so the tree is balanced. A second tree is grown greedily and
+pruned to an expected depth of 10, and has more leaves.
 """
 
+import sys
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
+import faiss
 import numpy as np
-import pydicom
 from sklearn.cluster import BisectingKMeans
 from threadpoolctl import threadpool_limits
 
-from tsvq_codec.trees.growing import grow
+from tsvq_codec import trees
+from tsvq_codec.formats.reading import find_series
+from tsvq_codec.formats.series import load_group
 
-VECTORS, LEAVES = 1_000_000, 4096
+VECTORS, BITS = 200_000, 10
+
+# Codewords, and a function that gives each vector the number of one.
+Quantizer = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 
-def scan_vectors() -> np.ndarray:
-    """2x2 blocks from random places in the sample CT, with a little noise so that none repeats."""
-    paths = sorted((Path(__file__).parents[1] / "sample_images/ct").iterdir())
-    stack = np.stack([pydicom.dcmread(path).pixel_array for path in paths])
-    blocks = np.lib.stride_tricks.sliding_window_view(stack, (2, 2), axis=(1, 2)).reshape(-1, 4)
+def sets(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
     rng = np.random.default_rng(0)
-    drawn = rng.choice(blocks[blocks.min(axis=1) > -2000], VECTORS)
-    return (drawn + rng.normal(0, 5, drawn.shape)).astype(np.float32)
+    groups = [load_group(series.groups[0]) for series in find_series([folder])[0]]
+    for side in (2, 4):
+        blocks = np.concatenate([trees.blocks(group, (1, 1, side, side)) for group in groups])
+        yield (
+            f"{side}x{side} blocks of images",
+            rng.choice(blocks, 2 * VECTORS, len(blocks) < 2 * VECTORS),
+        )
+    yield "8 normal components", rng.normal(size=(2 * VECTORS, 8))
+    centres = rng.normal(size=(300, 64))
+    yield (
+        "300 clusters of 64",
+        rng.choice(centres, 2 * VECTORS) + rng.normal(0, 0.5, (2 * VECTORS, 64)),
+    )
+
+
+def balanced(vectors: np.ndarray) -> Quantizer:
+    tree = trees.grow(vectors, max_depth=BITS)
+    return tree.codewords, tree.encode
+
+
+def greedy(vectors: np.ndarray) -> Quantizer:
+    tree = trees.prune(trees.grow(vectors, rate=BITS + 1, min_cell=8), rate=BITS)
+    return tree.codewords, tree.encode
+
+
+def bisecting(vectors: np.ndarray) -> Quantizer:
+    fitted = BisectingKMeans(2**BITS, random_state=0).fit(vectors)
+    return fitted.cluster_centers_, fitted.predict
+
+
+def flat(vectors: np.ndarray) -> Quantizer:
+    fitted = faiss.Kmeans(vectors.shape[1], 2**BITS, seed=0)
+    fitted.train(vectors)
+    return fitted.centroids, lambda new: fitted.index.search(new, 1)[1][:, 0]
+
+
+def timed(function: Callable[[np.ndarray], Any], vectors: np.ndarray) -> tuple[Any, float]:
+    start = time.process_time()
+    return function(vectors), time.process_time() - start
 
 
 def main() -> None:
-    vectors = scan_vectors()
-    with threadpool_limits(1):
-        start = time.process_time()
-        distortion = BisectingKMeans(LEAVES, random_state=0).fit(vectors).inertia_ / VECTORS
-        theirs = time.process_time() - start
-    print(f"BisectingKMeans {theirs:6.2f} s, distortion {distortion:.1f}")
-    for name, limit in (("greedy", {"max_leaves": LEAVES}), ("balanced", {"max_depth": 12})):
-        start = time.process_time()
-        tree = grow(vectors, **limit)
-        ours = time.process_time() - start
-        print(
-            f"tsvq, {name:9} {ours:6.2f} s, distortion {tree.distortion:.1f},"
-            f" {len(tree.leaves)} leaves, {tree.rate:.2f} bits: {theirs / ours:.1f} times as fast"
-        )
+    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "sample_images"
+    methods = {
+        "tsvq, balanced": balanced,
+        "tsvq, greedy": greedy,
+        "BisectingKMeans": bisecting,
+        "FAISS k-means": flat,
+    }
+    for name, vectors in sets(folder):
+        training, new = np.split(vectors.astype(np.float32), 2)
+        print(f"{name:24} growing  encoding  distortion  entropy")
+        for method, fit in methods.items():
+            (codewords, encode), growing = timed(fit, training)
+            cells, encoding = timed(encode, new)
+            distortion = np.square(new - codewords[cells], dtype=np.float64).sum() / len(new)
+            shares = np.unique(cells, return_counts=True)[1] / len(new)
+            print(
+                f"  {method:20}{growing:8.2f} s{1000 * encoding:7.0f} ms{distortion:12.5g}"
+                f"{-shares @ np.log2(shares):9.2f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()
