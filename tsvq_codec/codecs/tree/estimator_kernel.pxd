@@ -38,7 +38,6 @@ cdef class Estimator:
     cdef const uint8_t[:, ::1] _hidden_counts
     cdef object _arrays
     cdef float *_plane
-    cdef float *_planes[3]
     cdef bint _causal, _has_network, _any_hidden
 
     cdef Tap _tap_list[MOST_TAPS]
@@ -61,7 +60,6 @@ cdef class Estimator:
 
     cdef Lanes *_lanes
 
-    cdef void _fetch_ahead(self, Py_ssize_t top) noexcept nogil
     cdef void _list_blocks(self) noexcept nogil
     cdef void _gather(self, Py_ssize_t top, Py_ssize_t count) noexcept nogil
     cdef void _gather_at_edge(self, Py_ssize_t row, Py_ssize_t lane) noexcept nogil

@@ -23,7 +23,6 @@ from cython.cimports.tsvq_codec.codecs.tree.estimator_kernel import (
     Lanes,
     OwnFloats,
     Tap,
-    prefetch,
 )
 from cython.cimports.tsvq_codec.trees.search_kernel import list_marked
 
@@ -32,7 +31,6 @@ Floats = cython.typedef(cython.pointer[cython.float])
 Constants = cython.typedef(cython.pointer[cython.const[cython.float]])
 
 _PLANES = cython.declare(Index, 3)  # a tap's source is a plane's levels, or this more for its sizes
-_AHEAD = cython.declare(Index, 5)  # diagonals
 _WEIGHT_BITS = cython.declare(cython.int, 10)  # of fixed weights
 _FEATURE_FLOOR = cython.declare(cython.float, 0.125)  # in steps; keeps a logarithm finite
 _OWN_SHARE = cython.declare(cython.float, 0.15625)  # of a block in its running average
@@ -177,7 +175,7 @@ class Estimator:
 
     def _list_taps(self, taps: cython.const[int32_t][:, ::1], planes: list) -> None:
         layout: Diagonals = self._layout
-        starts: cython.pointer[Floats] = self._planes
+        starts = cython.declare(Floats[3])
         plane: cython.float[::1]
         number: Index
         assert taps.shape[0] <= MOST_TAPS and len(planes) <= _PLANES
@@ -225,7 +223,6 @@ class Estimator:
                 while top <= last:
                     count: Index = min(LANES, last + 1 - top)
                     self._gather(top, count)
-                    self._fetch_ahead(top)
                     if self._has_network:
                         self._measure(top)
                         self._estimate(top, count)
@@ -236,17 +233,6 @@ class Estimator:
 
     def _finish_diagonal(self) -> cython.void:
         """A subclass uses the diagonal's `_estimates` here."""
-
-    def _fetch_ahead(self, top: Index) -> cython.void:
-        """Have the cache load these rows of a diagonal that no tap has reached yet."""
-        place: Index = self._start + top + _AHEAD * self._layout.stride
-        number: Index
-        j: Index
-        for number in range(self._plane_count):
-            for j in range(self._layout.k + 1):
-                levels: Floats = self._planes[number] + j * self._layout.layer + place
-                prefetch(levels)
-                prefetch(levels + LANES // 2)
 
     def _list_blocks(self) -> cython.void:
         """Find the diagonal's rows, and those whose blocks have a pixel that is not hidden."""

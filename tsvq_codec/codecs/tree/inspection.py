@@ -9,7 +9,7 @@ from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.tree.codebook import ClassCodebook, Codebook, PlainCodebook
 from tsvq_codec.codecs.tree.decoder import CodedTile, read_tiles
 from tsvq_codec.codecs.tree.encode.by_step import StepEncoder
-from tsvq_codec.codecs.tree.encode.original import Original
+from tsvq_codec.codecs.tree.encode.quantize import Original
 from tsvq_codec.codecs.tree.encode.search import leaf_bits, node_bits, whole_trees
 from tsvq_codec.codecs.tree.encode.subtrees import Subtrees
 from tsvq_codec.models.model import Model

@@ -10,11 +10,9 @@ from tsvq_codec.codecs.rate_search import search_rate
 from tsvq_codec.codecs.tree.closed_loop import CODES_AN_OCTAVE, STEPS
 from tsvq_codec.codecs.tree.codebook import ClassCodebook
 from tsvq_codec.codecs.tree.encode import paths
-from tsvq_codec.codecs.tree.encode.forecast import Forecast, step_for_bits
-from tsvq_codec.codecs.tree.encode.original import Original, mix_colours
-from tsvq_codec.codecs.tree.encode.quantize import Pacer, Quantized, quantize
+from tsvq_codec.codecs.tree.encode.forecast import Forecast, Steering, step_for_bits
+from tsvq_codec.codecs.tree.encode.quantize import Original, Pacer, Quantized, mix_colours, quantize
 from tsvq_codec.codecs.tree.encode.search import SLOPE, Search
-from tsvq_codec.codecs.tree.encode.steering import Steering
 from tsvq_codec.codecs.tree.stream import ClassHeader, TileStream
 from tsvq_codec.codecs.tree.tiles import regions
 from tsvq_codec.threads import thread_map

@@ -1,16 +1,18 @@
-"""A forecast of the bits that each part of a tile takes at any step, from its roughness.
+"""Forecasts the bits that a tile takes at any step, and steers the step to meet a budget.
 
-It is usually right to a tenth or two, and off by much the same factor all over a tile. So it gives
-the first step, and then tells the encoder how much is still to come.
+A forecast comes from the tile's roughness. It is usually right to a tenth or two, and off by much
+the same factor all over a tile. So it gives the first step, and then how much is still to come.
 """
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from tsvq_codec.codecs.tree.closed_loop import STEPS
-from tsvq_codec.codecs.tree.encode.original import Original, mix_colours
+from tsvq_codec.codecs.tree.closed_loop import CODES_AN_OCTAVE, STEPS
+from tsvq_codec.codecs.tree.encode.quantize import Original, mix_colours
+from tsvq_codec.cuts import even_ranges
 from tsvq_codec.trees.tree import Reals
 
 _SAMPLES = 1 << 12  # from a plane, about
@@ -28,6 +30,15 @@ _ROUGHNESS = np.exp2((np.arange(_BINS) + 0.5) / _BINS_AN_OCTAVE) - 1
 _BITS = _LEAST_BITS + (
     np.log2(1 + (_ROUGHNESS / (_KNEE * STEPS[:, None])) ** _KNEE_SHARPNESS) / _KNEE_SHARPNESS
 )
+
+_REACH = CODES_AN_OCTAVE  # the most by which the step code may move from the first
+_FEW_BITS = 20  # a segment with fewer says nothing about the forecast
+_STRIDE = 2  # between the codes that are tried
+# The forecast is trusted as much as this share of the tile would be, once coded.
+_PRIOR_SHARE = 0.08
+# Moving the step by an octave is as bad as missing the budget by this share of it. So the last
+# segments, which can correct little, do not swing far.
+_MISS_AN_OCTAVE = 0.014
 
 
 @dataclass(frozen=True)
@@ -112,3 +123,36 @@ def _roughness(samples: np.ndarray) -> np.ndarray:
     centre, above, below, left, right = samples
     curvature = np.abs(2 * centre - above - below) + np.abs(2 * centre - left - right)
     return np.asarray(curvature + _GRADIENT_WEIGHT * (np.abs(above - below) + np.abs(left - right)))
+
+
+class Steering:
+    """A `Pacer`. Before each segment it picks the step at which the rest should just fit."""
+
+    def __init__(self, forecast: Forecast, step_code: int, bits: float, diagonals: int) -> None:
+        codes = slice(max(step_code - _REACH, 0), min(step_code + _REACH + 1, len(STEPS)), _STRIDE)
+        self._codes = np.arange(len(STEPS))[codes]
+        self._to_come = forecast.still_to_come(codes)
+        self._segments = even_ranges(diagonals, forecast.histograms.shape[1])
+        self._budget, self.spent, self._expected = bits, 0.0, 0.0
+        self._factors: list[float] = []  # by which each segment passed its forecast
+        octaves = (self._codes - step_code) / CODES_AN_OCTAVE
+        self._penalties = np.square(_MISS_AN_OCTAVE * bits * octaves)
+
+    def __call__(self, plane: int, loop: Any) -> list[int]:
+        before, prior, step_codes = self.spent, _PRIOR_SHARE * self._budget, []
+        for number, segment in enumerate(self._segments, plane * len(self._segments)):
+            factor = (self.spent + prior) / (self._expected + prior)
+            misses = factor * self._to_come[number] + (self.spent - self._budget)
+            choice = (misses * misses + self._penalties).argmin()
+            step_codes.append(int(self._codes[choice]))
+            loop.run(segment.start, segment.stop, STEPS[step_codes[-1]])
+            spent = before + loop.bits - self.spent
+            expected = self._to_come[number, choice] - self._to_come[number + 1, choice]
+            self._factors.append((spent + _FEW_BITS) / (expected + _FEW_BITS))
+            self.spent += spent
+            self._expected += expected
+        return step_codes
+
+    def corrected(self, forecast: Forecast) -> Forecast:
+        """The forecast, calibrated by the pass that this has steered."""
+        return forecast.times(np.array(self._factors))

@@ -1,7 +1,9 @@
 """Sorts the residuals of a sample into classes, and gives each class its trees."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,6 @@ from tsvq_codec.codecs.tree.estimators import Block, Integers
 from tsvq_codec.codecs.tree.forest import Classes
 from tsvq_codec.codecs.tree.train import growing, spread
 from tsvq_codec.codecs.tree.train.growing import GrownTree
-from tsvq_codec.limits import MAX_TREE_LEAVES
 from tsvq_codec.threads import thread_map
 from tsvq_codec.trees.growing import grow
 from tsvq_codec.trees.lloyd import lloyd, nearest
@@ -28,11 +29,10 @@ _QUIET_RESOLUTION = 0.25  # classes tell variances apart down to this share of t
 _MODEL_BYTES = 290_000  # so that the file, with its facts, stays below 300 kB
 _LEAST_TREE_BYTES = 50_000  # however large the networks are
 _MOST_LEAVES = 30_000  # of all the half trees
-_MOST_GROWN_LEAVES = 4096  # of one half tree
+_MOST_GROWN_LEAVES = 6000  # of one whole tree
 _LEAF_PRICE = 4.0  # in bits, at least: what a leaf must save on the sample to be worth having
-# A tree that the closed loop has not used yet codes as zero the vectors whose mean square is below
-# this many times its slope.
-_DEAD_ZONE = 0.4
+# A new tree codes as zero the vectors whose mean square is below this many times its slope.
+_DEAD_ZONE, _TRELLIS_DEAD_ZONE = 1.1, 0.4
 # Outliers are left to escapes. These are mean squared errors, over the slope of their tree.
 _REFINING_REACH, _LLOYD_REACH = 12, 30
 
@@ -43,84 +43,87 @@ _ROUND = 96  # the blocks of a usual diagonal
 _LEAST_ERROR = 0.01  # keeps a vector that lies on its codeword from having all the weight
 
 
-@dataclass(frozen=True)
-class Paths:
+class Paths(NamedTuple):
     """What coding a sample gave, for each path."""
 
     vectors: Vectors
-    cells: Integers  # of the class table; -1 for a refining path
     leaves: Nodes
-    is_zero: NDArray[np.bool_]  # whether it was coded as zero, without an escape
+    cells: Integers  # of the class table; -1 for a refining path
 
 
 def with_new_trees(
     book: ClassCodebook, paths: Paths, training: Training, settling_steps: int
 ) -> ClassCodebook:
-    first = np.flatnonzero(paths.cells >= 0)
-    count = training.classes or min(_DEFAULT_CLASSES, len(first) // _LEAST_VECTORS_A_CLASS + 1)
-    table = _class_table(paths.cells[first], book.block, count)
-    owners = table.ravel()[paths.cells[first]]
+    """New classes for a sample's residuals, and new trees, which take so many steps to settle."""
+    vectors, cells = paths.vectors[paths.cells >= 0], paths.cells[paths.cells >= 0]
+    count = training.classes or min(_DEFAULT_CLASSES, len(cells) // _LEAST_VECTORS_A_CLASS + 1)
+    table = _class_table(cells, book.block, count)
+    owners = table.ravel()[cells]
     ends = np.cumsum(np.bincount(owners, minlength=table.max() + 1))
-    members = np.split(first[np.argsort(owners, kind="stable")], ends[:-1])
+    members = np.split(vectors[np.argsort(owners, kind="stable")], ends[:-1])
     # A lone class is the papers' codec, with one tree and one path a block.
-    most_leaves = training.max_leaves or MAX_TREE_LEAVES
-    has_trellis = count > 1 and book.k > 1 and most_leaves >= _LEAST_TRELLIS_LEAVES
-    each, coarsening = (2, growing.coarsening(book.k)) if has_trellis else (1, 1)
-    # A whole tree has both halves' leaves, and the zero codeword.
-    max_leaves = min((most_leaves - 1) // (2 * each), _MOST_GROWN_LEAVES)
-
-    def grow_tree(vectors: Vectors, is_zero: NDArray[np.bool_], refinements: int) -> GrownTree:
-        slope = growing.squared_slope(refinements, book.k) * coarsening
-        return growing.grow_tree(vectors, is_zero, slope, max_leaves, training)
-
-    def grow_class(chosen: NDArray[np.intp]) -> tuple[GrownTree, int, Vectors]:
-        """Its tree, its refining paths, and the vectors that the first of those would get."""
-        vectors, refinements = paths.vectors[chosen], 0
-        if count > 1 and len(vectors):
-            refinements = growing.refinements_for(growing.ideal_bits(vectors), training.rate or 1)
-        is_zero = _is_quiet(vectors, _DEAD_ZONE * growing.squared_slope(refinements, book.k))
-        if not (refinements or has_trellis):
-            is_zero = paths.is_zero[chosen]
-        tree = grow_tree(vectors, is_zero, refinements)
-        if not refinements:
-            return tree, 0, vectors[:0]
-        gain = growing.refining_gain(book.k) ** (refinements - 1) * math.sqrt(coarsening)
-        return tree, refinements, tree.leftovers(vectors[~is_zero]) / np.float32(gain)
-
-    grown = thread_map(grow_class, members, training.threads)
-    trees, refinements = [each[0] for each in grown], [each[1] for each in grown]
-    if any(refinements):
-        vectors = np.concatenate([each[2] for each in grown])
-        # The few that lie far outside their first tree would take most of this one's leaves.
-        vectors = vectors[_is_quiet(vectors, _REFINING_REACH * growing.squared_slope(1, book.k))]
-        is_zero = _is_quiet(vectors, _DEAD_ZONE * growing.squared_slope(0, book.k))
-        trees.append(grow_tree(vectors, is_zero, 0))
-        refinements.append(0)
+    has_room = (training.max_leaves or _MOST_GROWN_LEAVES) >= _LEAST_TRELLIS_LEAVES
+    has_trellis = count > 1 and book.k > 1 and has_room
+    trees, refinements = _grow_trees(members, training, has_trellis, may_refine=count > 1)
+    each = 2 if has_trellis else 1
     trees = _within_size(trees, book, training.prune, each * each)
-    if has_trellis:
-        mirrored = tuple(tree for grown in trees for tree in grown.pair())
-    else:
-        mirrored = tuple(tree.mirrored() for tree in trees)
+    pairs = (tree.pair() if has_trellis else [tree.mirrored()] for tree in trees)
     counts = np.repeat(refinements, each).astype(np.int32)
     gains = growing.refining_gains(book.k, counts)
+    classes = Classes(tuple(chain(*pairs)), table * np.uint8(each), counts, gains, has_trellis)
     statistics = [(growing.squared_slope(count, book.k), 1, 1) for count in counts.tolist()]
-    classes = Classes(mirrored, table * np.uint8(each), counts, gains, has_trellis)
     book = book.with_classes(classes, np.array(statistics, np.float32))
     if has_trellis:
-        book = _settled(book, paths.vectors[first], paths.cells[first], settling_steps)
+        return _settled(book, vectors, 2 * owners.astype(np.int32), settling_steps)
     return book
 
 
-def _settled(book: ClassCodebook, vectors: Vectors, cells: Integers, steps: int) -> ClassCodebook:
-    """After many Lloyd steps on some of the vectors, in which a class's trees come to interleave.
+def _grow_trees(
+    members: list[Vectors], training: Training, for_trellis: bool, may_refine: bool
+) -> tuple[list[GrownTree], list[int]]:
+    """A tree for each class's vectors, then any refining tree; and each one's refining paths."""
+    k = members[0].shape[1]
+    coarsening = growing.coarsening(k) if for_trellis else 1
+    dead_zone = _TRELLIS_DEAD_ZONE if for_trellis else _DEAD_ZONE
+    # A whole tree has the zero codeword and two halves, each of which a trellis doubles.
+    most_leaves = min(training.max_leaves or _MOST_GROWN_LEAVES, _MOST_GROWN_LEAVES)
+    most_leaves = (most_leaves - 1) // (4 if for_trellis else 2)
 
-    The steps are outside the closed loop, which makes them quick.
-    """
-    trees = book.classes.table.ravel()[cells].astype(np.int32)
-    sizes = np.array([len(tree.half_codewords) for tree in book.classes.trees])
-    shares = (_SETTLING_VECTORS + _SETTLING_VECTORS_A_LEAF * sizes) / np.maximum(
-        np.bincount(trees, minlength=len(sizes)), 1
+    def grow_tree(vectors: Vectors, refinements: int, dead_zone: float) -> GrownTree:
+        slope = growing.squared_slope(refinements, k)
+        is_zero = _is_quiet(vectors, dead_zone * slope)
+        return growing.grow_tree(vectors, is_zero, slope * coarsening, most_leaves, training)
+
+    def grow_class(vectors: Vectors) -> tuple[GrownTree, int, Vectors]:
+        """Its tree, its refining paths, and the vectors that the first of those would get."""
+        refinements = 0
+        if may_refine and len(vectors):
+            refinements = growing.refinements_for(growing.ideal_bits(vectors), training.rate or 1)
+        tree = grow_tree(vectors, refinements, dead_zone)
+        if not refinements:
+            return tree, 0, vectors[:0]
+        gain = growing.refining_gain(k) ** (refinements - 1) * math.sqrt(coarsening)
+        return tree, refinements, tree.leftovers(vectors) / np.float32(gain)
+
+    trees, refinements, leftovers = zip(
+        *thread_map(grow_class, members, training.threads), strict=True
     )
+    if not any(refinements):
+        return [*trees], [*refinements]
+    vectors = np.concatenate(leftovers)
+    # The few that lie far outside their first tree would take most of this one's leaves.
+    vectors = vectors[_is_quiet(vectors, _REFINING_REACH * growing.squared_slope(1, k))]
+    return [*trees, grow_tree(vectors, 0, _TRELLIS_DEAD_ZONE)], [*refinements, 0]
+
+
+def _settled(book: ClassCodebook, vectors: Vectors, trees: Integers, steps: int) -> ClassCodebook:
+    """After Lloyd steps in which each class's two trees come to interleave.
+
+    They are taken outside the closed loop, and on only some of the vectors, which makes them quick.
+    """
+    sizes = np.array([len(tree.half_codewords) for tree in book.classes.trees])
+    wanted = _SETTLING_VECTORS + _SETTLING_VECTORS_A_LEAF * sizes
+    shares = wanted / np.maximum(np.bincount(trees, minlength=len(sizes)), 1)
     kept = np.random.default_rng(0).random(len(trees)) < shares[trees]
     vectors, trees = vectors[kept], trees[kept]
     for _ in range(steps):
@@ -194,14 +197,17 @@ def _class_table(cells: Integers, block: Block, classes: int) -> NDArray[np.uint
 def _within_size(
     trees: list[GrownTree], book: ClassCodebook, prune: bool, copies: int
 ) -> list[GrownTree]:
-    """Prune at a price for each leaf, which rises until the model is small enough."""
+    """Prune at a price for each leaf, which rises until the model is small enough.
+
+    The model will hold so many `copies` of each leaf.
+    """
     taken = len(book.to_model({}).data) - sum(a.nbytes for a in book.classes.arrays().values())
     room = max(_MODEL_BYTES - taken - book.classes.table.nbytes, _LEAST_TREE_BYTES)
     most = max(min(room // (2 * book.k + 4), _MOST_LEAVES) // copies, 2 * len(trees))
-    price = _LEAF_PRICE
+    price = _LEAF_PRICE * copies
     if prune:
         trees = [tree.pruned(price) for tree in trees]
     while (excess := sum(len(tree.half.leaves) for tree in trees) / most) > 1:
-        price *= min(max(excess**2, 1.05), 2)
+        price *= min(max(excess**2, 1.15), 4)
         trees = [tree.pruned(price) for tree in trees]
     return trees

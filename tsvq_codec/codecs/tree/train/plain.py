@@ -9,7 +9,7 @@ import numpy as np
 
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.codecs.tree.codebook import PlainCodebook, nearer_child_planes
-from tsvq_codec.codecs.tree.encode.original import Original
+from tsvq_codec.codecs.tree.encode.quantize import Original
 from tsvq_codec.codecs.tree.encode.subtrees import Setting, Subtrees
 from tsvq_codec.codecs.tree.estimators import Block, FixedWeights
 from tsvq_codec.codecs.tree.train.sample import Window, sample_for_one_tree

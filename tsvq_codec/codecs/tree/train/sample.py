@@ -13,7 +13,7 @@ from tsvq_codec.codecs.tree.closed_loop import STEPS, UNIT_STEP
 from tsvq_codec.codecs.tree.codebook import Codebook
 from tsvq_codec.codecs.tree.encode.by_step import mixing_helps
 from tsvq_codec.codecs.tree.encode.forecast import Forecast, step_for_bits
-from tsvq_codec.codecs.tree.encode.original import Original
+from tsvq_codec.codecs.tree.encode.quantize import Original
 from tsvq_codec.errors import InputError
 
 _WINDOW = 128, 256  # rows and columns

@@ -14,7 +14,7 @@ from tsvq_codec.codecs.training_set import Training, TrainingGroup
 from tsvq_codec.codecs.tree.codebook import ClassCodebook
 from tsvq_codec.codecs.tree.encode.quantize import Quantized, quantize
 from tsvq_codec.codecs.tree.encode.search import SLOPE, Search, whole_trees
-from tsvq_codec.codecs.tree.estimators import Block, Integers, Network
+from tsvq_codec.codecs.tree.estimators import Block, Network
 from tsvq_codec.codecs.tree.forest import Classes
 from tsvq_codec.codecs.tree.train import classes, design, growing, networks, spread
 from tsvq_codec.codecs.tree.train.examples import gather_examples
@@ -22,18 +22,16 @@ from tsvq_codec.codecs.tree.train.sample import Window, sample_for_classes
 from tsvq_codec.models.model import Model
 from tsvq_codec.threads import thread_map
 from tsvq_codec.trees.lloyd import nearest_distortion
-from tsvq_codec.trees.mirrored import ZERO_LEAF
-from tsvq_codec.trees.tree import Nodes, Vectors
 
 _SAMPLE_VECTORS, _SAMPLE_PIXELS = 6 << 20, 24 << 20  # the sample's bounds
 _EXAMPLE_NUMBERS = 32 << 20  # that one network is fitted to, at most
 _LEAST_EXAMPLES = 64  # with fewer, a network stays as it is
 
 # For each round: the share of a full sample that it uses, and its steps of gradient descent.
-_ROUNDS = (0.1, 800), (0.2, 2500), (0.4, 8000), (1.0, 20_000)
+_ROUNDS = (0.1, 800), (0.2, 2500), (0.4, 6000), (1.0, 17_000)
 _FILTER_STEPS = 3000
-_SETTLING_STEPS = 20
-_LLOYD_STEPS = 3  # in the last round; the others take one
+# Outside the closed loop and then inside it: in the last round, and in each of the others.
+_LAST_LLOYD_STEPS, _LLOYD_STEPS = (20, 2), (2, 1)
 _DRIFT_SHARE, _DRIFT_VECTORS = 0.25, 8192  # of the sample, and of each tree
 _LAST_WORK = 0.3  # fitting the filters, in the rounds' shares
 _FIRST_DEAD_ZONE = 0.25  # the mean square, in steps, up to which a block is zero before any tree
@@ -48,7 +46,7 @@ def train(groups: Sequence[TrainingGroup], training: Training, rate: float, bloc
     for (share, steps), done in zip(_ROUNDS, work / (work[-1] + _LAST_WORK), strict=True):
         trainer.use(share)
         trainer.fit_predictors(steps)
-        trainer.grow_trees(*((_SETTLING_STEPS, _LLOYD_STEPS) if share == 1 else (3, 1)))
+        trainer.grow_trees(*(_LAST_LLOYD_STEPS if share == 1 else _LLOYD_STEPS))
         training.progress(float(done))
     trainer.fit_filters(_FILTER_STEPS)
     trainer.use(_DRIFT_SHARE)
@@ -155,17 +153,13 @@ class _Trainer:
     def _paths(self) -> classes.Paths:
         search = self._search()
 
-        def code(window: Window) -> tuple[Vectors, Integers, Nodes]:
+        def code(window: Window) -> classes.Paths:
             chosen = self._quantize(search, window, True)
             # Copies free the spare room that these were cut from.
-            return chosen.vectors.copy(), chosen.cells.copy(), chosen.leaves.copy()
+            return classes.Paths(chosen.vectors.copy(), chosen.leaves.copy(), chosen.cells.copy())
 
         parts = thread_map(code, self._windows, self._training.threads)
-        vectors, cells, leaves = map(np.concatenate, zip(*parts, strict=True))
-        is_zero_leaf = np.zeros(len(self.book.forest.children), bool)
-        is_zero_leaf[self.book.forest.roots[:-1] + ZERO_LEAF] = True
-        near = np.einsum("ij,ij->i", vectors, vectors) <= search.tolerance
-        return classes.Paths(vectors, cells, leaves, is_zero_leaf[leaves] & near)
+        return classes.Paths(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _fitted(self, old: Sequence[Network], are_filters: bool, steps: int) -> tuple[Network, ...]:
         search = self._search()
