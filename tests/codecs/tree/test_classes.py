@@ -227,7 +227,9 @@ def test_mutated_streams_are_refused_or_decode_in_range(seed, trained):
     assert "refused" in outcomes
 
 
-def test_mutated_models_are_refused_or_work(model):
+@pytest.mark.parametrize("version", [2, 3])
+def test_mutated_models_are_refused_or_work(version, model, trained):
+    model = model if version == 2 else trained("residuals", (2, 2))
     rng, good = np.random.default_rng(0), tsvq_codec.prune(model, 0.2)
     group_input, outcomes = GroupInput.of(scan((3, 1, 13, 18), noise=12), None), set()
     for name, array in good.arrays.items():
@@ -235,7 +237,9 @@ def test_mutated_models_are_refused_or_work(model):
             whole = np.frombuffer(data[: len(data) - len(data) % array.itemsize], array.dtype)
             changed = whole.reshape(array.shape) if whole.size == array.size else whole
             try:
-                damaged = Model.build(good.kind, {**good.arrays, name: changed}, good.facts, 2)
+                damaged = Model.build(
+                    good.kind, {**good.arrays, name: changed}, good.facts, version
+                )
                 coded = encode(group_input, damaged, rng.choice(["raw", "entropy"]), max_bytes=300)
             except (FormatError, LimitError):
                 outcomes.add("refused")

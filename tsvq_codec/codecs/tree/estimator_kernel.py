@@ -59,7 +59,7 @@ def _multiply_rows(
             third[lane] = row[2 * inputs] * values[lane]
             fourth[lane] = row[3 * inputs] * values[lane]
     for term in range(1, inputs):
-        for lane in range(STRIP):
+        for lane in range(STRIP):  # vectorised
             value: cython.float = values[term * LANES + lane]
             first[lane] += row[term] * value
             second[lane] += row[inputs + term] * value
@@ -111,7 +111,7 @@ def _scale(
     levels: Constants, anchor: Constants, scale: cython.float, out: OwnFloats
 ) -> cython.void:
     lane: Index
-    for lane in range(LANES):
+    for lane in range(LANES):  # vectorised
         out[lane] = (levels[lane] - anchor[lane]) * scale
 
 
@@ -129,7 +129,7 @@ def _average(
 ) -> cython.void:
     """A running average. That of a block which is not coded is kept as zero."""
     lane: Index
-    for lane in range(LANES):
+    for lane in range(LANES):  # vectorised
         around: cython.float = left[lane] + up[lane] + up_right[lane]
         average: cython.float = _OWN_SHARE * own[lane] + _NEIGHBOUR_SHARE * around
         out[lane], kept[lane] = average, average * cython.cast(cython.float, is_coded[lane])
@@ -348,10 +348,10 @@ class Estimator:
                 c: Floats = taps + probe[3] * LANES
                 d: Floats = taps + probe[4] * LANES
                 if c == d:  # which leaves the difference as it is
-                    for lane in range(LANES):
+                    for lane in range(LANES):  # vectorised
                         sums[lane] += fabsf(a[lane] - b[lane])
                 else:
-                    for lane in range(LANES):
+                    for lane in range(LANES):  # vectorised
                         sums[lane] += fabsf((a[lane] - b[lane]) - (c[lane] - d[lane]))
                 probe += 5
             for lane in range(LANES):
@@ -369,7 +369,7 @@ class Estimator:
                 features + (count + feature) * LANES,
                 cython.address(self._averages[now & 3, feature, top + 1]),
             )
-        for lane in range((count + averages) * LANES):
+        for lane in range((count + averages) * LANES):  # vectorised
             features[lane] = rough_log2(features[lane])
         for lane in range(LANES):
             features[(count + averages) * LANES + lane] = 1  # for the biases
@@ -389,7 +389,7 @@ class Estimator:
         j: Index
         lane: Index
         _apply(self._hidden_layer, lanes.features, count, lanes.units)
-        for lane in range(units * LANES):
+        for lane in range(units * LANES):  # vectorised
             lanes.units[lane] = max(lanes.units[lane], zero)
         for lane in range(LANES):
             lanes.units[units * LANES + lane] = 1
@@ -407,7 +407,7 @@ class Estimator:
             for lane in range(LANES):
                 sums[lane] = lanes.sums[j * LANES + lane]
             for gate in range(gates):
-                for lane in range(LANES):
+                for lane in range(LANES):  # vectorised
                     product: cython.float = products[(gate * k + j) * LANES + lane]
                     sums[lane] += lanes.outputs[gate * LANES + lane] * product
             if self._causal:

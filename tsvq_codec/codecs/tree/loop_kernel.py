@@ -179,7 +179,7 @@ class Loop(Estimator):
             levels: Floats = self._plane + j * self._layout.layer + self._start
             vectors: Floats = cython.address(self._vectors[j, 0])
             predictions: Floats = cython.address(self._estimates[j, 0])
-            for row in range(self._first, self._end):
+            for row in range(self._first, self._end):  # vectorised
                 change: cython.float = step * vectors[row]
                 levels[row] = min(max(predictions[row] + change, lowest), highest)
                 sizes[row] += fabsf(change)
