@@ -11,7 +11,7 @@ from tsvq_codec.archive.report import Failure
 from tsvq_codec.batch.inputs import Destination, Input, mirror_of
 from tsvq_codec.storage.listing import parent_name
 from tsvq_codec.storage.locate import locate, path_names
-from tsvq_codec.storage.store import Location, StoredFile, StrPath, StrPaths
+from tsvq_codec.storage.store import Location, StrPath, StrPaths
 from tsvq_codec.threads import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -122,8 +122,11 @@ def refresh_output_dir(catalog: "Catalog", output_dir: StrPath, threads: int | N
     return refresh(catalog, [place], threads=threads).is_complete
 
 
-def contents_of(archive: "Archive", file: StoredFile, mtime_ns: int | None = None) -> "Contents":
-    """What a worker hands back, for the command to enter."""
+def contents_of(archive: "Archive", mtime_ns: int | None = None) -> "Contents":
+    """What a worker hands back, for the command to enter.
+
+    An archive of one file does not record that file's time, but has it as its own, if on a disk.
+    """
     from tsvq_codec.catalog.contents import describe
 
-    return describe(archive, mtime_ns or (file.source.mtime_ns if file.source else 0))
+    return describe(archive, mtime_ns or 0)

@@ -225,7 +225,8 @@ class _Encoding:
             report.notices.append(_ALREADY_ARCHIVED)
         done = self._done(report, present, old, needed_model)
         if options.catalog is not None and not self._known:
-            done.version, done.contents = old.version, cataloguing.contents_of(archive, old)
+            mtime_ns = self._sources.attributes.mtime_ns
+            done.version, done.contents = old.version, cataloguing.contents_of(archive, mtime_ns)
         return done
 
     def _write(
@@ -267,7 +268,7 @@ class _Encoding:
                 )
                 if options.catalog is not None:
                     mtime_ns = sources.attributes.mtime_ns
-                    done.contents = cataloguing.contents_of(archive, written, mtime_ns)
+                    done.contents = cataloguing.contents_of(archive, mtime_ns)
             if options.update:  # so that a conflict is seen here, and leads to a new attempt
                 draft.publish()
             else:

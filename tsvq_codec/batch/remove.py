@@ -265,7 +265,7 @@ def _rewrite(
         with draft.read_back() as written:
             new = archive_in(written)
             check(new, threads=threads, decode=packed.coded, proofs=packed.proofs)
-            contents = cataloguing.contents_of(new, written) if describe else None
+            contents = cataloguing.contents_of(new) if describe else None
     return draft.version, contents
 
 

@@ -58,7 +58,7 @@ def _attempt(options: EncodeOptions, task: Task, threads: int, progress: Progres
                 report.bytes_in, report.bytes_out = old.size, written.size
                 done = Done(report)
                 if options.catalog is not None:
-                    done.contents = cataloguing.contents_of(new, written, attributes.mtime_ns)
+                    done.contents = cataloguing.contents_of(new, attributes.mtime_ns)
             draft.publish()
         finally:
             draft.discard()

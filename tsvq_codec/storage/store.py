@@ -87,8 +87,9 @@ class Location(ABC):
     """A name in a store.
 
     A subclass is a frozen dataclass, so that it can be compared, hashed and pickled. Its `str` is
-    printed, and kept in catalogs, so it shows no credentials and `locate` takes it back. Whatever
-    goes wrong in its library is raised as an `OSError` of one line.
+    printed, and kept in catalogs, so it shows no credentials and `locate` takes it back; with a
+    catalog, credentials must come from the environment. Whatever goes wrong in its library is
+    raised as an `OSError` of one line.
     """
 
     is_stream = False  # what is written there cannot be read back, replaced or removed
@@ -96,6 +97,9 @@ class Location(ABC):
     is_remote = False  # each request takes far longer than its work, and folders are only names
 
     # Names
+
+    @abstractmethod
+    def __str__(self) -> str: ...
 
     @abstractmethod
     def __truediv__(self, name: str) -> "Location": ...
@@ -169,6 +173,7 @@ class Location(ABC):
         """The files below a folder, and what was not searched there. A file lists as itself.
 
         A missing folder raises FileNotFoundError, or lists as empty where folders are only names.
+        No name may lead out of the folder, whatever a server says, and drafts count as skipped.
         """
 
     def exists(self) -> bool:
@@ -275,7 +280,7 @@ class StoredFile(_BinaryFile):
         self._absolute = location.absolute()  # the working folder may change before it is pickled
 
     def _read(self, start: int, count: int) -> bytes:
-        """Is asked only for bytes that lie within the file."""
+        """Bytes within the file. Raises ObjectChangedError if that version can no longer be had."""
         raise NotImplementedError
 
     def attributes(self, output: Location) -> Attributes:
