@@ -23,4 +23,4 @@ def files(scratch):
             rgb = by_pillow(colours[number, :24, :32], keep_rgb=True, quality=95)
             (folder / f"rgb-{number}.jpg").write_bytes(rgb)
             (folder / f"odd-{number}.jpg").write_bytes(random_stream(rng, rng.integers(999), 20))
-        yield f"v3-{folder.name}", folder, {"effort": effort}
+        yield folder.name, folder, {"effort": effort}

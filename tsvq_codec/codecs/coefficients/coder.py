@@ -61,9 +61,7 @@ class PlaneCoder:
         return self.networks[number]
 
     def _resized(self, plane: Plane, form: PlaneForm) -> Plane:
+        """A dequantized reference of another size. Nothing predicted it, so all of it is missed."""
         values = shrink(plane, form.rows, form.columns, self.model.array("merges", "<f4", 3, 8, 8))
-        misses = np.abs(values)
-        marks = np.zeros(values.shape[:3], np.uint8)
-        return Plane(
-            form._replace(steps=(1,) * 64), values, np.minimum(misses, 2047, out=misses), marks
-        )
+        misses, marks = np.minimum(np.abs(values), 2047), np.zeros(values.shape[:3], np.uint8)
+        return Plane(form._replace(steps=(1,) * 64), values, misses, marks)

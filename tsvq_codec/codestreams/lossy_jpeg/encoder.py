@@ -13,7 +13,7 @@ from tsvq_codec.codestreams.lossy_jpeg.decoder import (
     GroupFacts,
 )
 from tsvq_codec.codestreams.lossy_jpeg.recipe import Recipe
-from tsvq_codec.codestreams.parsing.lossy_jpeg import ParsedFrame, Parser
+from tsvq_codec.codestreams.parsing.lossy_jpeg import ParsedFrame, parse_after
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.wire import Writer
 
@@ -59,9 +59,10 @@ def encode_frames(
     reasons: dict[int, str] = {}
 
     def parsed_frames() -> Iterator[ParsedFrame]:
+        parsed = None
         for frame, number in firsts.items():
             try:
-                parsed = Parser(frame, tables).parse()
+                parsed = parse_after(frame, tables, parsed)
             except FormatError as error:
                 parsed = ParsedFrame(Recipe((), (), (frame,)), [])
                 reasons[number] = str(error)

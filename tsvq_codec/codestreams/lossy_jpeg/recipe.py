@@ -43,7 +43,7 @@ class Scan(NamedTuple):
     @property
     def forms(self) -> list[PlaneForm]:
         return [
-            PlaneForm(self.rows * each.down, self.columns * each.across, _steps(each.steps))
+            _form(self.rows * each.down, self.columns * each.across, each.steps)
             for each in self.components
         ]
 
@@ -113,10 +113,10 @@ class Recipe(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _steps(table: bytes) -> tuple[int, ...]:
+def _form(rows: int, columns: int, table: bytes) -> PlaneForm:
     steps = np.empty(64, int)
     steps[ZIGZAG] = np.frombuffer(table, f">u{len(table) // 64}")
-    return tuple(np.maximum(steps, 1).tolist())
+    return PlaneForm(rows, columns, tuple(np.maximum(steps, 1).tolist()))
 
 
 @lru_cache(maxsize=64)

@@ -73,8 +73,7 @@ class Parser:
         scans, paddings, literals, planes = [], [], [], []
         while True:
             literals.append(self._frame[end : self._start])
-            own = [np.empty((form.rows, form.columns, 64), np.int16) for form in scan.forms]
-            padding, end = self._read_data(scan, own)
+            own, padding, end = _read_data(self._frame, self._start, scan)
             scans.append(scan)
             paddings.append(padding)
             planes += own
@@ -124,23 +123,36 @@ class Parser:
         self._coefficients += sum(form.samples for form in scan.forms)
         if self._coefficients > MAX_GROUP_SAMPLES:
             raise FormatError(f"a JPEG frame of more than {MAX_GROUP_SAMPLES} samples")
-        if self._coefficients > MOST_SAMPLES_A_BYTE * len(self._frame):
-            raise FormatError("a JPEG frame is too short for its size")
         return scan
 
-    def _read_data(self, scan: Scan, planes: list[Blocks]) -> tuple[bytes, int]:
-        """Fill `planes`. Returns the paddings, and where the data ends."""
-        frame, start, intervals, count = self._frame, self._start, [], scan.intervals
-        while True:
-            marker = _MARKER.search(frame, start)
-            end = marker.start() if marker else len(frame)
-            intervals.append(frame[start:end].replace(b"\xff\0", b"\xff"))
-            restart = RESTART_MARKERS[(len(intervals) - 1) % 8]
-            if len(intervals) == count or not frame.startswith(restart, end):
-                break
-            start = end + len(restart)
-        if len(intervals) < count or not (found := read_scan(scan, intervals, planes)):
-            raise FormatError("a JPEG frame's data is damaged, or not as encoders write it")
-        paddings, used_bytes = found
-        unused = intervals[-1][used_bytes:]
-        return paddings, end - len(unused) - unused.count(0xFF)
+
+def parse_after(frame: bytes, tables: bytes, before: ParsedFrame | None) -> ParsedFrame:
+    """Most frames have just the headers of the one before, which then need not be read again."""
+    if not (
+        before and len(before.recipe.scans) == 1 and frame.startswith(before.recipe.literals[0])
+    ):
+        return Parser(frame, tables).parse()
+    scans, _, (headers, _) = before.recipe
+    planes, paddings, end = _read_data(frame, len(headers), scans[0])
+    return before._replace(recipe=Recipe(scans, (paddings,), (headers, frame[end:])), planes=planes)
+
+
+def _read_data(frame: bytes, start: int, scan: Scan) -> tuple[list[Blocks], bytes, int]:
+    """A scan's planes, its paddings, and where its data ends."""
+    forms, intervals, count = scan.forms, [], scan.intervals
+    if sum(form.samples for form in forms) > MOST_SAMPLES_A_BYTE * (len(frame) - start):
+        raise FormatError("a JPEG frame is too short for its size")
+    planes = [np.empty((form.rows, form.columns, 64), np.int16) for form in forms]
+    while True:
+        marker = _MARKER.search(frame, start)
+        end = marker.start() if marker else len(frame)
+        intervals.append(frame[start:end].replace(b"\xff\0", b"\xff"))
+        restart = RESTART_MARKERS[(len(intervals) - 1) % 8]
+        if len(intervals) == count or not frame.startswith(restart, end):
+            break
+        start = end + len(restart)
+    if len(intervals) < count or not (found := read_scan(scan, intervals, planes)):
+        raise FormatError("a JPEG frame's data is damaged, or not as encoders write it")
+    paddings, used_bytes = found
+    unused = intervals[-1][used_bytes:]
+    return planes, paddings, end - len(unused) - unused.count(0xFF)
