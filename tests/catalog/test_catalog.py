@@ -14,8 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import tsvq_codec
 from tests.catalog.sites import archive_folder, write_study
 from tests.command import ROOT, environment
 from tests.servers import s3_error
@@ -252,6 +254,34 @@ def test_erasing_an_archive_hides_no_earlier_loss(catalog):
     catalog.finish_erasure(Selection.given(patient=["PATIENT1", "PATIENT2"]))
     assert names(catalog.troubled()) == ["1.tsvq"]
     assert b"PATIENT1" not in Path("catalog.db").read_bytes()
+
+
+def test_an_erasure_silences_no_alarm_about_others(catalog):
+    Path("in/1/ct/IM10000").unlink()
+    archive_folder("in/1", "cold/1.tsvq")
+    refresh(catalog)
+    catalog.finish_erasure(Selection.given(modality="CT", only="ct"))
+    catalog.finish_erasure(Selection.given(patient="PATIENT1"), [locate("cold/2.tsvq")])
+    assert names(catalog.troubled()) == ["1.tsvq"]
+
+
+def test_an_array_is_entered_without_decoding(here, monkeypatch):
+    np.save("pixels.npy", pixels := np.arange(600, dtype="i2").reshape(2, 20, 15))
+    Path("pixels.tsvq").write_bytes(tsvq_codec.encode(pixels))
+    monkeypatch.delattr("tsvq_codec.archive.read.tally.decode_group")
+    with open_archive("pixels.tsvq") as archive:
+        [entry] = describe(archive).entries
+    assert (entry.mode, entry.size) == ("lossless", Path("pixels.npy").stat().st_size)
+
+
+def test_a_repacked_file_is_no_newer():
+    def single(mtime_ns):
+        return Contents(1, [Entry("", 0, mtime_ns, "lossless", 1, b"hash")], {}, {})
+
+    with Catalog(None) as catalog:
+        catalog.enter("/one.tsvq", "1", single(100))
+        catalog.enter("/one.tsvq", "2", single(200))
+        assert [entry.mtime_ns for _, entry in catalog.files(ALL)] == [100]
 
 
 def test_commands_share_it_while_one_is_slow_to_read(catalog):

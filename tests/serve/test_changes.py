@@ -14,6 +14,7 @@ import pytest
 from starlette.exceptions import HTTPException
 
 from tests.catalog.sites import archive_folder, write_study
+from tests.command import run
 from tests.serve.running import path_of, server
 from tests.servers import s3_error
 from tsvq_codec.archive.archive import open_archive
@@ -144,5 +145,22 @@ def test_an_archive_that_is_cut_short_does_not_look_whole(here):
             assert "damaged" in served.get(path, status=206).headers["Warning"]
         assert served.parts(f"{path_of(first)}/frames/1")[0][1] == first.PixelData
         Path("study.tsvq").write_text("nothing of it is left")
-        assert patients(served) == ["PATIENT1"]
-        served.get(f"{path_of(first)}/frames/1", status=500)
+        assert patients(served) == []  # For all that is known, the patient has been erased.
+        served.get(f"{path_of(first)}/frames/1", status=503)
+
+
+def test_copies_parts_and_two_patients(here):
+    write_study("first", 1)
+    write_study("late", 1, 1, SeriesInstanceUID="2.25.1.2", PatientID="OTHER")
+    for folder, name in (("first", "cold/1"), ("late", "cold/2"), ("first", "mirror/1")):
+        archive_folder(folder, f"{name}.tsvq")
+    run("catalog", "catalog.db", "cold", "mirror")
+    with server("--catalog", "catalog.db", "cold") as served:
+        assert len(served.search("/studies/2.25.1/metadata")) == 4
+    with server("--catalog", "catalog.db") as served:
+        assert sorted(each["00201208"]["Value"] for each in served.search()) == [[1], [3]]
+        whole = served.get("/studies/2.25.1/metadata")
+        assert len(whole.json()) == 4 and "Patient ID" in whole.headers["Warning"]
+        Path("mirror/1.tsvq").unlink()
+        Path("cold/2.tsvq").unlink()
+        assert len(served.get("/studies/2.25.1/metadata", status=206).json()) == 3

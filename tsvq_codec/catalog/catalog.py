@@ -9,8 +9,8 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from tsvq_codec.catalog import entering
-from tsvq_codec.catalog.database import SERIES, Database
-from tsvq_codec.catalog.entering import Contents, key_of
+from tsvq_codec.catalog.database import ANY_OF, SERIES, Database
+from tsvq_codec.catalog.entering import Contents, keys_of
 from tsvq_codec.container.entries import FOLDER_MODE, Entry, SeriesTotal, series_totals
 from tsvq_codec.selection import Selection
 from tsvq_codec.storage.store import Location, StrPath, Version
@@ -19,7 +19,6 @@ _SECONDS_A_DAY = 86400
 _IS_TROUBLED = "(is_missing OR lost OR fault != '')"
 _DROP_IF_EMPTY = "DELETE FROM archives WHERE id = ? AND is_missing AND NOT size AND NOT lost"
 _TERMS_A_GROUP = 100  # SQLite limits the depth of an expression to 1,000.
-_ANY_OF = "IN (SELECT value FROM json_each(?))"  # there may be more values than SQLite has marks
 
 
 class KnownArchive(NamedTuple):
@@ -102,6 +101,7 @@ class Catalog:
                 number, old = known.id, entering.read_entries(database, known.id)
                 audits = {} if version == known.version else {"checked_at": 0, "decoded_at": 0}
                 database.update("archives", number, is_missing=False, **state, **audits)
+                contents = entering.with_earlier_time(contents, old)
                 earlier = [*entering.read_lost(database, number), *old]
                 lost = entering.lost_among(earlier, contents.entries, set(erased))
                 entering.write_lost(database, number, lost)
@@ -126,9 +126,14 @@ class Catalog:
                 if known.is_missing:
                     self.forget(known.location)
 
-    def finish_erasure(self, selection: Selection) -> None:
-        """Drop the selected files from the memory of losses, and leave no trace of dropped rows."""
-        for known in self.troubled():
+    def finish_erasure(self, selection: Selection, within: Sequence[Location] = ()) -> None:
+        """Drop the selected files from the memory of losses, and leave no trace of dropped rows.
+
+        A selection by name, date or modality alone is about nobody, and so silences no alarm.
+        """
+        fields = ("patient", "accession", "study", "series", "instance")
+        is_personal = any(getattr(selection, field) for field in fields)
+        for known in filter(lambda known: is_personal and known.lost, self.troubled(within)):
             with self.database.writing():
                 lost = entering.read_lost(self.database, known.id)
                 kept = [entry for entry in lost if not _admits(selection, entry, known.location)]
@@ -267,15 +272,15 @@ def _condition(selection: Selection) -> tuple[str, list[Any]]:
     """Which series hold a selected file. Where names are selected, it admits some others too."""
     terms: list[tuple[str, list[Any]]] = []  # from the one that is likely to match the fewest
     if uids := selection.instance:
-        files = f"SELECT series_id FROM files WHERE instance_key {_ANY_OF} AND instance {_ANY_OF}"
-        terms.append((f"series.id IN ({files})", [_keys_as_json(uids), json.dumps(uids)]))
+        files = f"SELECT series_id FROM files WHERE instance_key {ANY_OF} AND instance {ANY_OF}"
+        terms.append((f"series.id IN ({files})", [keys_of(uids), json.dumps(uids)]))
     for column in ("series", "study", "accession", "patient"):
         if wanted := getattr(selection, column):
-            terms.append((f"{column} {_ANY_OF}", [json.dumps(wanted)]))
+            terms.append((f"{column} {ANY_OF}", [json.dumps(wanted)]))
     may_be_pattern = any(name == "." or set(name) & set("*?[") for name in selection.only)
     if selection.only and not selection.glob and not may_be_pattern:
-        holders = f"SELECT archive_id FROM names WHERE name_key {_ANY_OF}"
-        terms.append((f"archive_id IN ({holders})", [_keys_as_json(selection.only)]))
+        holders = f"SELECT archive_id FROM names WHERE name_key {ANY_OF}"
+        terms.append((f"archive_id IN ({holders})", [keys_of(selection.only)]))
     if selection.date:
         ranges = " OR ".join(["date BETWEEN ? AND ?"] * len(selection.date))
         if not terms:  # Otherwise SQLite would not use the index for several ranges.
@@ -283,11 +288,7 @@ def _condition(selection: Selection) -> tuple[str, list[Any]]:
         terms.append((ranges, [day for days in selection.date for day in days]))
     for column in ("modality", "issuer"):
         if wanted := getattr(selection, column):
-            terms.append((f"{column} {_ANY_OF}", [json.dumps(wanted)]))
+            terms.append((f"{column} {ANY_OF}", [json.dumps(wanted)]))
     # SQLite uses no index for a term with a plus sign, so the first term leads the search.
     condition = " AND +".join([*(f"({term})" for term, _ in terms), "files"])
     return condition, [value for _, values in terms for value in values]
-
-
-def _keys_as_json(texts: Sequence[str]) -> str:
-    return json.dumps([key_of(text) for text in texts])

@@ -3,9 +3,8 @@
 from contextlib import suppress
 
 from tsvq_codec.archive.archive import Archive
-from tsvq_codec.archive.arrays import entry_of_array
-from tsvq_codec.archive.check import check
 from tsvq_codec.archive.read.files import completed, heads
+from tsvq_codec.archive.read.tally import tally_array
 from tsvq_codec.catalog.database import (
     REQUEST_ATTRIBUTES,
     SERIES_DETAILS,
@@ -14,7 +13,6 @@ from tsvq_codec.catalog.database import (
 )
 from tsvq_codec.catalog.entering import Contents, Picture
 from tsvq_codec.container.entries import FOLDER_MODE, Entry, series_of
-from tsvq_codec.errors import ModelError
 from tsvq_codec.formats.dicom import tags
 from tsvq_codec.formats.dicom.editing import items_of
 from tsvq_codec.formats.dicom.header import Header, parse_start
@@ -23,11 +21,15 @@ from tsvq_codec.formats.dicom.skimming import skim
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.limits import MAX_FRAMES
 
+_NPY_HEADER_BYTES = 128
+
 
 def describe(archive: Archive, mtime_ns: int = 0, threads: int = 1) -> Contents:
     """`mtime_ns` is the time of the file in an archive of one file, which does not record it."""
     if archive.is_array:
-        return Contents(archive.size, [_array_entry(archive)], {}, {})
+        tally = tally_array(archive, threads=0)  # Only decoding would tell the hash of its file.
+        entry = Entry("", 0, 0, tally.modes[""], _NPY_HEADER_BYTES + tally.restored_bytes)
+        return Contents(archive.size, [entry], {}, {})
     files = completed(archive, archive.entries.values(), hashes=False)
     if not archive.is_folder:
         files = [entry._replace(mtime_ns=mtime_ns) for entry in files]
@@ -46,14 +48,6 @@ def describe(archive: Archive, mtime_ns: int = 0, threads: int = 1) -> Contents:
         faults.append("damaged: a header cannot be read")
     folders = [Entry(*folder, FOLDER_MODE) for folder in archive.folders]
     return Contents(archive.size, [*folders, *files], pictures, details, next(iter(faults), ""))
-
-
-def _array_entry(archive: Archive) -> Entry:
-    """Only decoding tells the size and hash of an array's file, and that may need a model."""
-    try:
-        return entry_of_array(archive)
-    except ModelError:
-        return Entry("", 0, 0, check(archive, threads=1, decode=False).mode)
 
 
 def _picture(header: Header) -> Picture:

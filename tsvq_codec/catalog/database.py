@@ -90,6 +90,7 @@ SERIES_DETAILS = {
 }
 REQUEST_ATTRIBUTES = 0x00400275  # the sequence that holds the next two
 STEP_DETAILS = {"scheduled_step": 0x00400009, "requested_procedure": 0x00401001}
+ANY_OF = "IN (SELECT value FROM json_each(?))"  # There may be more values than SQLite has marks.
 # No two tables share a column's name, but for `id`.
 STUDIES = "studies JOIN archives ON archives.id = archive_id"
 SERIES = f"{STUDIES} JOIN series ON study_id = studies.id"

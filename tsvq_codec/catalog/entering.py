@@ -8,7 +8,7 @@ from sqlite3 import Row
 from typing import NamedTuple
 from zlib import crc32
 
-from tsvq_codec.catalog.database import FILES, STUDY_DETAILS, Database, marks
+from tsvq_codec.catalog.database import ANY_OF, FILES, STUDY_DETAILS, Database, marks
 from tsvq_codec.container.entries import FOLDER_MODE, Entry, Target, series_of
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.storage.listing import with_parents
@@ -18,12 +18,6 @@ _INSERT_FILE = """
 INSERT INTO files (series_id, kind_id, name, mtime_ns, file_bytes, sha256, source_hash, instance,
     instance_key, position_um, number, frames) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _KIND_COLUMNS = ("mode", "target", "permissions", "class", "syntax", "height", "width", "bits")
-# Of the files with one SOPInstanceUID, all but the newest are superseded.
-_RANK_FILES = f"""
-UPDATE files SET is_superseded = NOT is_superseded
-WHERE instance_key = ?1 AND instance = ?2 AND is_superseded = (id = (
-    SELECT files.id FROM {FILES} WHERE instance_key = ?1 AND instance = ?2
-    ORDER BY mtime_ns DESC, archive_id DESC, name DESC LIMIT 1))"""
 
 
 class Picture(NamedTuple):
@@ -50,6 +44,11 @@ class Contents(NamedTuple):
 def key_of(text: str) -> int:
     """A short stand-in for a name or a UID, which keeps an index of them small."""
     return crc32(os.fsencode(text)) - (1 << 31)
+
+
+def keys_of(texts: Collection[str]) -> str:
+    """The value to bind to `ANY_OF`."""
+    return json.dumps([key_of(text) for text in texts])
 
 
 def series_in(row: Row) -> Identifiers:
@@ -122,6 +121,14 @@ def lost_among(old: Sequence[Entry], new: Sequence[Entry], erased: Collection[st
     ]
 
 
+def with_earlier_time(contents: Contents, old: Sequence[Entry]) -> Contents:
+    """An archive of one file lends it its own time, but repacking makes the file no newer."""
+    for entry, before in zip(contents.entries, old, strict=False):
+        if not entry.name and entry.sha256 and entry.sha256 == before.sha256:
+            return contents._replace(entries=[entry._replace(mtime_ns=before.mtime_ns)])
+    return contents
+
+
 def replace_entries(
     database: Database, archive_id: int, own_name: str, old: Sequence[Entry], contents: Contents
 ) -> None:
@@ -136,7 +143,23 @@ def replace_entries(
     database.run_for_each("INSERT OR IGNORE INTO names VALUES (?, ?)", name_rows(contents.entries))
     _insert_entries(database, archive_id, contents)
     instances = {entry.identifiers.instance for entry in (*old, *contents.entries)}
-    database.run_for_each(_RANK_FILES, [(key_of(uid), uid) for uid in instances if uid])
+    _rank_files(database, instances - {""})
+
+
+def _rank_files(database: Database, instances: Collection[str]) -> None:
+    """The newest file with a UID supersedes the others, but for one copy of it in each series."""
+    query = f"""SELECT files.id, instance, sha256, series_id, is_superseded FROM {FILES}
+        WHERE instance_key {ANY_OF} ORDER BY mtime_ns DESC, archive_id DESC, name DESC"""
+    newest: dict[str, bytes] = {}
+    served: set[tuple[str, int]] = set()
+    for number, uid, sha256, series, was_superseded in database.run(query, keys_of(instances)):
+        is_copy = sha256 and sha256 == newest.get(uid) and (uid, series) not in served
+        is_superseded = uid in newest and not is_copy
+        newest.setdefault(uid, sha256)
+        if not is_superseded:
+            served.add((uid, series))
+        if is_superseded != was_superseded:
+            database.update("files", number, is_superseded=is_superseded)
 
 
 def _insert_entries(database: Database, archive_id: int, contents: Contents) -> None:

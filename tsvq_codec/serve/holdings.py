@@ -30,7 +30,6 @@ from tsvq_codec.threads import Progress, no_progress, thread_map
 Found = TypeVar("Found")
 
 CACHE_BYTES = 1 << 28
-_IS_SERVED = "study != '' AND NOT is_missing AND NOT has_gone(location, version)"
 _PREAMBLE_BYTES = 132
 _MOST_OPEN_ARCHIVES = 128
 _MOST_ATTEMPTS = 8  # at an answer, while the archives behind it turn out to have changed
@@ -46,13 +45,13 @@ class Instance(NamedTuple):
     study: str
     series: str
     instance: str
+    patient: str
     location: bytes
     version: Version
     name: bytes
     sha256: bytes
     syntax: str
     mode: str
-    fault: str  # of its archive
 
 
 class File(NamedTuple):
@@ -90,12 +89,13 @@ class Holdings:
         # A slow search must not hold up the frames that viewers wait for.
         path = catalog.database.path
         self.searches = Database(path, create=False) if path else catalog.database
-        self.condition, self.values = restricted(_IS_SERVED, [], places if path else [])
+        self._scope, self.values = restricted("study != ''", [], places if path else [])
+        self.condition = f"{self._scope} AND NOT is_missing AND NOT has_gone(location, version)"
         self._cache, self._lock = GroupCache(CACHE_BYTES), threading.Lock()
         self._open: dict[bytes, _Opening] = {}  # The one that was used last comes last.
         self._unused: SimpleQueue[OpenArchive] = SimpleQueue()
         # A mount may be down, so the catalog is not told of these, and they are looked for again.
-        self._gone: set[tuple[bytes, Version]] = set()
+        self._gone: dict[tuple[bytes, Version], bool] = {}  # True if it is there, but unreadable
         for database in (self.searches, catalog.database):
             database.connection.create_function("has_gone", 2, lambda *key: key in self._gone)
         self._listing, self._next_listing = threading.Lock(), 0.0
@@ -151,12 +151,10 @@ class Holdings:
             return True
         with self._lock:
             self._open.pop(location, None)
-        if not found:
-            self._gone.add(archive)
-            return False
-        result = self._refresh([place])
-        # One that can no longer be read fails the requests for its files, and not every search.
-        return not (result.entered or result.is_complete)
+        if found:
+            self._refresh([place])
+        self._gone[archive] = bool(found)  # If it has been entered again, it has another version.
+        return False
 
     def instances(self, study: str, series: str = "", instance: str = "") -> list[Instance]:
         """The newest file of each instance in a study, in a series, or of the one instance."""
@@ -167,21 +165,31 @@ class Holdings:
         query = f"""SELECT {", ".join(Instance._fields)} FROM {FILES}
             WHERE {terms} AND NOT is_superseded AND {self.condition}
             ORDER BY series_number, series, number, position_um, instance"""
-        holders = f"SELECT location, version FROM {STUDIES} WHERE study = ? AND {self.condition}"
-        run = self._catalog.database.run
 
         def ask() -> tuple[list[Row], list[Row]]:
-            rows = run(query, *values, *self.values)
+            rows = self._catalog.database.run(query, *values, *self.values)
             if instance and rows:
                 return rows, rows
-            return rows, [*rows, *run(holders, study, *self.values)]  # They may have a late file.
+            # Any other archive of the study may have got a late file.
+            holders = (row for row in self._holders(study) if not row["is_missing"])
+            return rows, [*rows, *(row for row in holders if row[:2] not in self._gone)]
 
         if not (instance and (rows := self.up_to_date(ask))):
             self.look_for_new_archives()
             rows = self.up_to_date(ask)
+        if not rows and any(self._gone.get(row[:2]) for row in self._holders(study)):
+            raise HTTPException(503, "its archive has changed, and cannot be read")
         if not rows:
             raise HTTPException(404, "no such study, series or instance")
-        return [Instance(*row) for row in rows]
+        return list({row["instance"]: Instance(*row) for row in rows}.values())  # one of the copies
+
+    def _holders(self, study: str) -> list[Row]:
+        query = f"SELECT location, version, fault, is_missing FROM {STUDIES} WHERE study = ? AND "
+        return self._catalog.database.run(query + self._scope, study, *self.values)
+
+    def may_be_incomplete(self, study: str) -> bool:
+        rows = self._holders(study)
+        return any(row["fault"] or row["is_missing"] or row[:2] in self._gone for row in rows)
 
     def file(self, instance: Instance) -> File:
         """It must still be the catalog's file, though its archive may have been updated since."""

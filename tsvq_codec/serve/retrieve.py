@@ -66,7 +66,7 @@ def retrieve_instances(holdings: Holdings, request: Request) -> Response:
             return
         yield from iter(partial(file.stream().read, media.CHUNK_BYTES), b"")
 
-    return _marked(parts_response(forms, map(content, found, forms)), found, request)
+    return _marked(parts_response(forms, map(content, found, forms)), found, holdings, request)
 
 
 def retrieve_metadata(holdings: Holdings, request: Request) -> Response:
@@ -74,14 +74,17 @@ def retrieve_metadata(holdings: Holdings, request: Request) -> Response:
     base, found = media.url_of(request), holdings.instances(**request.path_params)
     urls = (media.url_of(base, each.study, each.series, each.instance) for each in found)
     objects = metadata(zip(map(holdings.file, found), urls, strict=True))
-    return _marked(media.json_response(objects), found, request)
+    return _marked(media.json_response(objects), found, holdings, request)
 
 
-def _marked(response: Response, found: Sequence[Instance], request: Request) -> Response:
-    """As partial, if damage may hide other instances of the study or the series."""
-    if "instance" not in request.path_params and any(each.fault for each in found):
+def _marked(
+    response: Response, found: Sequence[Instance], holdings: Holdings, request: Request
+) -> Response:
+    if "instance" not in request.path_params and holdings.may_be_incomplete(found[0].study):
         response.status_code = 206
-        media.warn(response, request, "The archive is damaged, and instances may be missing")
+        media.warn(response, request, "An archive is damaged or missing, so instances may be too")
+    if len({each.patient for each in found}) > 1:
+        media.warn(response, request, "These instances do not all have the same Patient ID")
     return response
 
 

@@ -273,9 +273,18 @@ def _study_of(row: Row) -> tuple[str, str, str]:
 
 
 def _series_of(holdings: Holdings, study: tuple[str, str, str]) -> list[Row]:
-    statement = f"""SELECT location, version, series, modality, instances FROM {SERIES}
-        WHERE study = ? AND +patient = ? AND +issuer = ? AND {holdings.condition}"""
-    return holdings.searches.run(statement, *study, *holdings.values)
+    """A row for each of its series in each archive, with the number of its instances."""
+    where = f"WHERE study = ? AND +patient = ? AND +issuer = ? AND {holdings.condition}"
+    values = [*study, *holdings.values]
+    columns = "location, version, series, modality"
+    rows = holdings.searches.run(f"SELECT {columns}, instances FROM {SERIES} {where}", *values)
+    if len({row["series"] for row in rows}) == len(rows):
+        return rows
+    # Two archives may hold copies of one file, which must be counted once.
+    files = f"""SELECT {columns} FROM {FILES} {where} AND NOT is_superseded AND instance != ''
+        GROUP BY instance"""
+    counts = f"SELECT *, count(*) AS instances FROM ({files}) GROUP BY {columns}"
+    return holdings.searches.run(counts, *values)
 
 
 def _attributes(row: Row, columns: Iterable[str]) -> dict[str, Any]:
