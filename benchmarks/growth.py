@@ -3,9 +3,8 @@
     pip install scikit-learn faiss-cpu
     python benchmarks/growth.py [FOLDER_OF_IMAGES]
 
-Each makes up to 1,024 codewords from one half of a set of vectors, and encodes the other half.
-The peers' cells all take 10 bits, so the tree is balanced. A second tree is grown greedily and
-pruned to an expected depth of 10, and has more leaves.
+Each makes 1,024 codewords from one half of a set of vectors, and encodes the other half. The last
+tree has an expected depth of 10 bits instead, and as many leaves as that allows.
 """
 
 import sys
@@ -23,7 +22,7 @@ from tsvq_codec import trees
 from tsvq_codec.formats.reading import find_series
 from tsvq_codec.formats.series import load_group
 
-VECTORS, BITS = 200_000, 10
+VECTORS, BITS = 100_000, 10
 
 # Codewords, and a function that gives each vector the number of one.
 Quantizer = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
@@ -46,13 +45,14 @@ def sets(folder: Path) -> Iterator[tuple[str, np.ndarray]]:
     )
 
 
-def balanced(vectors: np.ndarray) -> Quantizer:
-    tree = trees.grow(vectors, max_depth=BITS)
+def by_leaves(vectors: np.ndarray) -> Quantizer:
+    """With a slope, however small, the split that gains most comes first."""
+    tree = trees.grow(vectors, max_leaves=2**BITS, slope=1e-9)
     return tree.codewords, tree.encode
 
 
-def greedy(vectors: np.ndarray) -> Quantizer:
-    tree = trees.prune(trees.grow(vectors, rate=BITS + 1, min_cell=8), rate=BITS)
+def by_rate(vectors: np.ndarray) -> Quantizer:
+    tree = trees.prune(trees.grow(vectors, rate=BITS + 1), rate=BITS)
     return tree.codewords, tree.encode
 
 
@@ -75,10 +75,10 @@ def timed(function: Callable[[np.ndarray], Any], vectors: np.ndarray) -> tuple[A
 def main() -> None:
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "sample_images"
     methods = {
-        "tsvq, balanced": balanced,
-        "tsvq, greedy": greedy,
         "BisectingKMeans": bisecting,
         "FAISS k-means": flat,
+        "tsvq, by leaves": by_leaves,
+        "tsvq, by rate": by_rate,
     }
     for name, vectors in sets(folder):
         training, new = np.split(vectors.astype(np.float32), 2)

@@ -63,7 +63,7 @@ def test_training_ends_with_the_held_back_images(tmp_path):
         dataset.save_as(tmp_path / path.name)
     held, sizes, verdict = run("train", tmp_path, "-o", tmp_path / "m").stderr.splitlines()[-3:]
     model = tsvq_codec.Model.load(tmp_path / "m")
-    assert (model.kind, model.version) == ("residuals", 2) and b"MRN" not in model.data
+    assert (model.kind, model.version) == ("residuals", 3) and b"MRN" not in model.data
     assert held.startswith("Held back: 1 image, of other patients") and "repays" in verdict
     assert f"{model.facts['held_back']['built_in_bytes']:,} with the built-in" in sizes
 

@@ -79,8 +79,9 @@ class CodedLeaves(LeafSource):
         for index in range(count):
             tree: Index = trees[index] + (trellis_state & 1)
             slot: uint32_t = a & 0xFFFF
+            first_slots: uint32_t = guides[3 * tree + 2]
             # The slot gives the branch, so the next tree need not wait for this leaf.
-            trellis_state = next_state(trellis_state, slot >= guides[3 * tree + 2])
+            trellis_state = next_state(trellis_state, slot >= first_slots)
             key: uint32_t = (tree << 16) + slot
             symbol: Index = guesses[guides[3 * tree] + (slot >> guides[3 * tree + 1])]
             symbol += key >= starts[symbol + 1]
