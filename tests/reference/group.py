@@ -83,7 +83,7 @@ def sources(repeated, count):
 def read_arrays(model):
     assert hashlib.sha256(model[:-32]).digest() == model[-32:]
     fields, arrays = Fields(model[:-32]), {}
-    assert fields.raw(4) == b"\x89TSM" and fields.unsigned() in (1, 2)
+    assert fields.raw(4) == b"\x89TSM" and fields.unsigned() in (1, 2, 3)
     fields.unsigned(), fields.counted()
     for _ in range(fields.unsigned()):
         name = fields.counted().decode()
