@@ -136,3 +136,15 @@ def test_a_bulky_header_does_not_keep_a_frame_from_being_coded():
     notes = pictures(8, 128).tobytes()
     report = tsvq_codec.encode_file(write_loop("a", codestreams(1, 128), 128, ICCProfile=notes))
     assert report.mode == "lossless"
+
+
+@pytest.mark.parametrize("group", [4, 8])
+def test_more_loss_never_takes_more_bytes_than_none(group):
+    file = write_loop("loop", codestreams(8, 96), 96)
+    exact = tsvq_codec.encode_file(file, "exact.tsvq", group=group)
+    modes = set()
+    for ratio in (1.5, 2, 2.5, 3, 3.5, 4, 12):
+        report = tsvq_codec.encode_file(file, f"{ratio}", group=group, ratio=ratio, recompress=True)
+        assert report.bytes_out <= exact.bytes_out
+        modes.add(report.mode)
+    assert modes == {"lossless", "lossy"}

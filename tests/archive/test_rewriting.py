@@ -145,3 +145,11 @@ def test_a_psnr_holds_for_each_of_many_tiny_slices():
     image = ct_pixels(6, 32).reshape(-1)[: 6 * 8 * 40 * 3].reshape(6, 8, 40, 3)
     error = tsvq_codec.decode(tsvq_codec.encode(image, psnr=30)) - image.astype(float)
     assert np.sqrt((error**2).mean(axis=(2, 3))).max() <= np.ptp(image) / 10 ** (30 / 20)
+
+
+def test_an_array_is_repacked_into_other_groups():
+    array = ct_pixels(60, 8).reshape(3, 20, 8, 8).astype(">i2")
+    new = repacked(Archive(tsvq_codec.encode(array, channel_axis=0)), group=3)
+    restored = tsvq_codec.decode(Path("new.tsvq").read_bytes())
+    assert len(list(coded_groups(new))) == 7
+    assert restored.dtype == array.dtype and np.array_equal(restored, array)

@@ -169,7 +169,9 @@ def read_pieces(table, body, named, models, dictionaries):
 
 def samples_of(values, spare, row):
     """The bytes of one slice."""
-    width, words = values.itemsize, values.astype(np.int64)
+    if values.dtype.kind == "f":
+        values = values.view(f"u{values.itemsize}")  # Each bit counts, in a NaN too.
+    width, words = values.itemsize, values.astype(object)
     if row.flags & ALPHA:
         words = np.concatenate([words, spare])
     elif row.bits:

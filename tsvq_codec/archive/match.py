@@ -39,6 +39,7 @@ from tsvq_codec.options import EncodeOptions
 from tsvq_codec.storage.source import Source
 
 _NOT_RECORDED = "a lossy copy whose target was not recorded"
+_MOST_COMPARED_BYTES = 1 << 28  # of an image whose pixels are held in memory, to compare them
 
 
 class _Relation(Enum):
@@ -270,6 +271,11 @@ def _stands_for(version: FileInfo, assembler: Assembler, name: str, head: bytes)
     is_as_faithful = offered.stands_for(Fidelity.FULL if needed is None else needed)
     if is_as_faithful and _is_same_study(version.identifiers, identifiers_in(head)):
         return True
+    image, entry = version.image or version.readable, assembler.archive.entries[name]
+    if not image or max(image.shape[0] * image.frame_bytes, entry.size) > _MOST_COMPARED_BYTES:
+        return False
+    if assembler.file(name).frame_count > image.shape[0]:
+        return False
     try:
         present = array_in(version.source.read(0, version.source.size))
         archived = array_in(b"".join(assembler.parts(name)))

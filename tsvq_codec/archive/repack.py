@@ -1,13 +1,14 @@
 """Writes an archive again with today's codecs. Every file comes back as it did before."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
 from typing import BinaryIO, cast
 
 import numpy as np
 
 from tsvq_codec.archive.archive import Archive
-from tsvq_codec.archive.array_records import Axes
-from tsvq_codec.archive.arrays import encode, read_array
+from tsvq_codec.archive.array_records import ArrayWriter, Axes, array_groups
 from tsvq_codec.archive.check import check
 from tsvq_codec.archive.read.files import with_hashes
 from tsvq_codec.archive.read.records import LOST
@@ -17,6 +18,10 @@ from tsvq_codec.archive.report import Report
 from tsvq_codec.archive.update import Copier
 from tsvq_codec.archive.write.packer import Packed, Packer
 from tsvq_codec.archive.write.plan import InputFile
+from tsvq_codec.codecs.goals import group_lengths
+from tsvq_codec.codecs.group_decoder import decode_group
+from tsvq_codec.codecs.group_encoder import encode_group
+from tsvq_codec.codecs.settings import Goal
 from tsvq_codec.container.entries import EXACT_MODES
 from tsvq_codec.container.names import Contents
 from tsvq_codec.errors import FormatError, NewerFormatError
@@ -25,6 +30,7 @@ from tsvq_codec.options import EncodeOptions
 from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.temporary import ScratchFile
 from tsvq_codec.threads import Progress, no_progress
+from tsvq_codec.vectors.background import Pixels
 
 _MOST_BYTES_IN_MEMORY = 1 << 26  # of the restored files, which are put aside to be coded again
 _RESTORING_SHARE = 0.4  # of the time
@@ -76,8 +82,8 @@ def check_repacked(new: Archive, base: Archive, packed: Packed, *, threads: int)
     """Raises an error unless `new` is intact, and restores all that `base` does."""
     report = check(new, threads=threads, decode=packed.coded, proofs=packed.proofs)
     if base.is_array:
-        old_array, new_array = (read_array(each, threads)[0] for each in (base, new))
-        is_same = old_array.dtype == new_array.dtype and np.array_equal(old_array, new_array)
+        pairs = zip_longest(_slices(base, threads), _slices(new, threads))
+        is_same = all(np.array_equal(*pair) for pair in pairs)
     else:
         is_same = _has_same_files(new, base, threads)
     if not is_same:
@@ -132,11 +138,23 @@ def _restored(base: Archive, names: set[str], threads: int, progress: Progress) 
 def _repack_array(
     file: BinaryIO, base: Archive, options: EncodeOptions, threads: int
 ) -> Packed | None:
-    if tally_array(base, 0).modes[""] not in EXACT_MODES:
+    tally = tally_array(base, 0)
+    if tally.modes[""] not in EXACT_MODES:
         return None
     if not all(record.is_known for record in base.reader.records()):
         raise NewerFormatError("changing this archive needs a newer tsvq")
-    pixels, axis = read_array(base, threads)[0], Axes.of_kind(base.reader.header.kind).channel_axis
-    effort, group = options.effort, options.group
-    file.write(encode(pixels, effort=effort, group=group, channel_axis=axis, threads=threads))
+    writer, slices = (
+        ArrayWriter(file, Axes.of_kind(base.reader.header.kind)),
+        _slices(base, threads),
+    )
+    assert tally.first_group
+    for length in group_lengths((tally.slices, *tally.first_group.shape[1:]), options.group):
+        pixels = np.stack(list(islice(slices, length)))
+        writer.write(encode_group(pixels, None, options, Goal(), threads).data, length)
+    writer.close()
     return Packed([], False, {""}, {})
+
+
+def _slices(array: Archive, threads: int) -> Iterator[Pixels]:
+    for _, body in array_groups(array.reader):
+        yield from decode_group(body, array.find_model, threads)

@@ -31,6 +31,7 @@ _MOST_BYTES_IN_MEMORY = 1 << 26  # of what a long file puts aside
 # group, and a checksum, so that they can be read alone, where the group is this large.
 _HEAVY_BYTES, _HEAVY_BYTES_WITH_DICTIONARY, _HEAVY_SHARE = 1500, 1 << 14, 0.2
 _LEAST_SKIPPED_BYTES = 1 << 14
+_LABEL_BYTES = 400  # about what the labels of loss add to a record
 
 
 class FilledPiece(NamedTuple):
@@ -224,6 +225,12 @@ class SeriesPacker:
             coded_bytes += self._coded_bytes + ends_bytes
         if is_compressed and self._is_smaller_stored(files, coded_bytes):
             return SMALLER_AS_IT_IS
+        is_jpeg = all(file.info.image and file.info.image.lossy_jpeg for file in files)
+        if is_jpeg and self._coder.context.policy < CodingPolicy.JPEG:
+            from tsvq_codec.archive.write.jpeg import jpeg_bytes
+
+            if jpeg_bytes(files, self._coder.context) < coded_bytes - ends_bytes + _LABEL_BYTES:
+                return SMALLER_AS_IT_IS
         if is_lossy and self._coder.is_smaller_exact(index, coded, coded_bytes):
             return NOTHING_TO_GAIN
         return None

@@ -1,5 +1,6 @@
 """Codes frames that are lossy JPEG as codestreams, and not as pixels, so every byte comes back."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -10,6 +11,7 @@ from tsvq_codec.archive.write.frames import (
     Ends,
     FrameCoder,
     FrameStats,
+    PackingContext,
     Segment,
     frames_piece,
 )
@@ -22,6 +24,7 @@ from tsvq_codec.formats.dicom.rebuilding import frame_bounds
 from tsvq_codec.formats.image import Unmodelled
 from tsvq_codec.limits import MAX_FRAMES
 from tsvq_codec.options import EncodeOptions
+from tsvq_codec.threads import Workers
 from tsvq_codec.wire import Writer
 
 # A file's ends are written twice. More than this before or after a TIFF's tiles is taken for
@@ -64,6 +67,17 @@ def jpeg_coders(files: Sequence[InputFile], options: EncodeOptions) -> Iterator[
         lengths = group_lengths(sizes, _is_loop(runs[0].file), files_a_record(options))
         for start, stop in pairwise(accumulate(lengths, initial=0)):
             yield _JpegCoder([runs[start:stop]])
+
+
+def jpeg_bytes(files: Sequence[InputFile], context: PackingContext) -> float:
+    """What the frames of these files take if they are coded so; infinity if they cannot be."""
+    total = 0
+    for coder in jpeg_coders(files, context.options):
+        if coder.unreadable:
+            return math.inf
+        coder.prepare(context, Workers())
+        total += sum(len(coder.code(index, 1).data) for index in range(len(coder.groups)))
+    return total
 
 
 def _place_of(file: InputFile) -> tuple[int, int]:
