@@ -8,7 +8,6 @@ import datetime
 import hashlib
 import random
 import sys
-import time
 from pathlib import Path
 
 from workbench import TSVQ, best_of, scratch
@@ -85,12 +84,10 @@ def filled(folder: Path, studies: int, instances: int = 2) -> Path:
 
 
 def main(folder: Path, studies: int) -> None:
-    start = time.process_time()
     small = filled(folder, 200, instances=500)
     print(f"{small.stat().st_size / 100_000:.0f} bytes an instance, in studies of 500")
     path = filled(folder, studies)
     print(f"{studies:,} studies of 2 instances: {path.stat().st_size / studies:.0f} bytes a study")
-    print(f"filling took {time.process_time() - start:.0f} s of CPU")
     entry = made_up_study(studies // 2).entries[0]
     found = entry.identifiers
     selectors = {
@@ -99,9 +96,9 @@ def main(folder: Path, studies: int) -> None:
         **{"modality": "OCT", "issuer": "CLINIC"},
     }
     commands = [(f"--{name}", value) for name, value in selectors.items()]
-    commands += [("--modality", "CT", "--date", found.date), ("--modality", "CT", "--json")]
+    commands += [("--modality", "CT", "--date", found.date), ("--modality", "CT")]
     for options in commands:
-        rounds = 1 if "--json" in options else 5
+        rounds = 1 if options == commands[-1] else 5  # The last prints a quarter of all studies.
         [cost] = best_of(rounds, (*TSVQ, "list", "--catalog", path, *options))
         print(f"{cost}  list {' '.join(options)[:40]}")
 
