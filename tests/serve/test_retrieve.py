@@ -32,6 +32,9 @@ def write_kinds(folder):
     for seed, syntax in enumerate((uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian)):
         data = dataset(ct_pixels(2, 16, seed + 2), IconImageSequence=[item(ICCProfile=bytes(2000))])
         data.file_meta.TransferSyntaxUID, data.DataSetTrailingPadding = syntax, b"end."
+        private = data.private_block(0x0029, "MADE UP", create=True)
+        private.add_new(1, "UN", b"short!")
+        private.add_new(2, "UN", bytes([seed]) * 2000)
         save(data, folder / syntax.keyword)
     bits = dataset(np.zeros((3, 5, 5), "u1"), BitsAllocated=1, BitsStored=1)
     bits.PixelData = pydicom.pixels.pack_bits(np.arange(75) % 7 < 3)
@@ -137,7 +140,7 @@ def check_metadata(served, path):
     original = pydicom.dcmread(path, stop_before_pixels=True)
     series = served.search(path_of(original).partition("/instances")[0] + "/metadata")
     [own] = [each for each in series if each["00080018"]["Value"] == [original.SOPInstanceUID]]
-    pixels = own.pop("7FE00010", None)
+    pixels = own.pop(max(own)) if max(own).startswith("7FE0") else None
     found = pydicom.Dataset.from_json(own, fetch)
     expected = pydicom.Dataset.from_json(json.dumps(original.to_json_dict()))
     tags = {tag for tag in expected.keys() | found.keys() if tag.element} - {0x00080005}

@@ -3,7 +3,8 @@
 import base64
 import io
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from starlette.exceptions import HTTPException
 from tsvq_codec.errors import LimitError
 from tsvq_codec.formats.dicom import tags
 from tsvq_codec.formats.dicom.header import UNDEFINED, Header, parse_start
+from tsvq_codec.formats.dicom.walk_kernel import span_at
 from tsvq_codec.limits import MAX_HEADER_BYTES
 from tsvq_codec.serve.holdings import File
 
@@ -53,7 +55,7 @@ def metadata(files: Iterable[tuple[File, str]]) -> Iterator[str]:
         context = header.order, header.implicit, [elements[t] for t in elements if _is_context(t)]
         if context != known_context:
             known, known_context = {}, context
-        new = _converted(header, [tag for tag in elements if elements[tag] not in known], url)
+        new = _converted(header, elements, {t for t in elements if elements[t] not in known}, url)
         members = {t: f'"{t:08X}":{new[t]}' if t in new else known[e] for t, e in elements.items()}
         # A BulkDataURI is the file's own.
         known = {elements[tag]: text for tag, text in members.items() if url not in text}
@@ -65,16 +67,17 @@ def metadata(files: Iterable[tuple[File, str]]) -> Iterator[str]:
         yield f"{{{','.join(members[tag] for tag in sorted(members))}}}"
 
 
-def top_level_attributes(file: File, wanted: Collection[int], url: str) -> dict[str, Any]:
+def top_level_attributes(file: File, wanted: set[int], url: str) -> dict[str, Any]:
     header = header_of(file)
-    converted = _converted(header, [tag for tag in _elements(header) if tag in wanted], url)
+    elements = _elements(header)
+    converted = _converted(header, elements, elements.keys() & wanted, url)
     return {f"{tag:08X}": json.loads(text) for tag, text in converted.items()}
 
 
 def bulk_value(header: Header, path: Sequence[str]) -> bytes:
     """`path` is a tag, or a sequence's tag, an item's number and the path within that item."""
     try:
-        dataset = _dataset(header, [int(path[0], 16)])
+        dataset = _dataset(header, _elements(header), [int(path[0], 16)])
         for tag, item in zip(path[:-1:2], path[1::2], strict=True):
             dataset = dataset[int(tag, 16)].value[int(item)]
         if len(path) % 2 and isinstance((element := dataset[int(path[-1], 16)]).value, bytes):
@@ -96,27 +99,30 @@ def little_endian(value: bytes, word_bytes: int, header: Header) -> bytes:
 
 
 def _elements(header: Header) -> dict[int, bytes]:
-    """Those before the pixels, but for the file meta and the lengths of groups."""
-    return {
-        tag: header.data[start:end]
-        for tag, (start, _, end) in header.elements.items()
-        if tag >> 16 > 2 and tag & 0xFFFF and tag != header.pixel_tag
-    }
+    """Those before the pixels, but for the lengths of groups. `header` lists no private ones."""
+    elements, at, end = {}, header.meta_end, header.end
+    with suppress(EOFError, ValueError):  # A damaged header gives what it can.
+        while at < end:
+            tag, _, stop = span_at(header.data, at, header.order == ">", header.implicit)
+            if tag & 0xFFFF:
+                elements[tag] = header.data[at:stop]
+            at = stop
+    return elements
 
 
 def _is_context(tag: int) -> bool:
     return tag & 0x1FF00 == 0x10000 or tag in _CONTEXT
 
 
-def _dataset(header: Header, wanted: Collection[int]) -> Dataset:
-    chosen = set(wanted)
-    spans = [span for tag, span in header.elements.items() if tag in chosen or _is_context(tag)]
-    data = b"".join(header.data[start:end] for start, _, end in spans)
+def _dataset(header: Header, elements: dict[int, bytes], wanted: Container[int]) -> Dataset:
+    data = b"".join(each for tag, each in elements.items() if tag in wanted or _is_context(tag))
     return read_dataset(io.BytesIO(data), header.implicit, header.order == "<")
 
 
-def _converted(header: Header, wanted: Collection[int], url: str) -> dict[int, str]:
-    dataset = _dataset(header, wanted)
+def _converted(
+    header: Header, elements: dict[int, bytes], wanted: set[int], url: str
+) -> dict[int, str]:
+    dataset = _dataset(header, elements, wanted)
     return {tag: _as_json(dataset, tag, header, f"{url}/bulkdata") for tag in wanted}
 
 
