@@ -217,6 +217,8 @@ def test_audits_take_the_oldest_first(catalog, monkeypatch):
     archive_folder("in/1", "cold/1.tsvq")
     refresh(catalog)
     assert names(catalog.due(45, quick=True)) == ["1.tsvq", "3.tsvq"]
+    catalog.record_failure(locate("cold/2.tsvq"))
+    assert names(catalog.due(60, quick=True)) == ["1.tsvq", "2.tsvq"]
 
 
 def test_erasure_leaves_no_trace(here):

@@ -164,6 +164,11 @@ class Catalog:
         update = f"UPDATE archives SET {columns} WHERE location = ?2 AND version = ?3"
         self.database.run(update, int(time.time()), _key(location), version)
 
+    def record_failure(self, location: Location) -> None:
+        """It is then due at every audit, until it passes again."""
+        update = "UPDATE archives SET checked_at = 0, decoded_at = 0 WHERE location = ?"
+        self.database.run(update, _key(location))
+
     def archives(
         self, selection: Selection | None = None, within: Sequence[Location] = ()
     ) -> Iterator[KnownArchive]:
