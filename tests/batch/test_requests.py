@@ -48,7 +48,7 @@ def test_indexes_and_headers_are_a_small_share(here, s3, relay):
 def test_a_first_sweep_takes_few_requests(here, relay):
     write_studies()
     run(*SWEEP, *CATALOG)
-    assert len([request for request in relay.log if ".tsvq" in request]) <= 2 * 4
+    assert len([request for request in relay.log if ".tsvq" in request]) <= 2 * 5
 
 
 @pytest.mark.parametrize("command", [(*SWEEP, *CATALOG), ("catalog", "catalog.db")])

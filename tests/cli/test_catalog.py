@@ -1,5 +1,6 @@
 """The commands with a catalog."""
 
+import os
 import shutil
 import sqlite3
 import time
@@ -57,6 +58,8 @@ def test_the_variable_names_the_catalog_and_other_archives_are_still_read(site, 
     shutil.copy("out/1.3.tsvq", "copy.tsvq")
     assert len(run_json("list", "copy.tsvq", "--patient", "BORIS-0815")) == 2
     run("verify", "copy.tsvq")
+    shutil.copy("copy.tsvq", "out/new.tsvq")
+    assert len(run_json("list", "out/new.tsvq")) == 2
     Path("copy.tsvq").unlink()
     run("verify")
 
@@ -133,6 +136,38 @@ def test_the_audit_takes_the_oldest_first_and_resumes(site, monkeypatch):
     next(tsvq_codec.verify_files(catalog="site.db", older_than=30, threads=1))
     assert audited() == ["1.3"] and audited() == []
     assert "--catalog" in refused("verify", "out", "--older-than", 1, status=2)
+
+
+def test_an_archive_that_has_failed_is_due_every_night(site):
+    run("verify", *CATALOG)
+    path, status = Path("out/1.2.tsvq"), Path("out/1.2.tsvq").stat()
+    flip(path, data_records(path.read_bytes())[0].end - 30)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    run("verify", *CATALOG, "--older-than", 90)
+    run("verify", *CATALOG, "--quick", status=1)
+    run("verify", *CATALOG, "--older-than", 90, status=1)
+
+
+@pytest.mark.parametrize("meanwhile", ["erased", "added to"])
+def test_a_slow_sweep_does_not_enter_what_another_run_has_since_changed(meanwhile):
+    arrive("1.1", 0), arrive("1.3", 0)
+    sweep = {"by": "study", "update": True, "output_dir": "out", "catalog": "site.db", "threads": 1}
+    slow = tsvq_codec.encode_files("in", **sweep)
+    next(slow)  # Both archives are written now, and the second is not yet entered.
+    if meanwhile == "erased":
+        run("remove", *CATALOG, "--patient", "BORIS-0815", "-f")
+    else:
+        arrive("1.3", 1)
+        run(*SWEEP)
+    list(slow)
+    assert len(run_json("list", *CATALOG)) == (1 if meanwhile == "erased" else 3)
+    assert (b"BORIS-0815" in Path("site.db").read_bytes()) == (meanwhile != "erased")
+
+
+def test_an_empty_list_of_archives_does_not_stand_for_the_whole_catalog(site):
+    with pytest.raises(tsvq_codec.errors.UsageError):
+        tsvq_codec.remove_files([], patient="BORIS-0815", catalog="site.db")
+    assert list(tsvq_codec.verify_files([])) == []
 
 
 def test_a_quick_audit_finds_decay_without_decoding(site, monkeypatch):

@@ -1,9 +1,12 @@
 """`remove` erases exactly what was meant, and exit status 0 means that the patient is gone."""
 
+import bz2
 import gzip
+import lzma
 import shutil
 import sqlite3
 import zipfile
+import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -40,8 +43,9 @@ def test_a_name_is_a_name_in_every_archive_and_glob_takes_patterns():
             {"PatientBirthDate": "19770707"},
             ("--study", ANNA["study"]),
         ),
+        ({"PatientBirthDate": "19500101"}, {}, ("--study", ANNA["study"])),
     ],
-    ids=["issuers", "birth dates"],
+    ids=["issuers", "birth dates", "names alone"],
 )
 def test_one_id_of_two_people_is_refused_until_one_is_picked(first, second, picks_first):
     image("a/1", 0, **ANNA, **first)
@@ -51,7 +55,7 @@ def test_one_id_of_two_people_is_refused_until_one_is_picked(first, second, pick
     error = refused("remove", "out", "--patient", "1001", "-f")
     assert all(text in error for text in ("Adler^Anna", "Bauer^Boris", *first.values()))
     [failure] = tsvq_codec.remove_files("out", patient="1001")
-    assert "2 people" in failure.error and contents("out") == before
+    assert "several people" in failure.error and contents("out") == before
     run("remove", "out", "--patient", "1001", *picks_first, "-f")
     assert contents("out") == {"b.tsvq": before["b.tsvq"]}
 
@@ -59,12 +63,12 @@ def test_one_id_of_two_people_is_refused_until_one_is_picked(first, second, pick
 @needs_shared
 def test_the_shared_case_of_two_issuers_is_refused():
     run("encode", SHARED / "cases/open/two-issuers", "-o", "two.tsvq")
-    assert "2 people" in refused("remove", "two.tsvq", "--patient", "1001", "-f")
+    assert "several people" in refused("remove", "two.tsvq", "--patient", "1001", "-f")
 
 
 def test_a_file_without_issuer_or_birth_date_is_no_second_person():
     image("a/1", 0, **ANNA, IssuerOfPatientID="NORTH", PatientBirthDate="19500101")
-    image("a/2", 1, **ANNA, PatientBirthDate="")
+    image("a/2", 1, **{**ANNA, "PatientName": "MARRIED^ANNA"}, PatientBirthDate="")
     run("encode", "a")
     shown = CliRunner().invoke(tsvq, ["remove", "a.tsvq", "--patient", "1001"], "y\n").stderr
     question = shown.index("Erase 2 files")
@@ -114,8 +118,25 @@ def write_zip(path, text):
         lambda path, who: path.write_bytes(gzip.compress(who["PatientName"].encode() * 9)),
         lambda path, who: path.write_text(who["PatientName"].replace("^", ", ")),
         lambda path, who: write_zip(path, who["study"]),
+        lambda path, who: path.write_bytes(lzma.compress(who["study"].encode())),
+        lambda path, who: path.write_bytes(bz2.compress(who["study"].encode())),
+        lambda path, who: path.write_bytes(
+            (13).to_bytes(8, "little") + zlib.compress(f"{who['study']} ".encode() * 9)
+        ),
+        lambda path, who: path.write_text(who["PatientName"] + ".", "utf-16"),
     ],
-    ids=["name", "study", "across parts", "gzip", "letter", "zip"],
+    ids=[
+        "name",
+        "study",
+        "across parts",
+        "gzip",
+        "letter",
+        "zip",
+        "xz",
+        "bz2",
+        "Orthanc",
+        "UTF-16",
+    ],
 )
 def test_files_without_identifiers_are_searched_for_the_patient(write):
     image("in/a", 0, **ANNA), image("in/b", 1, **BORIS)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.batch.list import ListedFile, list_archived
+from tsvq_codec.errors import UsageError
 from tsvq_codec.options import DecodeOptions, EncodeOptions, ModelLike, VerifyOptions, selection_in
 from tsvq_codec.selection import Texts
 from tsvq_codec.storage.locate import path_names
@@ -154,7 +155,7 @@ def decode_file(
 
 
 def decode_files(
-    inputs: StrPaths = (),
+    inputs: StrPaths | None = None,
     *,
     output: StrPath | None = None,
     output_dir: StrPath | None = None,
@@ -189,7 +190,7 @@ def decode_files(
     """
     from tsvq_codec.batch.decode import decode_all
 
-    return decode_all(path_names(inputs), DecodeOptions.of(locals()), progress)
+    return decode_all(_names(inputs, catalog), DecodeOptions.of(locals()), progress)
 
 
 def verify_file(
@@ -216,7 +217,7 @@ def verify_file(
 
 
 def verify_files(
-    inputs: StrPaths = (),
+    inputs: StrPaths | None = None,
     *,
     model: ModelLike = None,
     quick: bool = False,
@@ -229,11 +230,11 @@ def verify_files(
     """Check each input as `verify_file` does. A folder stands for the .tsvq files below it."""
     from tsvq_codec.batch.verify import verify_all
 
-    return verify_all(path_names(inputs), VerifyOptions.of(locals()), progress)
+    return verify_all(_names(inputs, catalog), VerifyOptions.of(locals()), progress)
 
 
 def repack_files(
-    archives: StrPaths = (),
+    archives: StrPaths | None = None,
     *,
     effort: str = "default",
     group: int | None = None,
@@ -248,11 +249,11 @@ def repack_files(
     """
     from tsvq_codec.batch.repack import repack_all
 
-    return repack_all(path_names(archives), EncodeOptions.of(locals()), progress)
+    return repack_all(_names(archives, catalog), EncodeOptions.of(locals()), progress)
 
 
 def list_files(
-    archives: StrPaths = (),
+    archives: StrPaths | None = None,
     *,
     catalog: StrPath | None = None,
     only: StrPaths | None = None,
@@ -271,12 +272,14 @@ def list_files(
     A folder or a URL prefix stands for the .tsvq files below it. The selectors are those of
     `decode_file`. If they select nothing anywhere, the last result is a `Failure`.
     """
-    found = list_archived(path_names(archives), selection_in(locals()), catalog, by_study=False)
+    found = list_archived(
+        _names(archives, catalog), selection_in(locals()), catalog, by_study=False
+    )
     return cast(Iterator[ListedFile | Failure], found)
 
 
 def remove_files(
-    archives: StrPaths = (),
+    archives: StrPaths | None = None,
     *,
     catalog: StrPath | None = None,
     only: StrPaths | None = None,
@@ -299,4 +302,12 @@ def remove_files(
     from tsvq_codec.batch.remove import remove_selected
 
     selection = selection_in(locals(), literal=True)
-    return remove_selected(path_names(archives), selection, catalog, threads)
+    return remove_selected(_names(archives, catalog), selection, catalog, threads)
+
+
+def _names(archives: StrPaths | None, catalog: StrPath | None) -> list[str]:
+    """None stands for all that the catalog knows. A search that found no archives must not."""
+    names = [] if archives is None else path_names(archives)
+    if not names and (archives is None) == (catalog is None):
+        raise UsageError("name at least one archive, or give a catalog and leave the archives out")
+    return names

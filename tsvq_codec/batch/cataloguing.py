@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from tsvq_codec.archive.report import Failure
-from tsvq_codec.batch.inputs import Destination, Input, mirror_of
+from tsvq_codec.batch.inputs import SUFFIX, Destination, Input, mirror_of
 from tsvq_codec.storage.listing import parent_name
 from tsvq_codec.storage.locate import locate, path_names
 from tsvq_codec.storage.store import Location, StrPath, StrPaths
@@ -39,7 +39,7 @@ class Scope(NamedTuple):
     within : list of Location
         The arguments that the catalog answers for. With no arguments it answers for all it knows.
     others : list of str
-        The arguments that lie outside the catalog's places, and are looked up in their stores.
+        The arguments that the catalog does not know, which are looked up in their stores.
     """
 
     catalog: "Catalog | None"
@@ -53,7 +53,7 @@ class Scope(NamedTuple):
         places = tuple(f"{place.rstrip('/')}/" for place in catalog.places())
         within, others = [], []
         for name, location in zip(names, map(locate, names), strict=True):
-            is_in_place = f"{location.resolved()}/".startswith(places)
+            is_in_place = not name.endswith(SUFFIX) and f"{location.resolved()}/".startswith(places)
             if not location.is_stream and (is_in_place or catalog.archive(location)):
                 within.append(location)
             else:

@@ -3,13 +3,16 @@
 Such a file may be a DICOMDIR, a PACS's database, a letter, or an image with no PatientID.
 """
 
+import bz2
+import lzma
 import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, permutations, product
 
-from tsvq_codec.archive.archive import Archive, open_archive
+from tsvq_codec.archive.archive import Archive, archive_in
 from tsvq_codec.archive.read.files import completed
 from tsvq_codec.archive.read.restoration import Restoration
 from tsvq_codec.container.framing import MAGIC
@@ -22,7 +25,10 @@ from tsvq_codec.storage.locate import scratch_folder
 from tsvq_codec.storage.zip_tar import unpacked
 from tsvq_codec.wire import Bytes
 
-_GZIP, _ZIP = b"\x1f\x8b\x08", b"PK\x03\x04"
+_GZIP, _ZIP, _XZ, _BZIP2 = b"\x1f\x8b\x08", b"PK\x03\x04", b"\xfd7zXZ\0", b"BZh"
+# Orthanc's StorageCompression writes a size of eight bytes, and then a zlib stream.
+_SIZE_AND_ZLIB = re.compile(rb".{5}\0\0\0(?=\x78[\x01\x5e\x9c\xda])", re.DOTALL)
+_SIGNATURE_BYTES, _PART_BYTES = 10, 1 << 20
 _DEEPEST_NESTING = 4
 _SHORTEST_NAME_BYTES = 5  # anything shorter occurs by chance in compressed data
 _SEPARATORS = ("^", " ", ", ", ",", "_")
@@ -47,7 +53,7 @@ class Traces:
         self._studies = {each.study for each in erased} - {""}
         self._names = set() if takes_studies else {each.name for each in erased} - {""}
         self._spellings = {text for name in self._names for text in _spellings(name)}
-        self._uids = [uid.encode() for uid in self._studies]
+        self._uids = [uid.encode(each) for uid in self._studies for each in ("utf-8", "utf-16-le")]
         self._longest = max(map(len, [*self._spellings, *self._uids]), default=0)
 
     def __bool__(self) -> bool:
@@ -80,13 +86,18 @@ class Traces:
         return sorted(found)
 
     def is_in_file(self, parts: Iterable[Bytes], depth: int = 0) -> bool:
-        """It looks into gzipped files, .tsvq files and zips, such as word processors' files."""
-        start, rest = first_bytes(parts, len(_ZIP))
+        """It looks into compressed files, .tsvq files and zips, such as word processors' files."""
+        start, rest = first_bytes(parts, _SIGNATURE_BYTES)
         parts = chain([start], rest)
-        if depth == _DEEPEST_NESTING or not start.startswith((_GZIP, _ZIP, MAGIC)):
+        if depth == _DEEPEST_NESTING:
             return self._is_in(parts)
         if start.startswith(_GZIP):
             return self.is_in_file(inflated(parts), depth + 1)
+        if found := _SIZE_AND_ZLIB.match(start):
+            stream = chain([start[found.end() :]], rest)
+            return self.is_in_file(inflated(stream, zlib.MAX_WBITS), depth + 1)
+        if not start.startswith((_ZIP, _XZ, _BZIP2, MAGIC)):
+            return self._is_in(parts)
         with scratch_folder() as folder:
             with folder.create("inner") as file:
                 file.writelines(parts)
@@ -96,13 +107,21 @@ class Traces:
                         self._is_in_name(each.name) or self.is_in_file(parts_of(each), depth + 1)
                         for each in listing.files
                     )
-            with open_archive(folder.location / "inner") as archive:
-                return not archive.is_array and self._is_in_archive(archive, depth + 1)
+            with (folder.location / "inner").open() as inner:
+                if start.startswith(MAGIC):
+                    return self._is_in_archive(archive_in(inner), depth + 1)
+                opener = lzma.LZMAFile if start.startswith(_XZ) else bz2.BZ2File
+                try:
+                    with opener(inner) as content:
+                        unpacked_parts = iter(lambda: content.read(_PART_BYTES), b"")
+                        return self.is_in_file(unpacked_parts, depth + 1)
+                except (EOFError, OSError, lzma.LZMAError) as error:
+                    raise InputError(f"it is damaged ({error})") from None
 
     def _is_in_archive(self, archive: Archive, depth: int) -> bool:
-        is_selected = any(
-            self._selection.admits_series(each.identifiers) for each in archive.series
-        )
+        if archive.is_array:
+            return False
+        is_selected = any(self._selection.admits_series(s.identifiers) for s in archive.series)
         return is_selected or bool(self.files_in(archive, [], depth=depth))
 
     def _is_of(self, found: Identifiers) -> bool:
@@ -139,8 +158,8 @@ def _spellings(name: str) -> Iterator[bytes]:
         for parts, separator in product(permutations(family_and_given), _SEPARATORS):
             text = separator.join(parts)
             for spelled, encoding in product(
-                (text, text.upper(), text.title()), ("utf-8", "latin-1")
+                (text, text.upper(), text.title()), ("utf-8", "latin-1", "utf-16-le")
             ):
                 data = spelled.encode(encoding, errors="ignore")
-                if len(data) >= max(len(spelled), _SHORTEST_NAME_BYTES):
+                if len(data.replace(b"\0", b"")) >= max(len(spelled), _SHORTEST_NAME_BYTES):
                     yield data.lower()

@@ -1,10 +1,12 @@
 """`remove`: erases files from archives, so that nothing of their headers or pixels remains."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import combinations
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -24,8 +26,8 @@ from tsvq_codec.messages import Message, Notice, NoticeKind, option
 from tsvq_codec.options import EncodeOptions
 from tsvq_codec.selection import Selection
 from tsvq_codec.storage.listing import parent_name, with_parents
-from tsvq_codec.storage.locate import real_locations
-from tsvq_codec.storage.store import StoredFile, StrPath, Version, retry_on_conflict
+from tsvq_codec.storage.locate import locate, real_locations
+from tsvq_codec.storage.store import Location, StoredFile, StrPath, Version, retry_on_conflict
 from tsvq_codec.threads import thread_count
 
 if TYPE_CHECKING:
@@ -74,6 +76,16 @@ class Person(NamedTuple):
     birth_date: str
     issuer: str
 
+    def is_other_than(self, other: "Person") -> bool:
+        """For two with one ID. Names change, so they count only if nothing else can be compared."""
+        pairs = [(self.issuer, other.issuer), (self.birth_date, other.birth_date)]
+        if known := [one != another for one, another in pairs if one and another]:
+            return any(known)
+        words, other_words = (
+            set(re.findall(r"\w\w+", each.name.casefold())) for each in (self, other)
+        )
+        return bool(words and other_words) and words.isdisjoint(other_words)
+
     def __str__(self) -> str:
         born, issuer = self.birth_date or "on an unknown date", self.issuer or "unknown"
         return f"{self.name or 'no name'}, born {born}, issuer {issuer}"
@@ -90,12 +102,15 @@ class ErasurePlan:
         name the patient and are not selected.
     is_refused : bool
         Whether the selectors are ambiguous, so that nothing at all may be erased.
+    within : sequence of Location
+        The part of the catalog that was searched, if it was not all of it.
     """
 
     selection: Selection
     erasures: list[Erasure] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     is_refused: bool = False
+    within: Sequence[Location] = ()
 
     @property
     def people(self) -> list[Person]:
@@ -112,7 +127,7 @@ def plan_erasure(
     if not selection:
         raise UsageError("give at least one selector")
     scope = cataloguing.Scope.of(names, catalog)
-    plan = ErasurePlan(selection, failures=scope.refresh(threads))
+    plan = ErasurePlan(selection, failures=scope.refresh(threads), within=[*map(locate, names)])
     archives = archives_to_search(scope.others)
     suspects: dict[str, Input] = {}  # the archives that may have unselected files of the patient
     if scope.catalog:
@@ -142,6 +157,9 @@ def plan_erasure(
         return ErasurePlan(selection, failures=[*plan.failures, *ambiguities], is_refused=True)
     if not (plan.erasures or plan.failures):
         plan.failures.append(nothing_selected(names or ["the catalog"]))
+    if plan.erasures:
+        for patient in sorted(set(selection.patient) - {person.patient for person in plan.people}):
+            plan.erasures[0].notices.append(Notice(NoticeKind.REMARK, "no such patient", patient))
     traces = Traces((e.identifiers for each in plan.erasures for e in each.entries), selection)
     if traces:
         failed = {each.input for each in plan.failures}
@@ -152,7 +170,6 @@ def plan_erasure(
 
 
 def _ambiguities(plan: ErasurePlan) -> Iterator[Failure]:
-    """One PatientID with two issuers or two birth dates is two people. An empty one is neither."""
     selection = plan.selection
     if not selection.patient or selection.study or selection.series or selection.instance:
         return  # A UID says which files are meant.
@@ -160,10 +177,8 @@ def _ambiguities(plan: ErasurePlan) -> Iterator[Failure]:
     for person in plan.people:
         alike[person.patient, person.issuer if selection.issuer else ""].append(person)
     for (patient, _), people in alike.items():
-        issuers = {person.issuer for person in people} - {""}
-        birth_dates = {person.birth_date for person in people} - {""}
-        if (count := max(len(issuers), len(birth_dates))) > 1:
-            text = f"it is the ID of {count} people ({'; '.join(map(str, people))}): pick one with "
+        if any(one.is_other_than(other) for one, other in combinations(people, 2)):
+            text = f"it is the ID of several people ({'; '.join(map(str, people))}): pick one with "
             yield Failure(f"patient {patient}", Message(text, _PICKS_ONE))
 
 
@@ -204,7 +219,7 @@ def erase(
         else:
             yield erasure
     if catalog and not plan.is_refused:
-        catalog.finish_erasure(plan.selection)
+        catalog.finish_erasure(plan.selection, plan.within)
     yield from plan.failures
 
 

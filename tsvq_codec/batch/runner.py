@@ -265,7 +265,10 @@ def enter(catalog: "Catalog | None", task: Task | None, done: Done) -> Done:
     """Tell the catalog of a task's archive. If that fails, nothing is removed."""
     if catalog and task and done.contents and done.version:
         try:
-            catalog.enter(task.output, done.version, done.contents, done.replaced)
+            # Another run may have added to the archive or erased it since, and has entered that.
+            with catalog.database.writing():
+                if (now := task.output.stat()) and now.version == done.version:
+                    catalog.enter(task.output, done.version, done.contents, done.replaced)
         except (OSError, TsvqError) as error:
             cause = describe_error(error)
             return Done(

@@ -41,6 +41,8 @@ def verify_all(
         for task, done in run_batch(tasks_for(entries, Task.of), work, options, progress):
             if catalog and task and isinstance(done.outcome, Report):
                 catalog.record_pass(task.input, done.version, options.quick)
+            elif catalog and task:
+                catalog.record_failure(task.input)
             yield done.outcome
 
 
