@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from tsvq_codec.training import prune as prune
     from tsvq_codec.training import train as train
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
 # Each name's module is imported on first use, so that the command starts without numpy.
 _EXPORTS = {
