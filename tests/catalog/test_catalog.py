@@ -174,7 +174,7 @@ def test_an_archive_outside_every_place_is_watched_too(catalog):
 def test_an_unreachable_place_is_not_an_empty_one(catalog):
     Path("cold").rename("unmounted")
     result = refresh(catalog, forget_missing=True)
-    assert list(errors(result)) == ["cold"] and not result.is_complete
+    assert "name it with" in errors(result)["cold"] and not result.is_complete
     assert len(names(catalog.archives())) == 3 and not names(catalog.troubled())
     assert refresh(catalog, [locate("cold")], forget_missing=True).forgotten == 3
     assert catalog.places() == []

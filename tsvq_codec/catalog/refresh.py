@@ -12,6 +12,7 @@ from tsvq_codec.catalog.catalog import Catalog, KnownArchive
 from tsvq_codec.catalog.contents import describe
 from tsvq_codec.catalog.entering import Contents
 from tsvq_codec.errors import TsvqError, UsageError, describe_error
+from tsvq_codec.messages import Message, option
 from tsvq_codec.storage.listing import Skipped
 from tsvq_codec.storage.locate import locate
 from tsvq_codec.storage.store import Location, Version
@@ -20,6 +21,10 @@ from tsvq_codec.threads import Progress, local_workers, no_progress, thread_coun
 REQUESTS_AT_ONCE = 16  # to an object store, where each takes far longer than its work
 _RECORDS_AT_ONCE = 4  # of one archive there
 _ARCHIVES_A_COMMIT = 16  # a commit waits for the disk, and an interruption loses no more than one
+_GONE_PLACE = Message(
+    "this place is not there; if it has gone for good, name it with ",
+    option("forget_missing=True", "--forget-missing"),
+)
 # An archive's version and, if that is new, its contents; or why it cannot be read.
 _Outcome = tuple[Version, Contents | None] | Exception
 
@@ -73,13 +78,14 @@ def refresh(
             stale += _stale_in(catalog, place, seen, result)
         except (OSError, TsvqError) as error:
             # A mount may be down, so only a user who names a place can say that it has gone.
-            is_given_up = forget_missing and places and str(place) in catalog.places()
-            if isinstance(error, FileNotFoundError) and (is_given_up or catalog.archive(place)):
+            is_gone = isinstance(error, FileNotFoundError)
+            was_place = is_gone and str(place) in catalog.places()
+            if (was_place and forget_missing and places) or (is_gone and catalog.archive(place)):
                 catalog.database.run(
                     "DELETE FROM places WHERE location = ?", os.fsencode(str(place))
                 )
             else:
-                result.not_searched(place, describe_error(error))
+                result.not_searched(place, _GONE_PLACE if was_place else describe_error(error))
                 unreachable.append(place)
     untouched = {known.id for known in catalog.archives(within=unreachable)} if unreachable else ()
     # An archive that no listing showed may lie outside every place, or be newer than the listing.
