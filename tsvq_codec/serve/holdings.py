@@ -33,9 +33,8 @@ CACHE_BYTES = 1 << 28
 _PREAMBLE_BYTES = 132
 _MOST_OPEN_ARCHIVES = 128
 _MOST_ATTEMPTS = 8  # at an answer, while the archives behind it turn out to have changed
-_REST_A_LISTING = (
-    10  # After the places are listed, they are left alone for this many times as long.
-)
+# The places are listed before each search. If that is slow, it gets only a tenth of the time.
+_QUICK_LISTING_SECONDS, _REST_A_LISTING = 0.25, 10
 _IDLE_SECONDS = 60
 
 
@@ -105,8 +104,9 @@ class Holdings:
         """List the places."""
         start = time.monotonic()
         result = self._refresh(self._places, progress)
-        if not result.entered:
-            self._next_listing = start + (time.monotonic() - start) * _REST_A_LISTING
+        seconds = time.monotonic() - start
+        if seconds > _QUICK_LISTING_SECONDS and not (result.entered or result.forgotten):
+            self._next_listing = start + seconds * _REST_A_LISTING
         return result
 
     def _refresh(self, places: Sequence[Location], progress: Progress = no_progress) -> Refreshed:
