@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 import tarfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -228,3 +229,11 @@ def test_a_url_is_shown_without_credentials(given, expected):
 def test_a_url_that_lost_a_slash_is_not_taken_for_a_folder(here):
     with pytest.raises(UsageError, match="two slashes"):
         locate("s3:/bucket")
+
+
+@pytest.mark.parametrize("top", ["disk", "s3"], indirect=True)
+def test_an_open_file_has_the_time_at_which_it_was_written(top):
+    start = time.time()
+    write(top / "a", b"1")
+    with (top / "a").open() as file:
+        assert start - 2 <= file.mtime_ns / 1e9 <= time.time() + 2

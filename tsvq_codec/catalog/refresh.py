@@ -169,9 +169,8 @@ def _read(stale: _Stale) -> _Outcome:
             if found and stale.known.is_up_to_date(found.version):
                 return found.version, None
         with stale.location.open() as file:
-            mtime_ns = file.source.mtime_ns if file.source else 0
             threads = _RECORDS_AT_ONCE if stale.place.is_remote else 1
-            return file.version, describe(archive_in(file), mtime_ns, threads)
+            return file.version, describe(archive_in(file), file.mtime_ns, threads)
     except (OSError, TsvqError) as error:
         return error
 

@@ -301,6 +301,7 @@ class _S3File(StoredFile):
             reply = location.request("get_object")  # an empty object has no range
         self.version, self._tail = reply["ETag"], reply["Body"]
         self.size = int(reply.get("ContentRange", "").rpartition("/")[2] or len(self._tail))
+        self.mtime_ns = int(reply["LastModified"].timestamp()) * 10**9
         self._recent = (0, b"")  # the start and the bytes of the last small read
         if "VersionId" in reply:
             self.other_copies = "the bucket keeps earlier versions, which stay as they were"

@@ -272,6 +272,7 @@ class StoredFile(_BinaryFile):
     size: int
     version: Version
     source: Source | None = None  # its mode, owner and time, which an object does not have
+    mtime_ns = 0  # where the store tells it
     other_copies = ""  # why its bytes would outlast its being replaced or deleted, if they would
     _position = 0
 
@@ -358,6 +359,7 @@ class DiskFile(StoredFile):
             raise InputError(why_not_plain(status.st_mode) or "a folder, not a file")
         self.source = Source.of(path, status=status)
         self.size, self.version = self.source.size, self.source.version
+        self.mtime_ns = self.source.mtime_ns
         if status.st_nlink > 1:
             self.other_copies = "the archive has other hard links, which stay as they were"
 
