@@ -36,6 +36,7 @@ AVX512_KERNELS = [
 
 # Decoded pixels must not depend on the compiler, so a multiply is never fused with an add.
 COMMON_FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv"]
+COMMON_FLAGS += ["-Wno-psabi"]  # only static functions pass vectors, so their ABI does not matter
 FAST_FLAGS = ["-O3", "-g0"]
 CHECKED_FLAGS = ["-O1", "-g1", "-fsanitize=address,bounds,integer-divide-by-zero"]
 # GCC vectorises a loop only once it has unrolled those inside, and not if it has merged two.
