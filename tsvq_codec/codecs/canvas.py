@@ -44,9 +44,8 @@ class Canvas:
         slices, channels = self.shape[:2]
         planes, masks, values = pixels.reshape(slices * channels, -1), None, self.hidden_values
         numbers = np.zeros((len(planes), 3), np.int32)
-        numbers[:, :2] = np.repeat(
-            self.slice_ranges or [(self.low, self.high)] * slices, channels, 0
-        )
+        ranges = self.slice_ranges or [(self.low, self.high)] * slices
+        numbers[:, :2] = np.repeat(ranges, channels, 0)
         if self.hidden is not None and isinstance(values, tuple):
             masks, numbers[:, 2] = self.hidden.reshape(planes.shape).view(np.uint8), values
 

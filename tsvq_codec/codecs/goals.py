@@ -12,7 +12,7 @@ from tsvq_codec.codecs import group_encoder
 from tsvq_codec.codecs.canvas import Range, Shape
 from tsvq_codec.codecs.group_input import GroupInput
 from tsvq_codec.codecs.lossless.encode.encoder import estimate_bytes
-from tsvq_codec.codecs.method import lossy_codec
+from tsvq_codec.codecs.method import codec_of
 from tsvq_codec.codecs.peak import Extremes, robust_peak, span_of
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.limits import MAX_GROUP_SLICES
@@ -28,9 +28,8 @@ Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 def longest_group(frame: Sequence[int], most: int | None = None) -> int:
     """How many frames of channels x rows x columns fit into a group, if the user allows `most`."""
-    return max(
-        1, min(MAX_GROUP_SLICES, _GROUP_SAMPLES // math.prod(frame), most or MAX_GROUP_SLICES)
-    )
+    fitting = min(MAX_GROUP_SLICES, _GROUP_SAMPLES // math.prod(frame))
+    return max(1, min(fitting, most or fitting))
 
 
 def group_lengths(shape: Shape, most: int | None = None) -> list[int]:
@@ -128,7 +127,7 @@ def _estimate_sizes(group_input: GroupInput, settings: Settings) -> _SizeEstimat
         size = _lossless_bytes(group_input.pixels, settings)
         return _SizeEstimate(group_input.value_range, size, np.full(len(_SLOPES), float(size)))
     model = group_encoder.lossy_model(settings)
-    curve = lossy_codec(settings).encoder().size_curve(group_input, model, settings.paths)
+    curve = codec_of(model.kind).encoder().size_curve(group_input, model, settings.paths)
     canvas = group_encoder.canvas_bytes(group_input)
     fixed = group_encoder.overhead_bytes(group_input, model, _HIGHEST_PEAK, canvas)
     by_slope = _bytes_by_slope(curve, group_input.pixels.size) + fixed

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from tsvq_codec.codecs.canvas import Canvas, Shape
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
-from tsvq_codec.codecs.method import CODECS, Codec, LossyCodec, Method
+from tsvq_codec.codecs.method import LOSSY_CODECS, Method
 from tsvq_codec.errors import FormatError, InputError, ModelError
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import Model
@@ -46,22 +46,38 @@ def decode_group(
             return decode_group(inner, find_model, threads, holders)
 
         return _decode_without_model(reader, header, decode_inner)
-    codec = CODECS[header.method]
-    model = _model(header.model_id, codec, find_model)
-    canvas = Canvas.read(reader, header.shape, header.dtype)
-    return codec.decoder().decode(reader.rest(), canvas, model, threads)
+    data, canvas, model = codec_input(reader, header, find_model)
+    if header.quantized:
+        return LOSSY_CODECS[header.method].decoder().decode(data, canvas, model, threads)
+    from tsvq_codec.codecs.lossless import decoder
+
+    return decoder.decode(data, canvas, model, threads)
 
 
 def preview_group(prefix: Bytes, find_model: ModelFinder) -> Pixels:
     """A coarser picture from the first bytes of a group."""
     reader = Reader(prefix)
     header = GroupHeader.read(reader)
-    codec = CODECS.get(header.method)
-    if header.model_id is None or not isinstance(codec, LossyCodec):
+    if not header.quantized:
         raise InputError("a preview needs transform vectors, or pixel vectors with raw paths")
-    model = _model(header.model_id, codec, find_model)
+    return LOSSY_CODECS[header.method].decoder().preview(*codec_input(reader, header, find_model))
+
+
+def codec_input(
+    reader: Reader, header: GroupHeader, find_model: ModelFinder
+) -> tuple[Bytes, Canvas, Model]:
+    """What follows a header that names a model: the codec's bytes, the canvas and that model."""
+    model_id = header.model_id or ""
+    model = builtin_model(model_id) or find_model(model_id)
+    if model is None:
+        raise ModelError(f"model {model_id} is needed and was not found")
+    if model.id != model_id:
+        raise ModelError(f"wrong model: {model_id} is needed, and {model.id} was given")
+    kinds = LOSSY_CODECS[header.method].model_kinds if header.quantized else ("exact",)
+    if model.kind not in kinds:
+        raise FormatError("damaged: the model is not of the kind that the data needs")
     canvas = Canvas.read(reader, header.shape, header.dtype)
-    return codec.decoder().preview(reader.rest(), canvas, model)
+    return reader.rest(), canvas, model
 
 
 def _decode_without_model(
@@ -90,14 +106,3 @@ def _decode_without_model(
     stored = reader.raw(math.prod(shape) * dtype.itemsize)
     reader.end()
     return np.frombuffer(stored, dtype.newbyteorder("<")).astype(dtype).reshape(shape)
-
-
-def _model(model_id: str, codec: Codec, find_model: ModelFinder) -> Model:
-    model = builtin_model(model_id) or find_model(model_id)
-    if model is None:
-        raise ModelError(f"model {model_id} is needed and was not found")
-    if model.id != model_id:
-        raise ModelError(f"wrong model: {model_id} is needed, and {model.id} was given")
-    if model.kind not in codec.model_kinds:
-        raise FormatError("damaged: the model is not of the kind that the data needs")
-    return model

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tsvq_codec.codecs.group_decoder import describe_group
 from tsvq_codec.codecs.group_header import GroupHeader, check_shape, is_wide
 from tsvq_codec.codecs.group_input import Coded, GroupInput
 from tsvq_codec.codecs.lossless.encode import encoder as predictive
 from tsvq_codec.codecs.memory import MOST_THREADS_A_GROUP
-from tsvq_codec.codecs.method import Method, codec_of, lossy_codec
-from tsvq_codec.codecs.peak import Extremes, robust_peak
+from tsvq_codec.codecs.method import Method, codec_of
+from tsvq_codec.codecs.peak import Extremes, robust_peak, span_of
 from tsvq_codec.codecs.self_test import require_sound
 from tsvq_codec.codecs.settings import Goal, Settings
 from tsvq_codec.codecs.synthetic.encode.patterns import Patterns
@@ -21,7 +22,7 @@ from tsvq_codec.messages import Notice, NoticeKind
 from tsvq_codec.models.builtin import default_model
 from tsvq_codec.models.model import Model
 from tsvq_codec.vectors.background import Padding, Pixels
-from tsvq_codec.wire import Bytes, Reader, Writer
+from tsvq_codec.wire import Bytes, Writer
 
 if TYPE_CHECKING:
     from tsvq_codec.codecs.synthetic.encode.trials import Trials
@@ -104,7 +105,7 @@ def _trials(pixels: Pixels, effort: str, threads: int) -> "Trials":
 
 
 def _exact_group(data: bytes, pixels: Pixels) -> CodedGroup:
-    return CodedGroup(data, GroupHeader.read(Reader(data)), pixels)
+    return CodedGroup(data, describe_group(data), pixels)
 
 
 def _size(group: CodedGroup) -> int:
@@ -117,37 +118,18 @@ def lossy_model(settings: Settings) -> Model:
 
 def overhead_bytes(group_input: GroupInput, model: Model, peak: int, canvas: Bytes) -> int:
     """The most that can stand before a lossy method's bytes."""
-    size, span = (
-        math.prod(group_input.pixels.shape[1:]),
-        group_input.canvas.high - group_input.canvas.low,
-    )
-    worst = (size * span**2, size if group_input.background is None else 0, span)
-    header = GroupHeader(
-        codec_of(model.kind).method,
-        group_input.canvas.shape,
-        group_input.canvas.dtype,
-        model.id,
-        (worst,) * len(group_input.pixels),
-        peak,
-    )
-    return len(_written(header)) + len(canvas)
+    shape, dtype = group_input.canvas.shape, group_input.canvas.dtype
+    size, span = math.prod(shape[1:]), group_input.canvas.high - group_input.canvas.low
+    worst = size * span**2, size if group_input.background is None else 0, span
+    method = codec_of(model.kind).method
+    header = GroupHeader(method, shape, dtype, model.id, (worst,) * shape[0], peak)
+    return len(header.to_bytes()) + len(canvas)
 
 
 def canvas_bytes(group_input: GroupInput) -> bytes:
     writer = Writer()
     group_input.canvas.write(writer)
     return bytes(writer.data)
-
-
-def _written(header: GroupHeader) -> bytearray:
-    writer = Writer()
-    header.write(writer)
-    return writer.data
-
-
-def _peak(group_input: GroupInput, series_peak: int | None) -> int:
-    low, high = group_input.value_range or (0, 0)
-    return series_peak or high - low
 
 
 def _kept_exact(group: CodedGroup, reason: str) -> CodedGroup:
@@ -162,7 +144,7 @@ def _assemble(
     if (errors := coded.errors) and errors.largest.any():
         header = replace(header, errors=errors.by_slice, peak=peak)
     notices = (Notice(NoticeKind.REMARK, coded.remark),) if coded.remark else ()
-    data = b"".join([_written(header), canvas, coded.data])
+    data = b"".join([header.to_bytes(), canvas, coded.data])
     return CodedGroup(data, header, coded.pixels, notices)
 
 
@@ -172,15 +154,12 @@ def _encode_exact(
     require_sound(f"lossless {effort}")
     model, pixels = predictive.model_for(effort), group_input.pixels
     coded = predictive.encode(group_input, model, max_error, threads)
-    group = _assemble(
-        group_input, canvas_bytes(group_input), model, coded, _peak(group_input, peak)
-    )
-    header = GroupHeader(Method.STORED, pixels.shape, pixels.dtype, None)
-    if len(group.data) < len(start := _written(header)) + pixels.nbytes:
+    peak = peak or span_of([group_input.value_range])
+    group = _assemble(group_input, canvas_bytes(group_input), model, coded, peak)
+    start = GroupHeader(Method.STORED, pixels.shape, pixels.dtype).to_bytes()
+    if len(group.data) < len(start) + pixels.nbytes:
         return group
-    return CodedGroup(
-        bytes(start) + pixels.astype(pixels.dtype.newbyteorder("<")).tobytes(), header, pixels
-    )
+    return _exact_group(start + pixels.astype(pixels.dtype.newbyteorder("<")).tobytes(), pixels)
 
 
 def _encode_lossy(
@@ -192,25 +171,22 @@ def _encode_lossy(
 ) -> CodedGroup:
     if group_input.canvas.low == group_input.canvas.high:
         return lossless()
-    worth_trying, budget = (
-        LOSSLESS_WORTH_TRYING * predictive.estimate_bytes(group_input),
-        goal.max_bytes,
-    )
+    worth_trying = LOSSLESS_WORTH_TRYING * predictive.estimate_bytes(group_input)
+    budget = goal.max_bytes
     if budget is not None and budget >= worth_trying and len(lossless().data) <= budget:
         return lossless()
 
     model, canvas = lossy_model(settings), canvas_bytes(group_input)
-    peak = _peak(group_input, goal.peak)
+    peak = goal.peak or span_of([group_input.value_range])
     if settings.psnr:
-        target_peak = goal.robust_peak or robust_peak(
-            [Extremes.of(group_input.pixels, group_input.background)]
-        )
+        pixels, background = group_input.pixels, group_input.background
+        target_peak = goal.robust_peak or robust_peak([Extremes.of(pixels, background)])
         goal = Goal(max_mean_squared_error=target_peak**2 * 10 ** (-settings.psnr / 10))
     elif budget is not None:
         goal = Goal(max_bytes=budget - overhead_bytes(group_input, model, peak, canvas))
     coded = None
     if goal.max_bytes is None or goal.max_bytes > 0:
-        codec = lossy_codec(settings)
+        codec = codec_of(model.kind)
         require_sound(codec.method.name.lower())
         coded = codec.encoder().encode(group_input, model, goal, settings.paths, threads)
     if coded is None and settings.psnr:

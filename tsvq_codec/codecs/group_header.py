@@ -8,7 +8,7 @@ import numpy as np
 
 from tsvq_codec import limits
 from tsvq_codec.codecs.canvas import Shape
-from tsvq_codec.codecs.method import CODECS, LossyCodec, Method
+from tsvq_codec.codecs.method import LOSSY_CODECS, Method
 from tsvq_codec.codecs.quality import Quality
 from tsvq_codec.errors import FormatError, LimitError, NewerFormatError
 from tsvq_codec.models.model import ID_BYTES
@@ -42,14 +42,14 @@ class GroupHeader:
     method: Method
     shape: Shape
     dtype: np.dtype[Any]
-    model_id: str | None  # None for the methods that need no model
+    model_id: str | None = None  # None for the methods that need no model
     errors: tuple[tuple[int, int, int], ...] = ()  # as `SliceErrors.by_slice` gives them
     peak: int = 0
 
     @property
     def quantized(self) -> bool:
         """Whether a lossy codec coded the group, so that `model_id` names a lossy model."""
-        return isinstance(CODECS.get(self.method), LossyCodec)
+        return self.method in LOSSY_CODECS
 
     @property
     def mode(self) -> str:
@@ -61,6 +61,11 @@ class GroupHeader:
     def slice_qualities(self) -> list[Quality]:
         """The error that the encoder measured in each slice; empty for a lossless group."""
         return [Quality(*numbers, self.peak) for numbers in self.errors]
+
+    def to_bytes(self) -> bytes:
+        writer = Writer()
+        self.write(writer)
+        return bytes(writer.data)
 
     def write(self, writer: Writer) -> None:
         slices, channels, rows, columns = self.shape
@@ -86,19 +91,16 @@ class GroupHeader:
             kind & _INEXACT or method not in (Method.COMPRESSED, Method.PALETTE)
         ):
             raise FormatError("damaged: a group's method does not suit its type")
-        shape = (
-            counts % 16 + 1,
-            counts // 16 + 1,
-            reader.unsigned(least=1),
-            reader.unsigned(least=1),
-        )
+        rows, columns = reader.unsigned(least=1), reader.unsigned(least=1)
+        shape = counts % 16 + 1, counts // 16 + 1, rows, columns
         check_shape(shape)
-        model_id = reader.raw(ID_BYTES).hex() if method in CODECS else None
+        model_id = (
+            reader.raw(ID_BYTES).hex() if method in (Method.LOSSLESS, *LOSSY_CODECS) else None
+        )
         peak, errors, size = 0, [], math.prod(shape[1:])
         if kind & _INEXACT:
             peak = reader.unsigned(65535)
             for _ in range(shape[0]):
-                errors.append(
-                    (reader.unsigned(), size - reader.unsigned(size), reader.unsigned(65535))
-                )
+                squared, samples = reader.unsigned(), size - reader.unsigned(size)
+                errors.append((squared, samples, reader.unsigned(65535)))
         return cls(method, shape, dtype, model_id, tuple(errors), peak)

@@ -91,15 +91,11 @@ def measure(model: Model, split: Split, threads: int) -> dict[str, Any] | None:
     def code(group: TrainingGroup) -> tuple[int, int, list[Quality]]:
         pixels = group.load()
         own = encode_group(pixels, group.padding, Settings(model=model), Goal())
-        return (
-            len(own.data),
-            _built_in_bytes(pixels, group.padding, own),
-            own.header.slice_qualities,
-        )
+        built_in_bytes = _built_in_bytes(pixels, group.padding, own)
+        return len(own.data), built_in_bytes, own.header.slice_qualities
 
-    own, built_in, qualities = zip(
-        *thread_map(code, groups, min(threads, _MOST_CODERS)), strict=True
-    )
+    results = thread_map(code, groups, min(threads, _MOST_CODERS))
+    own, built_in, qualities = zip(*results, strict=True)
     slices = sum(group.shape[0] for group in groups)
     pixels = sum(math.prod(group.shape) // group.shape[1] for group in groups)
     saved = sum(built_in) - sum(own)
@@ -117,8 +113,6 @@ def measure(model: Model, split: Split, threads: int) -> dict[str, Any] | None:
 def _built_in_bytes(pixels: Pixels, padding: Padding, own: CodedGroup) -> int:
     """What the built-in transform codec needs for no more squared error than `own` has."""
     error = _squared_error(own)
-    if not error:
-        return len(encode_group(pixels, padding, Settings(), Goal()).data)
 
     def trial(index: int) -> tuple[float, int]:
         goal = Goal(max_bytes=int(len(own.data) * 2 ** _OCTAVES[index]))
@@ -128,7 +122,7 @@ def _built_in_bytes(pixels: Pixels, padding: Padding, own: CodedGroup) -> int:
         return _squared_error(coded) / error, len(coded.data)
 
     start = int(np.searchsorted(_OCTAVES, -0.2))
-    found = search_rate(trial, _OCTAVES, start, _ERROR_POWER, _CLOSE_ENOUGH)
+    found = search_rate(trial, _OCTAVES, start, _ERROR_POWER, _CLOSE_ENOUGH) if error else None
     if found is None:
         return len(encode_group(pixels, padding, Settings(), Goal()).data)
     # What is left of the error is made up along the measured slope.

@@ -1,4 +1,4 @@
-"""The table of codecs: each way to code a group, its number in the format, and its modules.
+"""The ways to code a group, with their numbers in the format, and the table of lossy codecs.
 
 A codec's modules are imported on first use, so that a command loads only the kernels that it runs.
 mypy checks each module against the protocol that its loader returns.
@@ -36,13 +36,11 @@ class Decoder(Protocol):
     def decode(self, data: Bytes, canvas: Canvas, model: Model, threads: int) -> Pixels:
         """The finished pixels; FormatError if the data or the model is not valid."""
 
-
-class LossyDecoder(Decoder, Protocol):
     def preview(self, prefix: Bytes, canvas: Canvas, model: Model) -> Pixels:
         """A coarse picture from the start of the data; InputError if it gives none."""
 
 
-class LossyEncoder(Protocol):
+class Encoder(Protocol):
     def encode(
         self, group_input: GroupInput, model: Model, goal: Goal, paths: str, threads: int
     ) -> Coded | None:
@@ -60,36 +58,22 @@ class Trainer(Protocol):
 
 @dataclass(frozen=True)
 class Codec:
-    """A method that codes with a model."""
+    """A method that meets a rate or a PSNR."""
 
     method: Method
     model_kinds: tuple[str, ...]
     decoder: Callable[[], Decoder]
-
-
-@dataclass(frozen=True)
-class LossyCodec(Codec):
-    """A codec that meets a rate or a PSNR."""
-
-    decoder: Callable[[], LossyDecoder]
+    encoder: Callable[[], Encoder]
     trainer: Callable[[], Trainer]
-    encoder: Callable[[], LossyEncoder]
-    previews: Callable[[str, str], bool]  # for this kind of model and this coding of paths
 
 
-def _lossless_decoder() -> Decoder:
-    from tsvq_codec.codecs.lossless import decoder
-
-    return decoder
-
-
-def _transform_decoder() -> LossyDecoder:
+def _transform_decoder() -> Decoder:
     from tsvq_codec.codecs.transform import decoder
 
     return decoder
 
 
-def _transform_encoder() -> LossyEncoder:
+def _transform_encoder() -> Encoder:
     from tsvq_codec.codecs.transform.encode import encoder
 
     return encoder
@@ -101,13 +85,13 @@ def _transform_trainer() -> Trainer:
     return trainer
 
 
-def _tree_decoder() -> LossyDecoder:
+def _tree_decoder() -> Decoder:
     from tsvq_codec.codecs.tree import decoder
 
     return decoder
 
 
-def _tree_encoder() -> LossyEncoder:
+def _tree_encoder() -> Encoder:
     from tsvq_codec.codecs.tree.encode import encoder
 
     return encoder
@@ -119,39 +103,20 @@ def _tree_trainer() -> Trainer:
     return trainer
 
 
-LOSSLESS = Codec(Method.LOSSLESS, ("exact",), _lossless_decoder)
-TRANSFORM = LossyCodec(
-    Method.TRANSFORM,
-    ("transform",),
-    _transform_decoder,
-    _transform_trainer,
-    _transform_encoder,
-    previews=lambda kind, paths: True,
+TRANSFORM = Codec(
+    Method.TRANSFORM, ("transform",), _transform_decoder, _transform_encoder, _transform_trainer
 )
-TREE = LossyCodec(
-    Method.TREE,
-    ("pixels", "residuals"),
-    _tree_decoder,
-    _tree_trainer,
-    _tree_encoder,
-    previews=lambda kind, paths: kind == "pixels" and paths == "raw",
-)
-
-# The methods that are not here need no model; `group_decoder` reads them itself.
-CODECS = {codec.method: codec for codec in (LOSSLESS, TRANSFORM, TREE)}
+TREE = Codec(Method.TREE, ("pixels", "residuals"), _tree_decoder, _tree_encoder, _tree_trainer)
+LOSSY_CODECS = {codec.method: codec for codec in (TRANSFORM, TREE)}
 
 
-def codec_of(model_kind: str) -> LossyCodec:
+def codec_of(model_kind: str) -> Codec:
     """The codec that trains and uses lossy models of this `Model.kind`."""
-    return next(codec for codec in (TRANSFORM, TREE) if model_kind in codec.model_kinds)
-
-
-def lossy_codec(settings: Settings) -> LossyCodec:
-    """The codec that meets these settings' rate or PSNR."""
-    return codec_of(settings.model.kind) if settings.model else TRANSFORM
+    return next(codec for codec in LOSSY_CODECS.values() if model_kind in codec.model_kinds)
 
 
 def has_preview(settings: Settings) -> bool:
     """Whether the first bytes of a group that is coded with these settings give a picture."""
     kind = settings.model.kind if settings.model else "transform"
-    return settings.quantized and lossy_codec(settings).previews(kind, settings.paths)
+    has_raw_pixels = kind == "pixels" and settings.paths == "raw"
+    return settings.quantized and (kind == "transform" or has_raw_pixels)

@@ -58,19 +58,15 @@ class SliceErrors(NamedTuple):
         """Of two arrays of slices x channels x rows x columns, which agree in the background."""
         if original.shape != other.shape:
             raise ValueError("the two arrays differ in shape")
-        common, shape = np.result_type(original, other), (len(original), original[0].size)
+        common, size = np.result_type(original, other), original[0].size
 
         def measure(part: slice) -> NDArray[np.int64]:
-            first, second = (np.ascontiguousarray(each[part], common) for each in (original, other))
-            masks = None if background is None else background[part].view(np.uint8)
-            numbers: NDArray[np.int64] = background_kernel.errors(
-                first.reshape(-1, shape[1]),
-                second.reshape(-1, shape[1]),
-                None if masks is None else masks.reshape(-1, shape[1]),
-            )
-            return numbers
+            first = np.ascontiguousarray(original[part], common).reshape(-1, size)
+            second = np.ascontiguousarray(other[part], common).reshape(-1, size)
+            mask = None if background is None else background[part].view(np.uint8).reshape(-1, size)
+            return np.asarray(background_kernel.errors(first, second, mask))
 
-        return cls(*np.concatenate(map_parts(measure, *shape, threads)).T)
+        return cls(*np.concatenate(map_parts(measure, len(original), size, threads)).T)
 
     @property
     def worst_mean_squared(self) -> float:

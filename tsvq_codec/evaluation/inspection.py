@@ -1,10 +1,8 @@
 """Looks inside lossy coded groups."""
 
-from tsvq_codec.codecs.canvas import Canvas
-from tsvq_codec.codecs.group_decoder import ModelFinder
+from tsvq_codec.codecs.group_decoder import ModelFinder, codec_input
 from tsvq_codec.codecs.group_header import GroupHeader
 from tsvq_codec.codecs.method import TREE, Method
-from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.trees.tree import Reals
 from tsvq_codec.wire import Bytes, Reader
 
@@ -24,20 +22,16 @@ def path_bits(group: Bytes, find_model: ModelFinder) -> tuple[int, int] | None:
         return None
     from tsvq_codec.codecs.tree import inspection
 
-    canvas = Canvas.read(reader, header.shape, header.dtype)
-    return inspection.path_bits(reader.rest(), canvas, model), 8 * len(group)
+    return inspection.path_bits(*codec_input(reader, header, find_model)), 8 * len(group)
 
 
 def group_bits(group: Bytes, find_model: ModelFinder) -> Reals | None:
     """Bits a pixel, as slices x rows x columns; None for a lossless or bounded group."""
     reader = Reader(group)
     header = GroupHeader.read(reader)
-    if header.model_id is None or not header.quantized:
+    if not header.quantized:
         return None
-    model = builtin_model(header.model_id) or find_model(header.model_id)
-    assert model, "the group has been decoded"
-    canvas = Canvas.read(reader, header.shape, header.dtype)
-    data = reader.rest()
+    data, canvas, model = codec_input(reader, header, find_model)
     if header.method == Method.TREE:
         from tsvq_codec.codecs.tree.inspection import bits_per_pixel_map
     else:
