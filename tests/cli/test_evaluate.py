@@ -148,7 +148,7 @@ def test_a_peer_is_exact_when_lossless_and_is_matched_at_its_own_settings(name, 
     pixels = load_group([Run(image, 0, 1)])[..., 20:148, :128]
     pixels = np.concatenate([pixels, pixels // 2, pixels[..., ::-1]], 1) if colour else pixels
     bench = Bench(np.ascontiguousarray(pixels), image.padding)
-    lossless = bench.peer(peer.lossless())
+    lossless = bench.peer(peer.lossless)
     own = bench.peer(peer.lossy(*((3.5, 255, 255) if colour else (23, 4000, 65535))))
     matched, exact = bench.peer_at(peer, lossless, [own.quality, lossless.quality])
     assert lossless.quality.max_error == 0 and exact.coded_bytes == lossless.coded_bytes

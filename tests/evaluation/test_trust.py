@@ -32,7 +32,7 @@ def test_a_curve_that_does_not_fall_is_flat():
 
 def test_the_uniform_learning_curve_falls_to_the_optimum():
     training, held_out = draw("uniform", 16_000), draw("uniform", 200_000, 1)
-    recipe = trust.Recipe.like(balanced(training, 5), "depth", training)
+    recipe = trust.Recipe.like(balanced(training, 5), training)
     curve, best = trust.learning_curve(recipe, training, held_out), 1 / (12 * 32**2)
     assert curve.vectors == [500, 1000, 2000, 4000, 8000, 16_000]
     assert curve.limit == pytest.approx(best, rel=0.03)
@@ -46,7 +46,7 @@ def test_trees_settle_with_more_vectors():
     held_out, found = draw("uniform", 20_000, 1), []
     for count in (400, 200_000):
         training = draw("uniform", count)
-        recipe = trust.Recipe.like(balanced(held_out, 3), "depth", held_out)
+        recipe = trust.Recipe.like(balanced(held_out, 3), held_out)
         found.append(trust.stability(recipe, training, held_out))
     few, many = found
     assert many["leaves"] == (8, 8) and many["moved"] < 0.05 and many["gap_db"] < 0.02

@@ -1,6 +1,7 @@
 """`tsvq evaluate`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
@@ -51,11 +52,7 @@ def command(
     names: bool,
     force: bool,
     as_json: bool,
-    ratios: tuple[float, ...],
-    samples: int,
-    seed: int,
-    trust: bool,
-    threads: int,
+    **arguments: Any,
 ) -> None:
     """Find what tsvq would save on your files, and how well a model fits them.
 
@@ -64,15 +61,7 @@ def command(
     check_drawing(report, force, [*paths, *filter(None, [model])])
     with console.progress_bar("evaluate") as progress:
         result = evaluate(
-            paths,
-            model=load_model(model),
-            ratios=ratios,
-            against=peers or against,
-            samples=samples,
-            trust=trust,
-            seed=seed,
-            threads=threads,
-            progress=progress,
+            paths, model=load_model(model), against=peers or against, progress=progress, **arguments
         )
     for problem in result.fields["unreadable"]:
         console.say(f"tsvq: left out: {problem}")
@@ -85,12 +74,8 @@ def command(
 
 
 def _lines(fields: wording.Fields) -> Iterator[str]:
-    yield from (
-        *wording.disk_summary(fields),
-        "",
-        *aligned(wording.disk_table(fields), range(2, 6)),
-        "",
-    )
+    yield from wording.disk_summary(fields)
+    yield from ("", *aligned(wording.disk_table(fields), range(2, 6)), "")
     yield from wording.summary(fields)
     if fields["results"]:
         rows = wording.results_table(fields)
@@ -98,6 +83,6 @@ def _lines(fields: wording.Fields) -> Iterator[str]:
         yield from ("", *table, "", *wording.results_notes(fields))
     for check in fields["trust"] or ():
         yield from ("", wording.tree_heading(check))
-        yield from (f"  {name:<12} {text}" for name, text in wording.tree_findings(check))
+        yield from (f"  {name:<12} {text}" for name, text in wording.tree_findings(check).items())
     if fields["trust"] is not None:
         yield from ("", wording.trust_verdict(fields["trust"]))

@@ -155,9 +155,8 @@ def disk_savings(
         budget = budget_bytes * max(now / max(total_bytes, 1), _LEAST_BUDGET_SHARE)
         stood_for, sample = (now, parts) if now <= budget else _sample(parts, budget, rng)
         measured = sum(map(_size, sample.values()))
-        after = _packed_bytes(inventory, sample, threads) * (
-            stood_for / measured if measured else 1
-        )
+        scale = stood_for / measured if measured else 1
+        after = scale * _packed_bytes(inventory, sample, threads)
         on_disk = sum(_size(files) * inventory.inputs[n].disk_share for n, files in parts.items())
         measured_on_disk = on_disk * (measured / now if now else 1)
         rows.append(_Row(kind, sum(map(len, parts.values())), on_disk, after, measured_on_disk))

@@ -27,15 +27,25 @@ _OTHER_EFFORTS = ("fast", "best")
 _WARM_UP_SIDE = 64
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sample:
+    """Some slices of one group, and what `Modes.code_samples` finds by coding them."""
+
     runs: list[Run]
     weight: float  # the share of the collection's pixel bytes that it stands for
     display: Display
+    # By target and codec; None if out of reach.
+    trials: dict[tuple[str, str], Trial | None] = field(default_factory=dict)
+    crops: dict[str, bytes] = field(default_factory=dict)  # PNG files, by target
+    vectors: list[tuple[int, Vectors]] = field(default_factory=list)  # for the model's checks
 
     @property
     def image(self) -> Image:
         return self.runs[0].image
+
+    @property
+    def shape(self) -> Shape:
+        return sum(run.frames for run in self.runs), *self.image.shape[1:]
 
     @property
     def kind(self) -> str:
@@ -67,16 +77,6 @@ def choose_samples(all_series: Sequence[Series], count: int, seed: int) -> list[
     ]
 
 
-@dataclass
-class Measured:
-    sample: Sample
-    shape: Shape
-    # By target and codec; None if out of reach.
-    trials: dict[tuple[str, str], Trial | None] = field(default_factory=dict)
-    crops: dict[str, bytes] = field(default_factory=dict)  # PNG files, by target
-    vectors: list[tuple[int, Vectors]] = field(default_factory=list)  # for the model's checks
-
-
 @dataclass(frozen=True)
 class Modes:
     model: Model  # the lossy one
@@ -87,31 +87,29 @@ class Modes:
 
     def code_samples(
         self, inventory: Inventory, count: int, threads: int, progress: Progress
-    ) -> list[Measured]:
+    ) -> list[Sample]:
         """A sample that cannot be read is left out, and noted in the inventory."""
-        all_series = form_series(inventory.images)
-        samples = choose_samples(all_series, count, self.seed) if all_series else []
+        samples = choose_samples(form_series(inventory.images), count, self.seed)
         heaviest = max(samples, key=lambda sample: sample.weight, default=None)
         done: list[float] = []
 
-        def run(sample: Sample) -> Measured | None:
+        def run(sample: Sample) -> Sample | None:
             try:
                 pixels = load_group(sample.runs)
             except (InputError, OSError) as error:
                 inventory.unreadable.append(describe_error(error))
                 return None
             times_decoding = bool(self.peers) or sample is heaviest
-            measured = self._code(sample, Bench(pixels, sample.image.padding, times_decoding))
+            self._code(sample, Bench(pixels, sample.image.padding, times_decoding))
             done.append(sample.weight)
             progress(sum(done))
-            return measured
+            return sample
 
-        return [measured for measured in thread_map(run, samples, threads) if measured]
+        return [sample for sample in thread_map(run, samples, threads) if sample]
 
-    def _code(self, sample: Sample, bench: Bench) -> Measured:
-        measured = Measured(sample, bench.pixels.shape)
+    def _code(self, sample: Sample, bench: Bench) -> None:
         cropper = Cropper(sample.runs, sample.display, bench.pixels)
-        trials, bounded = measured.trials, f"max-error {_BOUND}"
+        trials, bounded = sample.trials, f"max-error {_BOUND}"
         lossy = {f"ratio {ratio:g}": ratio for ratio in self.ratios}
         # The first call of each kind loads and unpacks a model, which is not to be timed.
         warm_up = Bench(bench.pixels[:1, :, :_WARM_UP_SIDE, :_WARM_UP_SIDE].copy(), None)
@@ -124,7 +122,7 @@ class Modes:
             trials[f"lossless {effort}", "tsvq"] = trial
         trials[bounded, "tsvq"] = bench.tsvq(Settings(max_error=_BOUND))[0]
         if cropper.safe:
-            measured.crops["original"] = cropper.png(bench.pixels)
+            sample.crops["original"] = cropper.png(bench.pixels)
         goals = []
         for target, ratio in lossy.items():
             trial, decoded = default, bench.pixels  # which is what `encode` keeps, if it fits
@@ -133,9 +131,9 @@ class Modes:
             trials[target, "tsvq"] = trial
             goals.append(trial.quality)
             if cropper.safe:
-                measured.crops[target] = cropper.png(decoded)
+                sample.crops[target] = cropper.png(decoded)
         for peer in self.peers:
-            trials["lossless", peer.name] = lossless = bench.peer(peer.lossless())
+            trials["lossless", peer.name] = lossless = bench.peer(peer.lossless)
             if peer.bounded:
                 trials[bounded, peer.name] = bench.peer(peer.bounded(_BOUND))
             for target, found in zip(lossy, bench.peer_at(peer, lossless, goals), strict=True):
@@ -145,19 +143,18 @@ class Modes:
 
             pixel_bits = 8 * bench.pixels.itemsize * bench.pixels.shape[1]
             rate = pixel_bits / self.ratios[len(self.ratios) // 2]
-            measured.vectors = draw_vectors(
+            sample.vectors = draw_vectors(
                 self.model, bench.pixels, sample.image.padding, rate, sample.weight, self.seed
             )
-        return measured
 
 
-def collection_rows(measured: Sequence[Measured], pixel_bytes: int) -> list[dict[str, Any]]:
+def collection_rows(samples: Sequence[Sample], pixel_bytes: int) -> list[dict[str, Any]]:
     """A row for each target and codec that every sample reached, tsvq first."""
-    if not measured:
+    if not samples:
         return []
-    targets = list(dict.fromkeys(target for target, _ in measured[0].trials))
-    keys = sorted(measured[0].trials, key=lambda key: targets.index(key[0]))
-    rows = [row for key in keys if (row := _row(measured, *key))]
+    targets = list(dict.fromkeys(target for target, _ in samples[0].trials))
+    keys = sorted(samples[0].trials, key=lambda key: targets.index(key[0]))
+    rows = [row for key in keys if (row := _row(samples, *key))]
     own = {row["target"]: row["ratio"] for row in rows if row["codec"] == "tsvq"}
     for row in rows:
         row["size_over_tsvq"] = own[row["target"]] / row["ratio"]
@@ -165,22 +162,20 @@ def collection_rows(measured: Sequence[Measured], pixel_bytes: int) -> list[dict
     return rows
 
 
-def _row(measured: Sequence[Measured], target: str, codec: str) -> dict[str, Any] | None:
-    trials = [trial for each in measured if (trial := each.trials[target, codec])]
-    if len(trials) < len(measured):
+def _row(samples: Sequence[Sample], target: str, codec: str) -> dict[str, Any] | None:
+    trials = [trial for each in samples if (trial := each.trials[target, codec])]
+    if len(trials) < len(samples):
         return None
     # How many times each sample's bytes occur in the collection, but for a common factor.
-    weights = np.array([each.sample.weight for each in measured])
-    copies = weights / [
-        math.prod(each.shape) * each.sample.image.dtype.itemsize for each in measured
-    ]
-    pixels = copies * [math.prod(each.shape) / each.shape[1] for each in measured]
+    weights = np.array([each.weight for each in samples])
+    values = np.array([math.prod(each.shape) for each in samples])
+    copies = weights / (values * [each.image.dtype.itemsize for each in samples])
+    pixels = copies * values / [each.shape[1] for each in samples]
     coded = copies @ [trial.coded_bytes for trial in trials]
 
-    def mpixel_s(seconds: list[float | None]) -> float | None:
-        timed = np.array([each is not None for each in seconds])
-        total = copies @ [each or 0 for each in seconds]
-        return float(pixels[timed].sum() / max(total, 1e-18) / 1e6) if timed.any() else None
+    def mpixel_s(seconds: list[float]) -> float | None:
+        timed_pixels = pixels[np.array(seconds) > 0].sum()
+        return float(timed_pixels / (copies @ seconds) / 1e6) if timed_pixels else None
 
     # Errors are pooled as shares of each sample's own peak, so that an exact sample counts too.
     relative = [(trial.quality.rmse / max(trial.quality.peak, 1)) ** 2 for trial in trials]
@@ -198,13 +193,12 @@ def _row(measured: Sequence[Measured], target: str, codec: str) -> dict[str, Any
     }
 
 
-def sample_fields(measured: Measured) -> dict[str, Any]:
-    sample = measured.sample
+def sample_fields(sample: Sample) -> dict[str, Any]:
     return {
         "name": str(sample.image.source.path),
         "kind": sample.kind,
-        "shape": list(measured.shape),
+        "shape": list(sample.shape),
         "dtype": sample.image.dtype.name,
         "weight": sample.weight,
-        "results": [row for key in measured.trials if (row := _row([measured], *key))],
+        "results": [row for key in sample.trials if (row := _row([sample], *key))],
     }

@@ -34,30 +34,27 @@ def write_report(fields: Fields, crops: list[dict[str, bytes]], names: bool) -> 
         _paragraph(wording.disk_summary(fields)),
         _table(wording.disk_table(fields)),
         "<h2>The pixels in each mode</h2>",
-        *_results(fields),
-        *_trust(fields["trust"]),
-        "<h2>The samples</h2>",
+        _paragraph(wording.summary(fields)),
     ]
+    if fields["results"]:
+        parts += [
+            _table(wording.results_table(fields)),
+            _paragraph(wording.results_notes(fields)),
+            _image(pictures.rate_distortion(fields["results"]), "PSNR against bits a pixel"),
+        ]
+    if fields["trust"] is not None:
+        parts += _trust(fields["trust"])
+    parts.append("<h2>The samples</h2>")
     for number, (sample, own) in enumerate(zip(fields["samples"], crops, strict=True), 1):
         parts += _sample(number, sample, own, names)
     return "\n".join([*parts, "</html>\n"])
 
 
-def _results(fields: Fields) -> Iterator[str]:
-    yield _paragraph(wording.summary(fields))
-    if fields["results"]:
-        yield _table(wording.results_table(fields))
-        yield _paragraph(wording.results_notes(fields))
-        yield _image(pictures.rate_distortion(fields["results"]), "PSNR against bits a pixel")
-
-
-def _trust(checks: list[Fields] | None) -> Iterator[str]:
-    if checks is None:
-        return
+def _trust(checks: list[Fields]) -> Iterator[str]:
     yield "<h2>Whether the model can be trusted</h2>"
     for check in checks:
         yield f"<h3>{escape(wording.tree_heading(check))}</h3>"
-        findings = (_row("td", finding) for finding in wording.tree_findings(check))
+        findings = (_row("td", finding) for finding in wording.tree_findings(check).items())
         yield f'<table class="words">{"".join(findings)}</table>'
         yield _image(pictures.learning_curve(check), "Held-out distortion against training vectors")
     yield _paragraph([wording.trust_verdict(checks)])

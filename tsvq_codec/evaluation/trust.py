@@ -5,7 +5,7 @@ Vectors must come in random order, since the parts that are compared are slices 
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -24,7 +24,7 @@ _MOST_TREES = 3
 _MOST_COMPONENTS = 1 << 21  # of one tree's vectors
 _MORE = 4  # times the model's own training vectors
 _WORTHWHILE_DB = 0.1
-LEAST_VECTORS = 3000
+_LEAST_VECTORS = 3000
 _CURVE_POINTS = 6
 _FEW_A_LEAF = 16  # vectors, where the curve starts: there the excess stands well above the noise
 _EXPONENTS = np.arange(0.25, 1.51, 0.05)
@@ -49,13 +49,9 @@ def check_model(
 ) -> list[dict[str, Any]]:
     """For the trees that spend the most bits on the sample, and have enough vectors."""
     trees, by_tree = inspection.trees(model), list(zip(*drawn, strict=True))
-    bits = np.array(
-        [
-            tree.entropy * sum(count for count, _ in parts)
-            for (_, tree), parts in zip(trees, by_tree, strict=True)
-        ]
-    )
-    enough = [sum(len(kept) for _, kept in parts) >= LEAST_VECTORS for parts in by_tree]
+    counts = [sum(count for count, _ in parts) for parts in by_tree]
+    bits = np.multiply(counts, [tree.entropy for _, tree in trees])
+    enough = [sum(len(kept) for _, kept in parts) >= _LEAST_VECTORS for parts in by_tree]
     busiest = [index for index in np.argsort(-bits, kind="stable") if bits[index] and enough[index]]
 
     def check(index: int) -> dict[str, Any]:
@@ -71,9 +67,9 @@ def check_model(
 def _check_tree(model: Model, number: int, tree: Tree, vectors: Vectors) -> dict[str, Any]:
     held_out, training = np.split(vectors, [len(vectors) // 3])
     if slopes := inspection.slopes(model):
-        recipe = Recipe("entropy", tree.rate, len(tree.leaves), slopes[number], biased=True)
+        recipe = Recipe("entropy", tree.rate, len(tree.leaves), slopes[number])
     else:
-        recipe = Recipe.like(tree, "depth", training)
+        recipe = Recipe.like(tree, training)
     curve = learning_curve(recipe, training, held_out)
     trained_on = max(int(tree.counts[0]), 1)
     gain = decibels(curve.at(trained_on), curve.at(_MORE * trained_on))
@@ -97,26 +93,26 @@ def _check_tree(model: Model, number: int, tree: Tree, vectors: Vectors) -> dict
 class Recipe:
     """Grows trees like a given one, all pruned at one slope, so that they can be compared."""
 
-    by: RateKind
+    by: RateKind  # by "entropy", the splits too weigh entropy at the slope
     depth: float
     leaves: int
     slope: float = 0.0
-    biased: bool = False  # whether splits weigh entropy at that slope too
 
     @classmethod
-    def like(cls, tree: Tree, by: RateKind, vectors: Vectors) -> "Recipe":
-        """With the slope at which these vectors give the tree's rate."""
-        recipe = cls(by, tree.rate, len(tree.leaves))
-        nesting = nest(recipe._overgrown(vectors), by)
-        rate = tree.rate if by == "depth" else tree.entropy
-        last = np.count_nonzero((nesting.rates <= 1.001 * rate) & (nesting.splits < recipe.leaves))
+    def like(cls, tree: Tree, vectors: Vectors) -> "Recipe":
+        """By depth, with the slope at which these vectors give the tree's rate."""
+        recipe = cls("depth", tree.rate, len(tree.leaves))
+        nesting = nest(recipe._overgrown(vectors), "depth")
+        last = np.count_nonzero(
+            (nesting.rates <= 1.001 * tree.rate) & (nesting.splits < recipe.leaves)
+        )
         around = nesting.slopes[max(last - 1, 1) : last + 1]
         slope = float(np.exp(np.log(around).mean())) if len(around) else 0.0
-        return cls(by, recipe.depth, recipe.leaves, slope)
+        return replace(recipe, slope=slope)
 
     def _overgrown(self, vectors: Vectors) -> Tree:
         leaves = min(4 * self.leaves, MAX_TREE_LEAVES)
-        if self.biased:
+        if self.by == "entropy":
             return grow(vectors, slope=self.slope, max_leaves=leaves, min_cell=2)
         return grow(vectors, rate=1.3 * self.depth + 1, max_leaves=leaves, min_cell=2)
 

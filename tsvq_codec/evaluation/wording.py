@@ -96,24 +96,26 @@ def summary(fields: Fields) -> list[str]:
 
 
 def results_table(fields: Fields) -> Table:
-    heading = "Target|Codec|Pixel ratio|bpp|PSNR|Max error|Size|vs tsvq|Encode|Decode"
-    table = [heading.split("|")]
-    for row in fields["results"]:
-        own = row["codec"] == "tsvq"
-        table.append(
-            [
-                row["target"] if own else "",
-                row["codec"],
-                f"{row['ratio']:.2f}",
-                f"{row['bpp']:.3f}",
-                psnr_text(row["psnr"]),
-                "" if row["max_error"] is None else str(row["max_error"]),
-                size_text(row["projected_bytes"]),
-                "" if own else f"{row['size_over_tsvq'] - 1:+.0%}",
-                *(_speed_text(row[f"{way}_mpixel_s"]) for way in ("encode", "decode")),
-            ]
-        )
-    return table if has_peers(fields) else [row[:1] + row[2:7] + row[8:] for row in table]
+    rows = [_result_cells(row) for row in fields["results"]]
+    about_peers = ("Codec", "vs tsvq")
+    heading = [name for name in rows[0] if has_peers(fields) or name not in about_peers]
+    return [heading, *([row[name] for name in heading] for row in rows)]
+
+
+def _result_cells(row: Fields) -> dict[str, str]:
+    own = row["codec"] == "tsvq"
+    return {
+        "Target": row["target"] if own else "",
+        "Codec": row["codec"],
+        "Pixel ratio": f"{row['ratio']:.2f}",
+        "bpp": f"{row['bpp']:.3f}",
+        "PSNR": psnr_text(row["psnr"]),
+        "Max error": "" if row["max_error"] is None else str(row["max_error"]),
+        "Size": size_text(row["projected_bytes"]),
+        "vs tsvq": "" if own else f"{row['size_over_tsvq'] - 1:+.0%}",
+        "Encode": f"{row['encode_mpixel_s']:.1f}" if row["encode_mpixel_s"] else "",
+        "Decode": f"{row['decode_mpixel_s']:.1f}" if row["decode_mpixel_s"] else "",
+    }
 
 
 def results_notes(fields: Fields) -> list[str]:
@@ -130,22 +132,17 @@ def has_peers(fields: Fields) -> bool:
     return any(row["codec"] != "tsvq" for row in fields["results"])
 
 
-def _speed_text(mpixel_s: float | None) -> str:
-    return "" if mpixel_s is None else f"{mpixel_s:.1f}"
-
-
 def psnr_text(psnr: float | None) -> str:
     return "exact" if psnr is None else f"{psnr:.2f}"
 
 
-TOO_FEW_VECTORS = "The sample has too few vectors to judge the model by."
 _FAR_DRIFT = 0.5  # of the root error in training
 
 
 def trust_verdict(checks: list[Fields]) -> str:
     """One line on all the trees that were checked."""
     if not checks:
-        return f"Verdict: none. {TOO_FEW_VECTORS}"
+        return "Verdict: none. The sample has too few vectors to judge the model by."
     drifts = [check["drift"] for check in checks if check["drift"]]
     if any(each["distance"] > _FAR_DRIFT * each["training_error"] for each in drifts):
         return "Verdict: these images are unlike those that the model was trained on; train again."
@@ -163,10 +160,9 @@ def tree_heading(check: Fields) -> str:
     )
 
 
-def tree_findings(check: Fields) -> list[tuple[str, str]]:
-    curve, stable, drift, loss = (
-        check[key] for key in ("learning_curve", "stability", "drift", "search_loss")
-    )
+def tree_findings(check: Fields) -> dict[str, str]:
+    curve, stable = check["learning_curve"], check["stability"]
+    drift, loss = check["drift"], check["search_loss"]
     trend = f"excess error falls as n^-{curve['exponent']:g}" if curve["scale"] else "flat"
     moved = "not known for a model that 'tsvq prune' made"
     if drift:
@@ -174,21 +170,12 @@ def tree_findings(check: Fields) -> list[tuple[str, str]]:
             f"at least {drift['distance']:.3g} from the training set; root error"
             f" {drift['new_error']:.3g} here, {drift['training_error']:.3g} in training"
         )
-    return [
-        (
-            "Learning",
-            f"{trend}; four times the images would gain {curve['gain_db']:.2f} dB:"
-            f" {'worth it' if curve['more_would_help'] else 'not worth it'}",
-        ),
-        (
-            "Stability",
-            f"trees from two halves differ by {stable['gap_db']:.2f} dB;"
-            f" {stable['moved']:.0%} of vectors move by more than {stable['epsilon']:.3g}",
-        ),
-        ("Drift", moved),
-        (
-            "Full search",
-            f"{loss['codewords']:,} Lloyd codewords gain {loss['loss_db']:.2f} dB, at"
-            f" {loss['lloyd_entropy']:.2f} bits a vector against {loss['tree_entropy']:.2f}",
-        ),
-    ]
+    return {
+        "Learning": f"{trend}; four times the images would gain {curve['gain_db']:.2f} dB:"
+        f" {'worth it' if curve['more_would_help'] else 'not worth it'}",
+        "Stability": f"trees from two halves differ by {stable['gap_db']:.2f} dB;"
+        f" {stable['moved']:.0%} of vectors move by more than {stable['epsilon']:.3g}",
+        "Drift": moved,
+        "Full search": f"{loss['codewords']:,} Lloyd codewords gain {loss['loss_db']:.2f} dB, at"
+        f" {loss['lloyd_entropy']:.2f} bits a vector against {loss['tree_entropy']:.2f}",
+    }
