@@ -29,7 +29,7 @@ _LEAST_EXAMPLES = 64  # with fewer, a network stays as it is
 
 # For each round: the share of a full sample that it uses, and its steps of gradient descent.
 _ROUNDS = (0.1, 800), (0.2, 2500), (0.4, 6000), (1.0, 17_000)
-_FILTER_STEPS = 3000
+_FILTER_STEPS = 5000
 # Outside the closed loop and then inside it: in the last round, and in each of the others.
 _LAST_LLOYD_STEPS, _LLOYD_STEPS = (20, 2), (2, 1)
 _DRIFT_SHARE, _DRIFT_VECTORS = 0.25, 8192  # of the sample, and of each tree
