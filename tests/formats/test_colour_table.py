@@ -122,3 +122,29 @@ def test_colours_are_those_of_other_readers(reader, make):
     run("decode", "a.tsvq", "-o", "back")
     if Path("back").read_bytes() != file:
         assert np.abs(pydicom.dcmread("back").pixel_array - theirs).mean() < 8
+
+
+def with_marker(marker, stream):
+    """A colour JPEG Lossless codestream that says of itself that it is RGB, or YCbCr."""
+    stream = bytearray(stream)
+    if marker == "JFIF":
+        stream[2:2] = b"\xff\xe0\0\x10JFIF\0\1\1\0\0\1\0\1\0\0"
+    else:
+        frame, scan = stream.index(b"\xff\xc3"), stream.index(b"\xff\xda")
+        stream[frame + 10 : frame + 19 : 3] = stream[scan + 5 : scan + 11 : 2] = b"RGB"
+    return stream
+
+
+@pytest.mark.parametrize("options", [(), ("--transcode",)])
+@pytest.mark.parametrize("marker", ["JFIF", "RGB"])
+@pytest.mark.parametrize("space", SAMPLES)
+def test_the_header_gives_the_colours_of_lossless_jpeg_as_in_dcmtk(space, marker, options):
+    stream = codestream(SAMPLES[space], 8, [Scan((0, 1, 2), 8, 0, 1, 0, Habits(), (TABLE,) * 3)])
+    file = wrapped(header(space), uid.JPEGLosslessSV1, [with_marker(marker, stream)])
+    Path("a").write_bytes(file)
+    theirs = pydicom.dcmread(io.BytesIO(run_tool("dcmdjpeg", file))).pixel_array.astype(int)
+    assert np.abs(theirs - RGB).mean() < 1
+
+    run("encode", "a", *options)
+    with tsvq_codec.open("a.tsvq") as archive:
+        assert np.abs(archive.pixels("a") - theirs).mean() < 1

@@ -110,18 +110,19 @@ def _jpeg_is_ybr(stream: bytes, photometric: str, as_rgb: bool) -> bool:
     """Whether a colour JPEG holds YCbCr. Raises `Unmodelled` where readers would disagree."""
     segments = markers.segments_to_scan(stream, 0)[0]
     kind, frame = markers.frame_header(segments)
-    labelled_ybr = photometric.startswith("YBR")
+    labelled_ybr, named_rgb = photometric.startswith("YBR"), frame[6::3].upper() == b"RGB"
     adobe = next((s[11] for code, s in segments if code == _ADOBE and len(s) >= 12), None)
     jfif = any(code == _JFIF and content.startswith(b"JFIF") for code, content in segments)
-    lossy = kind not in (markers.LOSSLESS_FRAME, markers.JPEG_LS_FRAME)
-    if frame[6::3].upper() == b"RGB":
+    if kind in (markers.LOSSLESS_FRAME, markers.JPEG_LS_FRAME):
+        # The header decides, as in DCMTK, since a rebuilt file's samples are read by it alone.
+        is_ybr = photometric in _FULL_RANGE_YBR
+        certain = not is_ybr if named_rgb else labelled_ybr or not jfif
+    elif named_rgb:
         is_ybr, certain = False, photometric != "YBR_FULL" or as_rgb
-    elif jfif:
-        is_ybr, certain = True, labelled_ybr or lossy
-    elif labelled_ybr:
-        is_ybr, certain = True, not lossy or adobe != 0
+    elif jfif or labelled_ybr:
+        is_ybr, certain = True, jfif or adobe != 0
     else:
-        is_ybr, certain = False, not lossy or (not adobe and len(set(frame[7::3])) == 1)
+        is_ybr, certain = False, not adobe and len(set(frame[7::3])) == 1
     if not certain:
         raise Unmodelled("its codestream and its header disagree on its colours")
     return is_ybr
