@@ -15,6 +15,7 @@ from tests.formats.test_odd_files import ODD
 from tests.pictures import mutations
 from tests.restored import quiet_pydicom
 from tsvq_codec.errors import InputError
+from tsvq_codec.formats.dicom.header import parse_start, read_header
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.identify import (
     Approximation,
@@ -48,7 +49,11 @@ def test_identifiers_are_those_of_the_header():
     uids = (data.StudyInstanceUID, data.SeriesInstanceUID, data.SOPInstanceUID)
     expected = Identifiers("P 1", "20240229", "A7", "CT", *uids, -7500, 12, *person.values())
     found = identify(Source.of(path))
-    assert found.identifiers == identifiers_in(path.read_bytes()[: found.header_bytes]) == expected
+    assert (
+        found.identifiers
+        == identifiers_in(path.read_bytes()[: read_header(found.source).end])
+        == expected
+    )
     other = identify(Source.of(write_structure_set("b", path)))
     assert other.image is None and other.identifiers.modality == "RTSTRUCT"
     assert identifiers_in(write_png("c").read_bytes()) == identifiers_in(b"") == Identifiers()
@@ -105,7 +110,7 @@ def test_a_file_that_ends_early_is_cut_short(write):
 @pytest.mark.parametrize("kind", ["enhanced", "implicit", "foreign text"])
 def test_a_damaged_header_gives_an_answer_or_a_reason(kind):
     data = save(ODD[kind](), "a").read_bytes()
-    size = found_in(data).header_bytes
+    size = parse_start(data).end
     for start in mutations(data[132:size], np.random.default_rng(0), 400):
         damaged = data[:132] + start + data[size:]
         found = found_in(damaged, with_references=True)
@@ -120,7 +125,7 @@ def test_a_damaged_header_gives_an_answer_or_a_reason(kind):
 def test_sequences_nested_without_end_are_refused():
     start = write_dicom("a").read_bytes()
     sequence = b"\x09\0\x10\x10SQ\0\0" + b"\xff" * 4 + b"\xfe\xff\0\xe0" + b"\xff" * 4
-    data = start[: found_in(start).header_bytes] + sequence * 100_000
+    data = start[: parse_start(start).end] + sequence * 100_000
     assert "nested too deeply" in found_in(data).reason
 
 
@@ -183,7 +188,7 @@ def test_a_salvaged_file_is_valid_and_its_lost_frames_blank(syntax, tail_is_lost
     path = write_dicom("a", pixels, syntax, DataSetTrailingPadding=b"\0\0")
     data, image = path.read_bytes(), identify(Source.of(path)).image
     if syntax:
-        table = data.index(b"\xfe\xff\0\xe0", identify(image.source).header_bytes)
+        table = data.index(b"\xfe\xff\0\xe0", parse_start(data).end)
         head = data[: table + 8 + int.from_bytes(data[table + 4 : table + 8], "little")]
         tail = data[data.rindex(b"\xfe\xff\xdd\xe0") :]
     else:

@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codestreams.jpeg_lossless_kernel import encode_scan
-from tsvq_codec.codestreams.scans import read_channels, scan_values
-from tsvq_codec.errors import FormatError
+from tsvq_codec.codestreams.scans import huffman_codes, read_channels, read_table, scan_values
 from tsvq_codec.wire import Bytes, Reader, Writer
 
 CATEGORIES = 17  # a difference has from 0 to 16 bits
-LONGEST_CODE = 16
 
 
 class Signed(IntEnum):
@@ -73,27 +71,11 @@ class Scan(NamedTuple):
         return middle + signed.sign_bit if signed == Signed.BYTES else middle ^ signed.sign_bit
 
 
-def read_table(reader: Reader) -> bytes:
-    """How many codes there are of each length, and then their symbols."""
-    counts = bytes(reader.raw(LONGEST_CODE))
-    return counts + reader.raw(sum(counts))
-
-
 @lru_cache(maxsize=64)
-def huffman_codes(tables: tuple[bytes, ...]) -> NDArray[np.uint32]:
+def category_codes(tables: tuple[bytes, ...]) -> NDArray[np.uint32]:
     """For each table and category, the code and its length. Both are 0 if it has no code."""
-    codes = np.zeros((len(tables), CATEGORIES, 2), np.uint32)
-    for table, table_codes in zip(tables, codes, strict=True):
-        symbols, code = iter(table[LONGEST_CODE:]), 0
-        found: dict[int, tuple[int, int]] = {}
-        for length, count in enumerate(table[:LONGEST_CODE], start=1):
-            if code + count > 1 << length:
-                raise FormatError("damaged: a Huffman table has too many codes")
-            for offset in range(count):
-                found.setdefault(next(symbols), (code + offset, length))
-            code = 2 * (code + count)
-        table_codes[:] = [found.get(category, (0, 0)) for category in range(CATEGORIES)]
-    return codes
+    packed = np.array([huffman_codes(table)[:CATEGORIES] for table in tables])
+    return np.stack([packed >> 8, packed & 0xFF], axis=-1)
 
 
 def encode(parameters: Reader, values: NDArray[np.uint16], threads: int) -> Bytes:
@@ -104,5 +86,5 @@ def encode(parameters: Reader, values: NDArray[np.uint16], threads: int) -> Byte
         part = scan_values(values, scan.channels, scan.point_transform)
         if scan.habits.signed:
             part = part ^ np.uint16(scan.habits.signed.sign_bit)
-        parts.append(encode_scan(part, huffman_codes(scan.tables), scan).data)
+        parts.append(encode_scan(part, category_codes(scan.tables), scan).data)
     return b"".join(parts)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codestreams.jpeg_ls_kernel import ScanCoder
-from tsvq_codec.codestreams.scans import read_channels, scan_values
+from tsvq_codec.codestreams.scans import RESTART_MARKERS, read_channels, scan_values
 from tsvq_codec.errors import FormatError
 from tsvq_codec.wire import Bytes, Reader, Writer
 
@@ -41,10 +41,6 @@ class Scan(NamedTuple):
         return [values[top : top + rows] for top in range(0, len(values), rows)]
 
 
-def restart_marker(number: int) -> bytes:
-    return bytes([0xFF, 0xD0 + number % 8])
-
-
 def encode(parameters: Reader, values: NDArray[np.uint16], threads: int) -> Bytes:
     """The entropy-coded data of each scan, with its restart markers."""
     uncoded, parts = set(range(values.shape[2])), []
@@ -56,6 +52,6 @@ def encode(parameters: Reader, values: NDArray[np.uint16], threads: int) -> Byte
         coder = ScanCoder(scan, values.shape[1])
         for number, interval in enumerate(scan.intervals(coded)):
             if number:
-                parts.append(restart_marker(number - 1))
+                parts.append(RESTART_MARKERS[(number - 1) % 8])
             parts.append(coder.encode(interval))
     return b"".join(parts)

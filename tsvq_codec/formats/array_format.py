@@ -72,7 +72,7 @@ class ArrayFormat(ImageFormat):
         """The header at the start of a file's content. Raises `Unmodelled` if it is damaged."""
 
     def describe(self, source: Source, start: bytes) -> Image:
-        header = self.parse(_content_start(start))
+        header = self._header_of(start)
         image = self.describe_array(source, header, start.startswith(gzipped.SIGNATURE))
         if not image.continuous_tone:
             return image
@@ -140,7 +140,7 @@ class ArrayFormat(ImageFormat):
 
     def frame_places(self, image: Image) -> list[Sequence[Hashable]] | None:
         """Of four or more axes, the slowest may be time, or the slowest two, and so on."""
-        header = self.parse(_content_start(image.source.read(0, HEADER_READ_BYTES)))
+        header = self._header_of(image.source.read(0, HEADER_READ_BYTES))
         frames, period = image.shape[0], image.shape[0]
         readings: list[Sequence[Hashable]] = []
         for length in header.axes:
@@ -152,13 +152,12 @@ class ArrayFormat(ImageFormat):
 
     def array_in(self, source: Source) -> NDArray[Any]:
         start = source.read(0, HEADER_READ_BYTES)
-        header = self.parse(_content_start(start))
+        header = self._header_of(start)
         content = _content_of(source, header, start.startswith(gzipped.SIGNATURE))
         self._checked_size(content, header)
         if not header.dtype.itemsize:
             raise InputError("it has no pixels: its elements are empty")
-        data = bytearray(content.read(header.start, header.end - header.start))
-        return _shaped(np.frombuffer(data, header.dtype), header)
+        return _shaped(bytearray(content.read(header.start, header.end - header.start)), header)
 
     def shape_frames(
         self, head: bytes, frames: NDArray[Any], layout: SampleLayout
@@ -170,7 +169,7 @@ class ArrayFormat(ImageFormat):
         samples = join_samples(frames, None, layout)
         if not samples or len(samples) != header.end - header.start:
             return None
-        return _shaped(np.frombuffer(samples, header.dtype), header)
+        return _shaped(samples, header)
 
     def shape_frame(self, head: bytes, values: NDArray[Any], layout: SampleLayout) -> NDArray[Any]:
         header = self.parse(head)
@@ -178,10 +177,10 @@ class ArrayFormat(ImageFormat):
         _, channels, rows, columns = values.shape
         if frame.size == rows * columns:
             frame = frame.reshape(rows, columns)
+        elif layout.planar:
+            frame = frame.reshape(channels, rows, columns)
         else:
-            frame = frame.reshape(
-                (channels, rows, columns) if layout.planar else (rows, columns, channels)
-            )
+            frame = frame.reshape(rows, columns, channels)
         return frame.T if header.fortran_order else frame
 
     def outline(self, head: bytes, tail: bytes | None, layout: SampleLayout) -> Outline:
@@ -192,6 +191,9 @@ class ArrayFormat(ImageFormat):
         shape = self.parse(head).frames_shape
         check_limits(shape)
         return shape[0]
+
+    def _header_of(self, start: bytes) -> ArrayHeader:
+        return self.parse(gzipped.content_start(start, HEADER_READ_BYTES))
 
     def _checked_size(self, content: Content, header: ArrayHeader) -> int:
         """The content's size. Raises `CutShort` unless the array is all there."""
@@ -216,13 +218,8 @@ def _content_of(source: Source, header: ArrayHeader, gzip: bool) -> Content:
     return gzipped.gzip_content(source) if gzip else source
 
 
-def _content_start(start: bytes) -> bytes:
-    if start.startswith(gzipped.SIGNATURE):
-        return gzipped.inflated_start(start, HEADER_READ_BYTES)
-    return start
-
-
-def _shaped(elements: NDArray[Any], header: ArrayHeader) -> NDArray[Any]:
+def _shaped(samples: bytearray | memoryview, header: ArrayHeader) -> NDArray[Any]:
+    elements = np.frombuffer(samples, header.dtype)
     return elements.reshape(header.shape, order="F" if header.fortran_order else "C")
 
 

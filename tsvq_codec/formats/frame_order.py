@@ -34,6 +34,11 @@ _MOST_SORTED = 2048
 _LONGEST_PERIOD = 128  # frames; looked for only where no header gives it
 
 
+def across(tracks: Stacks) -> Stacks:
+    """A stack for each moment, from the frames of each place in the order of time."""
+    return [[n for n in moment if n is not None] for moment in zip_longest(*tracks)]
+
+
 class OrderTrial:
     """`read` gives a frame as channels x rows x columns, and is called for few of them."""
 
@@ -43,8 +48,7 @@ class OrderTrial:
 
     def candidates(self, tracks: Stacks) -> list[Stacks]:
         """The orders worth a trial. A track has the frames of one place, in the order of time."""
-        across = [[n for n in moment if n is not None] for moment in zip_longest(*tracks)]
-        found = [across, tracks]
+        found = [across(tracks), tracks]
         longest = max(map(len, tracks))
         complete = [track for track in tracks if len(track) == longest]
         if order := self._by_likeness(complete[len(complete) // 2]):

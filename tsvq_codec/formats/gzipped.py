@@ -94,8 +94,10 @@ def _cached_content(source: Source, identity: int) -> GzipContent:
     return GzipContent(source)
 
 
-def inflated_start(start: bytes, count: int) -> bytes:
-    """Up to `count` bytes of what a gzip file that begins with `start` holds."""
+def content_start(start: bytes, count: int) -> bytes:
+    """A file's first bytes, or if it is gzipped, up to `count` of those that it holds."""
+    if not start.startswith(SIGNATURE):
+        return start
     return first_bytes(inflated([start], piece_bytes=count), count)[0][:count]
 
 

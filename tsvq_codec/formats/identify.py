@@ -1,4 +1,7 @@
-"""Tells what a file is by its content, and hands every question about it to its format."""
+"""Tells what a file is by its content, and hands every question about it to its format.
+
+Only DICOM files have identifiers, and labels that tell of loss.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -7,9 +10,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tsvq_codec.errors import InputError
+from tsvq_codec.formats.dicom import labels
 from tsvq_codec.formats.dicom.editing import TIFF_SIGNATURES
-from tsvq_codec.formats.dicom.format import Dicom, file_of_one_frame
-from tsvq_codec.formats.dicom.header import has_preamble
+from tsvq_codec.formats.dicom.format import Dicom, file_of_one_frame, header_fidelity
+from tsvq_codec.formats.dicom.header import has_preamble, parse_start
+from tsvq_codec.formats.dicom.identity import identifiers_of
+from tsvq_codec.formats.dicom.skimming import skim
 from tsvq_codec.formats.gzipped import first_bytes
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.image import Approximation as Approximation
@@ -70,7 +76,8 @@ def label_lossy(
     image: Image, head: bytes, tail: bytes, approximation: Approximation, keep_uid: bool
 ) -> tuple[bytes, bytes]:
     """An `envelope` with the format's marks of lossy compression, if it has any."""
-    return FORMATS[image.format].label_lossy(head, approximation, keep_uid), tail
+    is_dicom = image.format == Dicom.name
+    return labels.label_lossy(head, approximation, keep_uid) if is_dicom else head, tail
 
 
 def why_exact(image: Image, *, recompress: bool, lossy_mammograms: bool) -> str | None:
@@ -97,21 +104,25 @@ def identifiers_in(head: bytes) -> Identifiers:
 def read_identifiers(parts: Iterable[Bytes]) -> Identifiers:
     """Those of a file that comes in parts, of which no more are taken than are needed."""
     start, rest = first_bytes(parts, _START_BYTES)
-    found = _format_of(start)
-    return found.identifiers(chain([start], rest)) if found else Identifiers()
+    if not isinstance(_format_of(start), Dicom):
+        return Identifiers()
+    header = parse_start(start)
+    return identifiers_of(header if header.pixel_tag else skim(chain([start], rest)))
 
 
 def predecessors_in(head: bytes) -> set[str]:
     """The SOPInstanceUIDs of the images from which tsvq made this one with loss."""
-    found = _format_of(head)
-    return found.predecessors_in(head) if found else set()
+    is_dicom = isinstance(_format_of(head), Dicom)
+    return labels.predecessors_of(parse_start(head)) if is_dicom else set()
 
 
 def fidelity_of(source: Source) -> Fidelity | None:
     """What a file's header and first codestream say of its pixels; None if they cannot be read."""
     found = _format_of(source.read(0, _START_BYTES))
+    if not isinstance(found, Dicom):
+        return Fidelity.FULL if found else None
     try:
-        return found.fidelity(source) if found else None
+        return header_fidelity(source)
     except Unmodelled:
         return None
 
@@ -158,16 +169,9 @@ def with_blank_frames(
     order. `tail` is None if it is lost.
     """
     outline = _known_format_of(head).outline(head, tail, layout)
-    intact = set(frames)
-
-    def parts() -> Iterator[Bytes]:
-        yield outline.head
-        blank = bytes(outline.frame_bytes)
-        for number in range(outline.frames):
-            yield frames[number] if number in intact else blank
-        yield outline.tail
-
-    return parts(), [number for number in range(outline.frames) if number not in intact]
+    intact, numbers, blank = set(frames), range(outline.frames), bytes(outline.frame_bytes)
+    samples = (frames[number] if number in intact else blank for number in numbers)
+    return chain([outline.head], samples, [outline.tail]), sorted(set(numbers) - intact)
 
 
 def _format_of(start: bytes) -> ImageFormat | None:

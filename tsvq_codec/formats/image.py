@@ -101,7 +101,6 @@ class FileInfo:
     references: frozenset[bytes] = frozenset()  # the UIDs of other objects that it points to
     identifiers: Identifiers = Identifiers()  # noqa: RUF009
     cut_short: bool = False  # whether the file ends before its header says that it should
-    header_bytes: int = 0  # before the pixels of a DICOM file; 0 where that is not known
     readable: Image | None = None  # pixels that can be read, though the file can only be stored
     syntax: str = ""  # a DICOM file's transfer syntax
     jpeg_runs: tuple[JpegRun, ...] = ()  # of a TIFF or JPEG file, which has no `image`

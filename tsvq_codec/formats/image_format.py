@@ -5,24 +5,14 @@ To tsvq an image file is a head, the samples of its frames, and a tail. A new fo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from tsvq_codec.formats.identifiers import Identifiers
-from tsvq_codec.formats.image import (
-    Approximation,
-    CutShort,
-    Display,
-    Fidelity,
-    FileInfo,
-    Image,
-    Unmodelled,
-)
+from tsvq_codec.formats.image import CutShort, Display, FileInfo, Image, Unmodelled
 from tsvq_codec.formats.samples import SampleLayout
 from tsvq_codec.storage.source import Source
-from tsvq_codec.wire import Bytes
 
 
 class Outline(NamedTuple):
@@ -35,7 +25,7 @@ class Outline(NamedTuple):
 
 
 class ImageFormat(ABC):
-    """The defaults suit a format whose samples lie in the file as they are, with no labels."""
+    """The defaults suit a format whose samples lie in the file as they are."""
 
     name: str
 
@@ -62,19 +52,6 @@ class ImageFormat(ABC):
         assert image.pixel_start is not None
         source, end = image.source, image.pixel_start + image.shape[0] * image.frame_bytes
         return source.read(0, image.pixel_start), source.read(end, source.size)
-
-    def label_lossy(self, head: bytes, approximation: Approximation, keep_uid: bool) -> bytes:
-        return head
-
-    def identifiers(self, parts: Iterable[Bytes]) -> Identifiers:
-        return Identifiers()
-
-    def fidelity(self, source: Source) -> Fidelity:
-        """No pixels are decoded. Raises `Unmodelled` if the header is damaged."""
-        return Fidelity.FULL
-
-    def predecessors_in(self, head: bytes) -> set[str]:
-        return set()
 
     def frame_places(self, image: Image) -> list[Sequence[Hashable]] | None:
         """For each way to read the header, a value for each frame that tells where it lies.

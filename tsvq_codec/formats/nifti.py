@@ -67,9 +67,7 @@ class Nifti(ArrayFormat):
     name = "NIfTI"
 
     def recognises(self, start: bytes) -> bool:
-        if start.startswith(gzipped.SIGNATURE):
-            start = gzipped.inflated_start(start, _LONGEST_HEADER)
-        return _version_of(start) is not None
+        return _version_of(gzipped.content_start(start, _LONGEST_HEADER)) is not None
 
     def describe(self, source: Source, start: bytes) -> Image:
         image = super().describe(source, start)
@@ -90,11 +88,7 @@ class Nifti(ArrayFormat):
         if datatype not in _TYPES:
             raise Unmodelled(f"values of NIfTI type {datatype}")
         dtype, shape = np.dtype(_TYPES[datatype]).newbyteorder(order), tuple(lengths[:rank])
-        never_lossy = None
-        if intent in _LABEL_INTENTS:
-            never_lossy = "a label map"
-        elif intent not in _PICTURE_INTENTS:
-            never_lossy = MAP
+        not_tones = "a label map" if intent in _LABEL_INTENTS else MAP
         return ArrayHeader(
             start=max(int(offset), version.header_bytes + _EXTENSION_FLAG_BYTES),
             dtype=dtype,
@@ -102,7 +96,7 @@ class Nifti(ArrayFormat):
             fortran_order=True,
             axes=shape[::-1],
             channels=len(dtype.names or "") or 1,
-            never_lossy=never_lossy,
+            never_lossy=None if intent in _PICTURE_INTENTS else not_tones,
         )
 
     def display(self, image: Image) -> Display:
@@ -111,7 +105,7 @@ class Nifti(ArrayFormat):
         slope, intercept = _field(head, order, version.scaling)
         if not (slope and math.isfinite(slope) and math.isfinite(intercept)):
             slope, intercept = 1.0, 0.0
-        return Display(photometric=super().display(image).photometric, rescale=(slope, intercept))
+        return super().display(image)._replace(rescale=(slope, intercept))
 
 
 def is_second_of_two_files(source: Source) -> bool:

@@ -1,7 +1,7 @@
 """Sorts images into series by their headers, and cuts a series into groups of slices."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ import numpy as np
 from tsvq_codec.codecs.canvas import Shape
 from tsvq_codec.codecs.goals import group_slices
 from tsvq_codec.errors import InputError
-from tsvq_codec.formats.frame_order import OrderTrial, Stacks
+from tsvq_codec.formats.frame_order import OrderTrial, Stacks, across
 from tsvq_codec.formats.identify import FORMATS, read_frames
 from tsvq_codec.formats.image import Image, Place, Unmodelled
 from tsvq_codec.formats.samples import split_samples
@@ -134,14 +134,9 @@ def form_series(
 
 def _stacks_by_headers(places: Sequence[Place]) -> Stacks:
     """A stack for each echo or time point, or for each position where there are few of those."""
-    repeats = Counter(place.position_mm for place in places)
-    along_time = len(repeats) < min(_FEWEST_SLICES, max(repeats.values()))
-    stacks: dict[object, list[int]] = defaultdict(list)
-    seen: Counter[float | None] = Counter()
-    for number, place in enumerate(places):
-        stacks[place.position_mm if along_time else seen[place.position_mm]].append(number)
-        seen[place.position_mm] += 1
-    return list(stacks.values())
+    tracks = _alike(place.position_mm for place in places)
+    along_time = len(tracks) < min(_FEWEST_SLICES, max(map(len, tracks)))
+    return tracks if along_time else [sorted(stack) for stack in across(tracks)]
 
 
 def _groups_of_files(series: Series, places: Sequence[Place], usual: Stacks) -> Stacks | None:
@@ -182,10 +177,16 @@ def _reordered(series: Series) -> Series:
 
 def _tracks(places: Sequence[Hashable]) -> Stacks:
     """The numbers of the frames at each place; none if few places are shown more than once."""
-    tracks: dict[Hashable, list[int]] = defaultdict(list)
-    for number, place in enumerate(places):
-        tracks[place].append(number)
-    return list(tracks.values()) if len(places) >= _LEAST_VISITS * len(tracks) else []
+    tracks = _alike(places)
+    return tracks if len(places) >= _LEAST_VISITS * len(tracks) else []
+
+
+def _alike(keys: Iterable[Hashable]) -> Stacks:
+    """For each different key, the numbers at which it occurs."""
+    numbers: dict[Hashable, list[int]] = defaultdict(list)
+    for number, key in enumerate(keys):
+        numbers[key].append(number)
+    return list(numbers.values())
 
 
 def _groups_in_one_file(stacks: Stacks, series: Series) -> Stacks:

@@ -7,11 +7,7 @@ import numpy as np
 import zstandard
 
 from tsvq_codec.codecs.coefficients.encoder import PlaneEncoder
-from tsvq_codec.codestreams.lossy_jpeg.decoder import (
-    MAX_GROUP_BYTES,
-    MAX_GROUP_FRAMES,
-    GroupFacts,
-)
+from tsvq_codec.codestreams.lossy_jpeg.decoder import MAX_GROUP_BYTES, MAX_GROUP_FRAMES, GroupFacts
 from tsvq_codec.codestreams.lossy_jpeg.recipe import Recipe
 from tsvq_codec.codestreams.parsing.lossy_jpeg import ParsedFrame, parse_after
 from tsvq_codec.errors import FormatError, LimitError

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsvq_codec.codecs.coefficients.planes import ZIGZAG, Blocks, PlaneForm
-from tsvq_codec.codestreams.jpeg_lossless import LONGEST_CODE, read_table
 from tsvq_codec.codestreams.lossy_jpeg.huffman_kernel import write_scan
+from tsvq_codec.codestreams.scans import RESTART_MARKERS, huffman_codes, read_table
 from tsvq_codec.errors import FormatError
 from tsvq_codec.limits import MAX_CHANNELS
 from tsvq_codec.wire import Reader, Writer
@@ -17,7 +17,6 @@ from tsvq_codec.wire import Reader, Writer
 MOST_UNITS = 8192  # along a side of 65,535 pixels
 MOST_SAMPLING = 4
 MOST_SAMPLES_A_BYTE = 256  # a block takes at least two bits
-RESTART_MARKERS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
 
 
 class Component(NamedTuple):
@@ -117,17 +116,3 @@ def _form(rows: int, columns: int, table: bytes) -> PlaneForm:
     steps = np.empty(64, int)
     steps[ZIGZAG] = np.frombuffer(table, f">u{len(table) // 64}")
     return PlaneForm(rows, columns, tuple(np.maximum(steps, 1).tolist()))
-
-
-@lru_cache(maxsize=64)
-def huffman_codes(table: bytes) -> NDArray[np.uint32]:
-    """For each of the 256 symbols, its first code times 256 plus its length, or else 0."""
-    codes, symbols, code = [0] * 256, iter(table[LONGEST_CODE:]), 0
-    for length, count in enumerate(table[:LONGEST_CODE], start=1):
-        if code + count > 1 << length:
-            raise FormatError("damaged: a Huffman table has too many codes")
-        for offset in range(count):
-            symbol = next(symbols)
-            codes[symbol] = codes[symbol] or (code + offset) << 8 | length
-        code = 2 * (code + count)
-    return np.array(codes, np.uint32)

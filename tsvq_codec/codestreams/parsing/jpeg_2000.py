@@ -86,9 +86,8 @@ def read_headers(stream: bytes) -> Headers:
         elif code == _START_OF_TILE:
             overridden.clear()
     headers = Headers(size, colour_transform, styles)
-    if not (codestream.startswith(START) and styles and all(styles)):
-        raise FormatError("a JPEG 2000 header is not valid")
-    if not headers.shape[2] == len(styles) == len(headers.depths):
+    is_complete = codestream.startswith(START) and styles and all(styles)
+    if not (is_complete and headers.shape[2] == len(styles) == len(headers.depths)):
         raise FormatError("a JPEG 2000 header is not valid")
     return headers
 
@@ -100,23 +99,15 @@ def encoder_parameters(headers: Headers) -> bytes:
         raise Unsupported("HTJ2K" if headers.high_throughput else "irreversible JPEG 2000")
     if headers.subsampled:
         raise Unsupported("subsampled JPEG 2000")
-    _, _, left, top, width, height, tile_left, tile_top, count = _SIZE_FIELDS.unpack_from(
-        headers.size
-    )
+    fields = _SIZE_FIELDS.unpack_from(headers.size)
+    _, _, left, top, width, height, tile_left, tile_top, count = fields
     channels = []
     for depth, style in zip(headers.depths, headers.styles, strict=True):
         flags, levels, width_log2, height_log2, block_style = style[:5]
         precincts = style[6 : 7 + levels] if flags & 1 else _NO_PRECINCTS * (levels + 1)
-        channels.append(
-            Channel(
-                (depth & 127) + 1,
-                depth > 127,
-                width_log2 + 2,
-                height_log2 + 2,
-                block_style,
-                precincts,
-            )
-        )
+        precision, signed = (depth & 127) + 1, depth > 127
+        block_log2 = width_log2 + 2, height_log2 + 2
+        channels.append(Channel(precision, signed, *block_log2, block_style, precincts))
     across, down = Axis(left, tile_left, width), Axis(top, tile_top, height)
     writer = Writer()
     Parameters(across, down, headers.colour_transform and count >= 3, tuple(channels)).write(writer)

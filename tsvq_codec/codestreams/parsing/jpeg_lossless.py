@@ -3,21 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codestreams.jpeg_lossless import (
-    LONGEST_CODE,
-    Habits,
-    Scan,
-    Signed,
-    huffman_codes,
-    read_table,
-)
+from tsvq_codec.codestreams.jpeg_lossless import Habits, Scan, Signed, category_codes
 from tsvq_codec.codestreams.jpeg_lossless_kernel import decode_scan, encode_scan
-from tsvq_codec.codestreams.parsing.markers import RESTART_INTERVAL, Frame, segments_to_scan
+from tsvq_codec.codestreams.parsing import markers
 from tsvq_codec.codestreams.parsing.parsed import FrameShape, Parsed, Unsupported
 from tsvq_codec.errors import FormatError
-from tsvq_codec.wire import Reader, Writer
+from tsvq_codec.wire import Writer
 
-_HUFFMAN_TABLES = 0xC4
 _MOST_LEFT_OVER = 32  # more bytes after the last sample mean damage
 _LINEAR_PREDICTORS = (1, 2, 3, 4)
 _FEWEST_TO_JUDGE = 1024  # samples
@@ -25,25 +17,20 @@ _CLEARLY_SMOOTHER = 4
 
 
 def parse(stream: bytes, shape: FrameShape) -> Parsed:
-    segments, at = segments_to_scan(stream, 0)
-    frame, parameters = Frame(segments, shape), Writer()
+    frame, parameters = markers.Frame(stream, shape), Writer()
     tables: dict[int, bytes] = {}
     restart_pixels, disputed = 0, False
-    while True:
-        for code, content in segments:
-            if code == RESTART_INTERVAL:
+    while frame.uncoded:
+        for code, content in frame.segments:
+            if code == markers.RESTART_INTERVAL:
                 restart_pixels = int.from_bytes(content[:2])
-            elif code == _HUFFMAN_TABLES:
-                reader = Reader(content)
-                while reader.remaining > LONGEST_CODE:
-                    number = reader.raw(1)[0]
-                    tables[number] = read_table(reader)
-        channels, selectors, (predictor, _, point_transform) = frame.start_scan(segments[-1][1])
+            elif code == markers.HUFFMAN_TABLES:
+                tables |= markers.huffman_tables(content)
+        channels, selectors, (predictor, _), point_transform = frame.start_scan()
         restart_rows, within_row = divmod(restart_pixels, shape[1])
         if within_row and restart_rows < shape[0]:
             raise Unsupported("restart markers within a row")
-        point_transform &= 15
-        if not 1 <= predictor <= 7 or point_transform >= frame.precision:
+        if not 1 <= predictor <= 7:
             raise FormatError("a scan's header is not valid")
         if any(selector >> 4 not in tables for selector in selectors):
             raise FormatError("a Huffman table is missing")
@@ -51,19 +38,17 @@ def parse(stream: bytes, shape: FrameShape) -> Parsed:
         scan = Scan(
             channels, frame.precision, point_transform, predictor, restart_rows, Habits(), chosen
         )
-        values = frame.empty_scan(channels)
-        length, habits = _decode(memoryview(stream)[at:], scan, values)
-        frame.finish_scan(channels, values, point_transform)
+        values = np.empty((*shape[:2], len(channels)), np.uint16)
+        length, habits = _decode(memoryview(stream)[frame.at :], scan, values)
+        frame.finish_scan(channels, values, point_transform, frame.at + length)
         scan._replace(habits=habits).write(parameters)
         disputed |= habits.signed == Signed.WORDS
-        if not frame.uncoded:
-            return Parsed(frame.values, bytes(parameters.data), disputed=disputed)
-        segments, at = segments_to_scan(stream, at + length)
+    return Parsed(frame.values, bytes(parameters.data), disputed=disputed)
 
 
 def _decode(data: memoryview, scan: Scan, values: NDArray[np.uint16]) -> tuple[int, Habits]:
     """Fill `values`, and return the scan's length and the habits of its encoder."""
-    codes = huffman_codes(scan.tables)
+    codes = category_codes(scan.tables)
     length, padding_bit, left_over = decode_scan(data, values, codes, scan)
     if left_over:
         wide, others = scan._replace(habits=Habits(wide=True)), np.empty_like(values)
@@ -104,7 +89,7 @@ def _take_as_signed(data: memoryview, scan: Scan, values: NDArray[np.uint16]) ->
     if values.size < _FEWEST_TO_JUDGE or values.max() < Signed.WORDS.sign_bit:
         return False
     others, signed = np.empty_like(values), scan._replace(habits=Habits(signed=Signed.WORDS))
-    decode_scan(data, others, huffman_codes(scan.tables), signed)
+    decode_scan(data, others, category_codes(scan.tables), signed)
     others ^= Signed.WORDS.sign_bit
     if _CLEARLY_SMOOTHER * _roughness(others) >= _roughness(values):
         return False

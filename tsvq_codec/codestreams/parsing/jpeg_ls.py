@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from tsvq_codec.codestreams.jpeg_ls import Scan, restart_marker
+from tsvq_codec.codestreams.jpeg_ls import Scan
 from tsvq_codec.codestreams.jpeg_ls_kernel import ScanCoder
-from tsvq_codec.codestreams.parsing.markers import RESTART_INTERVAL, Frame, segments_to_scan
+from tsvq_codec.codestreams.parsing.markers import RESTART_INTERVAL, Frame
 from tsvq_codec.codestreams.parsing.parsed import FrameShape, Parsed, Unsupported
+from tsvq_codec.codestreams.scans import RESTART_MARKERS
 from tsvq_codec.errors import FormatError
 from tsvq_codec.wire import Writer
 
@@ -23,38 +24,30 @@ _FILL = re.compile(rb"\xff*(?=\xff)|")
 
 
 def parse(stream: bytes, shape: FrameShape) -> Parsed:
-    segments, at = segments_to_scan(stream, 0)
-    frame, parameters = Frame(segments, shape), Writer()
+    frame, parameters = Frame(stream, shape), Writer()
     presets, restart_rows = (0, 0, 0, 0, 0), 0
-    while True:
-        for code, content in segments:
+    while frame.uncoded:
+        for code, content in frame.segments:
             if code == RESTART_INTERVAL:
                 restart_rows = int.from_bytes(content[:4])
             elif code == _PRESETS and content[:1] == b"\1" and len(content) >= 11:
                 presets = struct.unpack_from(">5H", content, 1)
             elif code == _APPLICATION_8 and content[:4] == b"mrfx" and any(content[4:5]):
                 raise Unsupported("a colour transform that is not in the JPEG-LS standard")
-        channels, mappings, (near, interleaving, point_transform) = frame.start_scan(
-            segments[-1][1]
-        )
+        channels, mappings, (near, interleaving), point_transform = frame.start_scan()
         if near or any(mappings):
             raise Unsupported("near-lossless JPEG-LS" if near else "a JPEG-LS mapping table")
-        point_transform &= 15
-        if point_transform >= frame.precision:
-            raise FormatError("a scan's header is not valid")
         by_sample, rows = interleaving == _BY_SAMPLE, restart_rows if restart_rows < shape[0] else 0
-        values = frame.empty_scan(channels)
+        values = np.empty((*shape[:2], len(channels)), np.uint16)
         for coding in _codings(frame.precision - point_transform, presets):
             scan = Scan(channels, point_transform, by_sample, rows, *coding)
-            if (end := _decode(stream, at, scan, values)) is not None:
+            if (end := _decode(stream, frame.at, scan, values)) is not None:
                 break
         else:
             raise FormatError("a scan is damaged or cut short")
-        frame.finish_scan(channels, values, point_transform)
+        frame.finish_scan(channels, values, point_transform, end)
         scan.write(parameters)
-        if not frame.uncoded:
-            return Parsed(frame.values, bytes(parameters.data), frame.precision)
-        segments, at = segments_to_scan(stream, end)
+    return Parsed(frame.values, bytes(parameters.data), frame.precision)
 
 
 def _codings(bits: int, presets: tuple[int, ...]) -> Iterator[tuple[int, tuple[int, ...], int]]:
@@ -88,7 +81,7 @@ def _decode(stream: bytes, at: int, scan: Scan, values: NDArray[np.uint16]) -> i
     for number, interval in enumerate(scan.intervals(values)):
         if number:
             fill = _FILL.match(stream, at)
-            if not fill or not stream.startswith(restart_marker(number - 1), fill.end()):
+            if not fill or not stream.startswith(RESTART_MARKERS[(number - 1) % 8], fill.end()):
                 return None
             at = fill.end() + 2
         length = coder.decode(memoryview(stream)[at:], interval)

@@ -7,23 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from tsvq_codec.codecs.coefficients.planes import Blocks
-from tsvq_codec.codestreams.jpeg_lossless import read_table
 from tsvq_codec.codestreams.lossy_jpeg.recipe import (
     MOST_SAMPLES_A_BYTE,
     MOST_SAMPLING,
-    RESTART_MARKERS,
     Component,
     Recipe,
     Scan,
 )
+from tsvq_codec.codestreams.parsing import markers
 from tsvq_codec.codestreams.parsing.lossy_jpeg_kernel import read_scan
-from tsvq_codec.codestreams.parsing.markers import RESTART_INTERVAL, frame_header, segments_to_scan
+from tsvq_codec.codestreams.scans import RESTART_MARKERS
 from tsvq_codec.errors import FormatError
 from tsvq_codec.limits import MAX_CHANNELS, MAX_GROUP_SAMPLES
 from tsvq_codec.wire import Reader
 
-_SEQUENTIAL_FRAMES = (0xC0, 0xC1)
-_HUFFMAN_TABLES, _QUANTIZATION_TABLES = 0xC4, 0xDB
+_QUANTIZATION_TABLES = 0xDB
 _MARKER = re.compile(rb"\xff(?!\0)")
 _EMPTY_SCAN = b"\xff\xda\0\2\0"
 
@@ -47,22 +45,22 @@ class Parser:
         self._huffman: dict[int, bytes] = {}
         self._steps: dict[int, bytes] = {}
         if tables:
-            self._take_tables(segments_to_scan(tables + _EMPTY_SCAN, 0)[0])
+            self._take_tables(markers.segments_to_scan(tables + _EMPTY_SCAN, 0)[0])
         self._restart_units = 0  # each image starts without
-        segments, self._start = segments_to_scan(frame, 0)
-        marker, header = frame_header(segments)
-        if marker not in _SEQUENTIAL_FRAMES:
+        segments, self._start = markers.segments_to_scan(frame, 0)
+        marker, header = markers.frame_header(segments)
+        if marker not in markers.SEQUENTIAL_FRAMES:
             raise FormatError("JPEG that is progressive, arithmetic-coded or lossless")
         fields = struct.unpack_from(">BHHB", header.ljust(6, b"\0"))
         self._precision, self._rows, self._columns, count = fields
         self.samples: int = self._rows * self._columns * count
-        # Each component's identifier, its sampling down and across, and its table of steps.
-        triples = zip(header[6::3], header[7::3], header[8::3][:count], strict=False)
-        self._uncoded = [(name, both & 15, both >> 4, table) for name, both, table in triples]
-        factors = [factor for each in self._uncoded for factor in each[1:3]]
-        if not (self.samples and count == len(self._uncoded) <= MAX_CHANNELS) or not all(
-            0 < factor <= MOST_SAMPLING for factor in factors
-        ):
+        # Each component's sampling down and across, and its table of steps.
+        pairs = zip(header[7::3], header[8::3][:count], strict=False)
+        self._channels = [(both & 15, both >> 4, table) for both, table in pairs]
+        self._uncoded = dict(enumerate(header[6::3][:count]))
+        factors = [factor for each in self._channels for factor in each[:2]]
+        are_valid = all(0 < factor <= MOST_SAMPLING for factor in factors)
+        if not (self.samples and count == len(self._channels) <= MAX_CHANNELS and are_valid):
             raise FormatError("a JPEG frame's header is not valid")
         self._unit_rows, self._unit_columns = 8 * max(factors[::2]), 8 * max(factors[1::2])
         self._coefficients = 0
@@ -79,7 +77,7 @@ class Parser:
             planes += own
             if not self._uncoded:
                 break
-            segments, self._start = segments_to_scan(self._frame, end)
+            segments, self._start = markers.segments_to_scan(self._frame, end)
             scan = self._scan(segments)
         recipe = Recipe(tuple(scans), tuple(paddings), (*literals, self._frame[end:]))
         sample_bytes = 1 if self._precision <= 8 else 2
@@ -87,35 +85,30 @@ class Parser:
 
     def _take_tables(self, segments: list[tuple[int, bytes]]) -> None:
         for marker, content in segments:
-            reader = Reader(content)
-            if marker == RESTART_INTERVAL:
+            if marker == markers.RESTART_INTERVAL:
                 self._restart_units = int.from_bytes(content[:2])
-            while marker in (_HUFFMAN_TABLES, _QUANTIZATION_TABLES) and reader.remaining:
-                name = reader.raw(1)[0]
-                if marker == _HUFFMAN_TABLES:
-                    self._huffman[name] = read_table(reader)
-                else:
+            elif marker == markers.HUFFMAN_TABLES:
+                self._huffman |= markers.huffman_tables(content)
+            elif marker == _QUANTIZATION_TABLES:
+                reader = Reader(content)
+                while reader.remaining:
+                    name = reader.raw(1)[0]
                     self._steps[name & 15] = bytes(reader.raw(128 if name >> 4 else 64))
 
     def _scan(self, segments: list[tuple[int, bytes]]) -> Scan:
         """The scan whose header is the last of the segments."""
         self._take_tables(segments)
-        header = segments[-1][1]
-        count = header[0] if header else 0
-        if not 0 < count <= len(self._uncoded) or len(header) < 1 + 2 * count:
-            raise FormatError("a scan's header is not valid")
+        channels, all_selectors = markers.scan_channels(segments[-1][1], self._uncoded)
         components = []
-        for name, selectors in struct.iter_unpack("BB", header[1 : 1 + 2 * count]):
-            # Some encoders number the components wrongly, so the next in order may have to do.
-            found = next((each for each in self._uncoded if each[0] == name), self._uncoded[0])
-            self._uncoded.remove(found)
+        for channel, selectors in zip(channels, all_selectors, strict=True):
+            down, across, steps = self._channels[channel]
             try:
                 tables = self._huffman[selectors >> 4], self._huffman[16 + (selectors & 15)]
-                components.append(Component(*found[1:3], self._steps[found[3]], *tables))
+                components.append(Component(down, across, self._steps[steps], *tables))
             except KeyError:
                 raise FormatError("a JPEG frame lacks one of its tables") from None
         rows, columns = self._rows, self._columns
-        if count == 1:  # a scan of one component has units of one block
+        if len(channels) == 1:  # a scan of one component has units of one block
             rows, columns = rows * components[0].down, columns * components[0].across
             components = [components[0]._replace(down=1, across=1)]
         rows, columns = -(-rows // self._unit_rows), -(-columns // self._unit_columns)

@@ -20,13 +20,14 @@ from tsvq_codec.formats.dicom.encapsulated import (
     fragments_of,
     undecodable,
 )
-from tsvq_codec.formats.dicom.header import PIXEL_DATA, UNDEFINED, Header, read_header
+from tsvq_codec.formats.dicom.header import UNDEFINED, Header, read_header
 from tsvq_codec.formats.image import Image, Unmodelled
-from tsvq_codec.storage.source import Source
 
 _SECOND_CODESTREAM = re.compile(rb"\xff\xd9\0?\xff(\xd8\xff|\x4f\xff\x51)")
 _JFIF, _ADOBE = 0xE0, 0xEE
 _FULL_RANGE_YBR = ("YBR_FULL", "YBR_FULL_422")
+# A long loop is read a group at a time, and its fragments should be walked only once.
+_remembered_frames = lru_cache(maxsize=8)(find_frames)
 
 
 def decode_frames(image: Image, first: int, count: int) -> Iterator[bytes]:
@@ -36,7 +37,10 @@ def decode_frames(image: Image, first: int, count: int) -> Iterator[bytes]:
     if photometric.startswith("YBR_PARTIAL"):
         raise undecodable(f"{photometric[:16]} colour")
     dtype = image.dtype.newbyteorder(">" if image.layout.big_endian else "<")
-    bounds = _bounds(image, header) if header.pixel_length == UNDEFINED else None
+    bounds = None
+    if header.pixel_length == UNDEFINED:
+        find = _remembered_frames if image.source.data is None else find_frames
+        bounds = find(image.source, header.pixel_start, image.shape[0])
     as_rgb = photometric == "RGB" or decoded_as_rgb(header, first_coding(image.source, header))
     for number in range(first, first + count):
         is_ybr = photometric in _FULL_RANGE_YBR
@@ -80,17 +84,6 @@ def to_samples(image: Image, parsed: Parsed) -> tuple[NDArray[Any], int]:
 def frame_shape(image: Image) -> FrameShape:
     _, channels, rows, columns = image.shape
     return rows, columns, channels
-
-
-def _bounds(image: Image, header: Header) -> list[int]:
-    """A long loop is read a group at a time, so a file's fragments are walked only once."""
-    arguments = image.source, header.elements[PIXEL_DATA][1], image.shape[0]
-    return (find_frames if image.source.data is not None else _remembered_bounds)(*arguments)
-
-
-@lru_cache(maxsize=8)
-def _remembered_bounds(source: Source, start: int, frames: int) -> list[int]:
-    return find_frames(source, start, frames)
 
 
 def _decode(syntax: syntaxes.Syntax, stream: bytes, shape: FrameShape) -> Parsed:
@@ -139,7 +132,7 @@ def _to_rgb(samples: NDArray[Any]) -> NDArray[Any]:
 def _native_frame(image: Image, header: Header, number: int) -> NDArray[np.uint8]:
     """A frame that is deflated, in swapped words or subsampled, as rows x columns x bytes."""
     rows, columns, channels = frame_shape(image)
-    start, size = header.elements[PIXEL_DATA][1], image.frame_bytes
+    start, size = header.pixel_start, image.frame_bytes
     subsampled = header.pixel_length < image.shape[0] * size
     if subsampled:
         size = size * 2 // 3
@@ -147,11 +140,7 @@ def _native_frame(image: Image, header: Header, number: int) -> NDArray[np.uint8
     left, right = first - first % 2, min(end + end % 2, header.pixel_length)  # whole words
     data = header.read(image.source, start + left, right - left)
     raw = np.frombuffer(data.ljust(end + end % 2 - left, b"\0"), np.uint8)
-    if (
-        header.order == ">"
-        and image.dtype.itemsize == 1
-        and header.data[start - 8 : start - 6] == b"OW"
-    ):
+    if header.has_swapped_bytes:
         raw = raw.view(np.uint16).byteswap().view(np.uint8)
     words = raw[first - left : end - left].view(f"u{image.dtype.itemsize}")
     if subsampled:

@@ -1,6 +1,7 @@
 """Works out from a DICOM header whether, and how, its pixels can be coded."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,7 @@ from tsvq_codec.formats.dicom.encapsulated import (
     lossy_method,
     pixels_end,
 )
-from tsvq_codec.formats.dicom.header import (
-    DEFLATED,
-    NATIVE_SYNTAXES,
-    PIXEL_DATA,
-    UNDEFINED,
-    Header,
-    Inflation,
-)
+from tsvq_codec.formats.dicom.header import DEFLATED, NATIVE_SYNTAXES, PIXEL_DATA, UNDEFINED, Header
 from tsvq_codec.formats.dicom.identity import instance_uid, place_of
 from tsvq_codec.formats.dicom.syntaxes import SYNTAX_BY_UID
 from tsvq_codec.formats.image import CutShort, Image, Unmodelled, check_limits
@@ -77,7 +71,7 @@ def describe_dicom(source: Source, header: Header) -> Image:
         layout,
         FORMAT_NAME,
         padding=padding,
-        pixel_start=header.elements[header.pixel_tag or PIXEL_DATA][1] if plain else None,
+        pixel_start=header.pixel_start if plain else None,
         place=place_of(header),
         uid=instance_uid(header),
         never_lossy=never_lossy,
@@ -120,34 +114,26 @@ def _tail(source: Source, header: Header) -> bytes:
     """The start of what follows the pixels. Raises `CutShort` if the file ends within them."""
     if not header.pixel_tag:
         return b""
-    if header.inflation is Inflation.PAST_LIMIT:
+    if header.past_limit:
         raise Unmodelled(f"a deflated DICOM file of more than {MAX_HEADER_BYTES} bytes")
     size = len(header.data) if header.syntax == DEFLATED else source.size
     if header.pixel_length != UNDEFINED:
-        end = header.elements[header.pixel_tag][1] + header.pixel_length
+        end = header.pixel_start + header.pixel_length
     elif header.syntax == DEFLATED or header.pixel_tag != PIXEL_DATA:
         return b""
     else:
-        end = _fragments_end(source, header)
+        end = size
+        with suppress(Unmodelled):  # if a fragment's length is wrong, the decoder will say so
+            end = pixels_end(source, header)
+        if not header.read(source, end - 8, 8).startswith(SEQUENCE_DELIMITER[:4]):
+            raise CutShort(_CUT_SHORT)
     if end > size:
         raise CutShort(_CUT_SHORT)
     return header.read(source, end, min(size - end, _TAIL_SEARCH_BYTES))
 
 
-def _fragments_end(source: Source, header: Header) -> int:
-    """Where compressed pixels end. Raises `CutShort` unless their delimiter is there."""
-    try:
-        end = pixels_end(source, header)
-    except Unmodelled:
-        end = source.size  # if a fragment's length is wrong, the decoder will say so
-    if not header.read(source, end - 8, 8).startswith(SEQUENCE_DELIMITER[:4]):
-        raise CutShort(_CUT_SHORT)
-    return end
-
-
 def _is_plain(source: Source, header: Header, pixel_bytes: int) -> bool:
     """Whether the samples lie in the file as an array. If not, a decoder can read them."""
-    _, start, _ = header.elements[header.pixel_tag or PIXEL_DATA]
     length, photometric = header.pixel_length, header.text(tags.PHOTOMETRIC)
     if header.syntax not in NATIVE_SYNTAXES and header.syntax not in SYNTAX_BY_UID:
         raise Unmodelled(f"an unsupported transfer syntax ({header.syntax[:64]})")
@@ -162,9 +148,7 @@ def _is_plain(source: Source, header: Header, pixel_bytes: int) -> bool:
         raise CutShort(_CUT_SHORT)
     if size - needed > MAX_HEADER_BYTES:
         raise Unmodelled(f"more than {MAX_HEADER_BYTES} bytes besides its pixels")
-    in_words = header.data[start - 8 : start - 6] == b"OW"
-    swapped = header.order == ">" and header.word(tags.BITS_ALLOCATED) == 8 and in_words
-    plain = not (subsampled or swapped or header.syntax == DEFLATED)
+    plain = not (subsampled or header.has_swapped_bytes or header.syntax == DEFLATED)
     if not plain and length > needed + 1:
         raise Unmodelled("a damaged DICOM file: it has more pixel data than pixels")
     return plain

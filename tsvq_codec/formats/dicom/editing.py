@@ -1,13 +1,16 @@
 """Changes a few elements of a DICOM header, and leaves every other byte where it was."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from tsvq_codec.formats.dicom.header import ITEM, UNDEFINED, Header, parse_item
+from tsvq_codec.formats.dicom.header import ITEM, PIXEL_DATA, UNDEFINED, Header, parse_item
 from tsvq_codec.formats.dicom.walk_kernel import LONG_VRS, span_at
 
 _PREAMBLE_BYTES = 128
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+# The content of an item. Each tag has a VR and a value, or the one item of its sequence.
+Item = Mapping[int, "tuple[bytes, bytes] | Item"]
 
 
 def encode_element(tag: int, vr: bytes, value: bytes, order: str, implicit: bool) -> bytes:
@@ -57,33 +60,27 @@ class Editor:
         word = struct.pack(f"{self.header.order}H", value & 0xFFFF)
         self.put(tag, b"SS" if signed else b"US", word)
 
-    def append(self, tag: int, vr: bytes, value: bytes, separator: bytes = b"\\") -> None:
-        earlier = self.header.value(tag).rstrip(b" \0")
-        self.put(tag, vr, earlier + separator + value if earlier else value)
-
     def remove(self, tag: int) -> None:
         self._changes[tag] = b""
 
-    def overwrite(self, tag: int, value: bytes) -> None:
-        """Give an element another value of the same length, and keep its VR and length field."""
-        at, start, _ = self.header.elements[tag]
-        self._changes[tag] = self.header.data[at:start] + value
-
-    def start_pixels(self, tag: int, vr: bytes, length: int, earlier_length: int) -> None:
-        self._changes[tag] = element_start(tag, vr, length, *self._encoding(tag))
-        self._pixel_growth = length - earlier_length
+    def start_pixels(self, vr: bytes, length: int, earlier_length: int) -> None:
+        start = element_start(PIXEL_DATA, vr, length, *self._encoding(PIXEL_DATA))
+        self._changes[PIXEL_DATA], self._pixel_growth = start, length - earlier_length
 
     def new_item(self, tag: int) -> "Editor":
-        """An empty item for this sequence, to be filled and then given to `append_item`."""
+        """An empty item for this sequence, to be filled and then given to `put_items`."""
         return Editor(parse_item(b"", *item_encoding(self.header, tag)))
 
-    def append_item(self, tag: int, item: "Editor") -> None:
-        self._write_sequence(tag, [item], keep_earlier=True)
+    def append_item(self, tag: int, content: Item) -> None:
+        item = self.new_item(tag)
+        for inner_tag, value in content.items():
+            if isinstance(value, tuple):
+                item.put(inner_tag, *value)
+            else:
+                item.append_item(inner_tag, value)
+        self.put_items(tag, [item], keep_earlier=True)
 
-    def put_items(self, tag: int, items: Sequence["Editor"]) -> None:
-        self._write_sequence(tag, items, keep_earlier=False)
-
-    def _write_sequence(self, tag: int, items: Sequence["Editor"], keep_earlier: bool) -> None:
+    def put_items(self, tag: int, items: Sequence["Editor"], keep_earlier: bool = False) -> None:
         encoding = item_encoding(self.header, tag)
         added = b"".join(encode_element(ITEM, b"", item.result(), *encoding) for item in items)
         if tag not in self.header.elements:
@@ -100,7 +97,7 @@ class Editor:
         """The changed item, or the changed header up to the value of its pixels."""
         self._update_group_lengths()
         data, elements = self.header.data, self.header.elements
-        stop = elements[self.header.pixel_tag][1] if self.header.pixel_tag else len(data)
+        stop = self.header.pixel_start if self.header.pixel_tag else len(data)
         if data.startswith(TIFF_SIGNATURES) and data[_PREAMBLE_BYTES:][:4] == b"DICM":
             # The file doubles as TIFF, but the offsets in its preamble would now be wrong.
             data = bytes(_PREAMBLE_BYTES) + data[_PREAMBLE_BYTES:]
@@ -141,4 +138,6 @@ class Editor:
                     growth += len(encoded) - (end - start)
             growth -= sum(end - at for tag, at, end in outdated if tag >> 16 == group)
             number = struct.Struct(f"{self._encoding(group << 16)[0]}I")
-            self.overwrite(group << 16, number.pack((number.unpack(value)[0] + growth) % 2**32))
+            at, start, _ = elements[group << 16]  # its VR and its length field stay as they are
+            length = (number.unpack(value)[0] + growth) % 2**32
+            self._changes[group << 16] = self.header.data[at:start] + number.pack(length)

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
+from tsvq_codec.codestreams.recipe import ITEM_TAG
 from tsvq_codec.errors import FormatError
 from tsvq_codec.formats.dicom import tags
 from tsvq_codec.formats.dicom.header import NATIVE_SYNTAXES, PIXEL_DATA, UNDEFINED, Header
@@ -19,7 +20,7 @@ from tsvq_codec.formats.image import Fidelity, Unmodelled
 from tsvq_codec.limits import MAX_FRAGMENTS, MAX_FRAMES
 from tsvq_codec.storage.source import Source
 
-_ITEM_TAG, _DELIMITER_TAG = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+_DELIMITER_TAG = b"\xfe\xff\xdd\xe0"
 _PEEK_BYTES = 16  # an item's tag and length, and enough to tell the start of a codestream
 _WINDOW_BYTES = 1 << 16  # read at once where fragments are short
 # The first is nearly always enough, and the second holds a colour profile too.
@@ -35,9 +36,9 @@ def first_coding(source: Source, header: Header) -> Coding | None:
     declared = SYNTAX_BY_UID.get(header.syntax)
     if not declared or (header.pixel_tag, header.pixel_length) != (PIXEL_DATA, UNDEFINED):
         return None
-    table_start = header.elements[PIXEL_DATA][1]
     with suppress(Unmodelled):
-        start = table_start + 8 + _item_length(header.read(source, table_start, 8)) + 8
+        table_bytes = _item_length(header.read(source, header.pixel_start, 8))
+        start = header.pixel_start + 8 + table_bytes + 8
         for count in _CODESTREAM_HEADER_BYTES:
             stream = header.read(source, start, count)
             with suppress(FormatError):
@@ -120,7 +121,7 @@ def fragments_of(stored: bytes) -> list[memoryview]:
 
 
 def _item_length(start: bytes) -> int:
-    if len(start) < 8 or not start.startswith(_ITEM_TAG):
+    if len(start) < 8 or not start.startswith(ITEM_TAG):
         raise Unmodelled("a damaged DICOM file: its compressed pixels are cut short")
     return int.from_bytes(start[4:8], "little")
 
@@ -144,5 +145,5 @@ def _items(source: Source, at: int) -> Iterator[tuple[int, bytes]]:
 
 def pixels_end(source: Source, header: Header) -> int:
     """Where the sequence of fragments ends in the file."""
-    *_, (delimiter, _) = _items(source, header.elements[PIXEL_DATA][1])
+    *_, (delimiter, _) = _items(source, header.pixel_start)
     return min(delimiter + 8, source.size)

@@ -2,8 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,9 +32,7 @@ from tsvq_codec.formats.dicom.identity import class_uid, identifiers_of
 from tsvq_codec.formats.dicom.references import references_in
 from tsvq_codec.formats.dicom.skimming import skim
 from tsvq_codec.formats.dicom.syntaxes import RLE_UID
-from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.formats.image import (
-    Approximation,
     CutShort,
     Display,
     Fidelity,
@@ -74,8 +71,7 @@ class Dicom(ImageFormat):
             reason, cut_short = str(error), isinstance(error, CutShort)
         references = references_in(source, header) if with_references else _NO_REFERENCES
         known = header or skim(parts_of(source))
-        header_bytes = header.end if header and not header.deflated_at else 0
-        facts = references, identifiers_of(known), cut_short, header_bytes
+        facts = references, identifiers_of(known), cut_short
         return FileInfo(source, image, reason, *facts, syntax=known.syntax)
 
     def read_frames(self, image: Image, first: int, count: int) -> Iterator[bytes]:
@@ -89,27 +85,6 @@ class Dicom(ImageFormat):
         if not image.recoded:
             return super().envelope(image)
         return labels.uncompressed_envelope(image, read_header(image.source))
-
-    def label_lossy(self, head: bytes, approximation: Approximation, keep_uid: bool) -> bytes:
-        return labels.label_lossy(head, approximation, keep_uid)
-
-    def identifiers(self, parts: Iterable[Bytes]) -> Identifiers:
-        parts = iter(parts)
-        start = bytes(next(parts))
-        header = parse_start(start)
-        return identifiers_of(header if header.pixel_tag else skim(chain([start], parts)))
-
-    def predecessors_in(self, head: bytes) -> set[str]:
-        return labels.predecessors_of(parse_start(head))
-
-    def fidelity(self, source: Source) -> Fidelity:
-        header = read_header(source)
-        if header.pixel_tag is None:
-            return Fidelity.NO_PIXELS
-        if header.text(tags.LOSSY_COMPRESSION) in ("01", "1"):
-            return Fidelity.LOSSY
-        # A flag that says 00 proves nothing, since some tools compress and leave it as it was.
-        return pixel_fidelity(header, first_coding(source, header))
 
     def frame_places(self, image: Image) -> list[Sequence[Hashable]] | None:
         header, frames = read_header(image.source), image.shape[0]
@@ -194,6 +169,17 @@ class Dicom(ImageFormat):
 
     def frame_count(self, head: bytes) -> int:
         return pixel_form(parse_start(head))[0][0]
+
+
+def header_fidelity(source: Source) -> Fidelity:
+    """No pixels are decoded. Raises `Unmodelled` if the header is damaged."""
+    header = read_header(source)
+    if header.pixel_tag is None:
+        return Fidelity.NO_PIXELS
+    if header.text(tags.LOSSY_COMPRESSION) in ("01", "1"):
+        return Fidelity.LOSSY
+    # A flag that says 00 proves nothing, since some tools compress and leave it as it was.
+    return pixel_fidelity(header, first_coding(source, header))
 
 
 def file_of_one_frame(head: bytes, items: Bytes) -> bytes:

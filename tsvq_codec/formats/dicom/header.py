@@ -10,9 +10,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 from tsvq_codec.formats import gzipped
+from tsvq_codec.formats.dicom.tags import BITS_ALLOCATED
 from tsvq_codec.formats.dicom.walk_kernel import LONG_VRS, SHORT_VRS, walk
 from tsvq_codec.formats.image import CutShort, Unmodelled
 from tsvq_codec.limits import MAX_HEADER_BYTES
@@ -46,22 +46,13 @@ def is_dicom(start: bytes) -> bool:
 
     The file may be gzipped.
     """
-    if start.startswith(gzipped.SIGNATURE) and not has_preamble(start):
-        start = gzipped.inflated_start(start, 512)
+    start = start if has_preamble(start) else gzipped.content_start(start, 512)
     return has_preamble(start) or start[:4] == b"DICM" or bool(re.search(_BARE, start[:512]))
 
 
 def has_preamble(start: bytes) -> bool:
     """Such a file is DICOM, though its first 128 bytes may look like any other format."""
     return start[128:132] == b"DICM"
-
-
-class Inflation(Enum):
-    """How much of a deflated file is in `Header.data`."""
-
-    WHOLE = auto()
-    INPUT_ENDED = auto()
-    PAST_LIMIT = auto()
 
 
 @dataclass
@@ -74,7 +65,7 @@ class Header:
     pixel_tag: int | None = None
     pixel_length: int = 0
     deflated_at: int = 0  # where the deflated part of the file starts, if it has one
-    inflation: Inflation = Inflation.WHOLE
+    past_limit: bool = False  # whether that part inflates to more than `data` may hold
     meta_end: int = 0
     # Of an element that occurs several times, pydicom takes the last copy, and DCMTK the first.
     # `elements` has the last, and these are the others.
@@ -119,6 +110,16 @@ class Header:
         return any(self.data[start:end] != self.value(tag) for tag, (_, start, end) in self.repeats)
 
     @property
+    def pixel_start(self) -> int:
+        return self.elements[self.pixel_tag or PIXEL_DATA][1]
+
+    @property
+    def has_swapped_bytes(self) -> bool:
+        """Whether 8-bit samples lie in big-endian words, so that each pair is reversed."""
+        in_words = self.data[self.pixel_start - 8 : self.pixel_start - 6] == b"OW"
+        return self.order == ">" and in_words and self.word(BITS_ALLOCATED) == 8
+
+    @property
     def end(self) -> int:
         return self.elements[self.pixel_tag][0] if self.pixel_tag else len(self.data)
 
@@ -149,31 +150,23 @@ def read_header(source: Source, start: bytes = b"") -> Header:
     data = start or source.read(0, _FIRST_READ_BYTES)
     if data.startswith(gzipped.SIGNATURE) and not has_preamble(data):
         raise Unmodelled("a gzipped DICOM file")
-    while not (header := _parse_header(data, whole=len(data) == source.size)):
-        if len(data) >= MAX_HEADER_BYTES:
+    while True:
+        header, is_whole_file, ended_early = Header(data), len(data) == source.size, False
+        try:
+            _fill(header)
+        except EOFError:
+            ended_early = True
+        except (ValueError, zlib.error) as error:
+            raise Unmodelled(f"a damaged DICOM file: {error}") from None
+        if not ended_early and (header.pixel_tag or (is_whole_file and not header.past_limit)):
+            return header
+        if header.past_limit or (len(data) >= MAX_HEADER_BYTES and not is_whole_file):
             raise Unmodelled(f"no pixels within the first {MAX_HEADER_BYTES} bytes")
-        data = source.read(0, min(8 * len(data), MAX_HEADER_BYTES))
-    return header
-
-
-def _parse_header(data: bytes, whole: bool) -> Header | None:
-    """None if `data` is not the whole file, and the header goes on beyond it."""
-    header, ended_early = Header(data), False
-    try:
-        _fill(header)
-    except EOFError:
-        ended_early = True
-    except (ValueError, zlib.error) as error:
-        raise Unmodelled(f"a damaged DICOM file: {error}") from None
-    if header.inflation is Inflation.PAST_LIMIT and not header.pixel_tag:
-        raise Unmodelled(f"no pixels within the first {MAX_HEADER_BYTES} bytes")
-    if header.inflation is Inflation.INPUT_ENDED or (ended_early and not header.pixel_tag):
-        if whole and not header.elements and b"DICM" not in data[:132]:
+        if is_whole_file and not header.elements and b"DICM" not in data[:132]:
             raise Unmodelled("a damaged DICOM file: it does not begin with an element")
-        if whole:
+        if is_whole_file:
             raise CutShort("a damaged DICOM file: it is cut short")
-        return None
-    return header if whole or header.pixel_tag else None
+        data = source.read(0, min(8 * len(data), MAX_HEADER_BYTES))
 
 
 def parse_start(data: bytes) -> Header:
@@ -192,7 +185,8 @@ def parse_item(content: bytes, order: str, implicit: bool) -> Header:
 
 
 def _fill(header: Header) -> None:
-    data = header.data
+    """Raises EOFError if the data ends within an element, or within its deflated part."""
+    data, lacks_input = header.data, False
     at = 132 if has_preamble(data) else 4 if data[:4] == b"DICM" else 0
     at, _, _ = walk(data, at, False, False, True, header.elements, header.repeats)
     header.meta_end = at
@@ -200,9 +194,8 @@ def _fill(header: Header) -> None:
     if header.syntax == DEFLATED:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
         inflated = inflater.decompress(data[at:], MAX_HEADER_BYTES)
-        if not inflater.eof:
-            full = len(inflated) == MAX_HEADER_BYTES
-            header.inflation = Inflation.PAST_LIMIT if full else Inflation.INPUT_ENDED
+        header.past_limit = not inflater.eof and len(inflated) == MAX_HEADER_BYTES
+        lacks_input = not (inflater.eof or header.past_limit)
         header.deflated_at = at
         header.data = data = data[:at] + inflated
     # Some files declare the wrong syntax, so the first element decides whether VRs are explicit.
@@ -213,6 +206,8 @@ def _fill(header: Header) -> None:
     _, header.pixel_tag, header.pixel_length = walk(
         data, at, header.order == ">", header.implicit, False, header.elements, header.repeats
     )
+    if lacks_input:
+        raise EOFError
 
 
 def uncompressed_syntax(header: Header) -> str:

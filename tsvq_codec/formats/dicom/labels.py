@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from tsvq_codec.formats.dicom import tags
 from tsvq_codec.formats.dicom.describe import pixel_form
-from tsvq_codec.formats.dicom.editing import Editor, items_of
+from tsvq_codec.formats.dicom.editing import Editor, Item, items_of
 from tsvq_codec.formats.dicom.encapsulated import (
     decoded_as_rgb,
     first_coding,
@@ -19,7 +19,6 @@ from tsvq_codec.formats.dicom.encapsulated import (
 from tsvq_codec.formats.dicom.exactness import STORAGE, has_functional_groups
 from tsvq_codec.formats.dicom.header import (
     DEFLATED,
-    PIXEL_DATA,
     TRANSFER_SYNTAX,
     UNDEFINED,
     Header,
@@ -27,11 +26,11 @@ from tsvq_codec.formats.dicom.header import (
     uncompressed_syntax,
 )
 from tsvq_codec.formats.dicom.identity import class_uid, instance_uid
-from tsvq_codec.formats.image import Approximation as Approximation
-from tsvq_codec.formats.image import Image, Unmodelled
+from tsvq_codec.formats.image import Approximation, Image, Unmodelled
 from tsvq_codec.limits import MAX_HEADER_BYTES
 
 _METHOD = b"TSVQ"
+_DESCRIPTION = b"Lossy compression with tsvq, ratio %s, maximum error %d"
 _LONGEST_DESCRIPTION = 1024
 _ENCAPSULATED_ICON = b"\xe0\x7f\x10\0O"
 # Codes of PS3.16, each with its meaning.
@@ -47,7 +46,7 @@ _WITHOUT_EVIDENCE = (STORAGE + "14.", STORAGE + "77.")
 
 def uncompressed_envelope(image: Image, header: Header) -> tuple[bytes, bytes]:
     """What goes before and after the decoded pixels of a file that needed a decoder."""
-    source, start = image.source, header.elements[PIXEL_DATA][1]
+    source, start = image.source, header.pixel_start
     pixel_bytes = image.shape[0] * image.frame_bytes
     encapsulated = header.pixel_length == UNDEFINED
     end = pixels_end(source, header) if encapsulated else start + header.pixel_length
@@ -88,7 +87,7 @@ def uncompressed_editor(header: Header, planar: bool, compressed_bytes: int) -> 
     for tag in range(tags.EXTENDED_OFFSET_TABLE, tags.ENCAPSULATED_TOTAL_LENGTH + 1):
         editor.remove(tag)
     vr = b"OB" if dtype.itemsize == 1 else b"OW"
-    editor.start_pixels(PIXEL_DATA, vr, pixel_bytes + pixel_bytes % 2, compressed_bytes)
+    editor.start_pixels(vr, pixel_bytes + pixel_bytes % 2, compressed_bytes)
     return editor
 
 
@@ -99,12 +98,11 @@ def label_lossy(head: bytes, result: Approximation, keep_uid: bool) -> bytes:
     ratios, methods = _earlier_losses(header)
     _put_losses(editor, [*ratios, _decimal(result.ratio)], [*methods, _METHOD])
     editor.put(tags.IMAGE_TYPE, b"CS", _derived(header.value(tags.IMAGE_TYPE) or b"\\SECONDARY"))
-    description = b"Lossy compression with tsvq, ratio %s, maximum error %d" % (
-        _decimal(result.ratio),
-        result.max_error,
-    )
-    if len(header.value(tags.DERIVATION_DESCRIPTION) + description) + 2 <= _LONGEST_DESCRIPTION:
-        editor.append(tags.DERIVATION_DESCRIPTION, b"ST", description, separator=b"; ")
+    description = _DESCRIPTION % (_decimal(result.ratio), result.max_error)
+    earlier = header.value(tags.DERIVATION_DESCRIPTION)
+    if len(earlier + description) + 2 <= _LONGEST_DESCRIPTION:
+        parts = filter(None, [earlier.rstrip(b" \0"), description])
+        editor.put(tags.DERIVATION_DESCRIPTION, b"ST", b"; ".join(parts))
     signed = bool(header.word(tags.PIXEL_REPRESENTATION))
     for tag, value in ((tags.SMALLEST_VALUE, result.low), (tags.LARGEST_VALUE, result.high)):
         if header.value(tag):
@@ -188,15 +186,22 @@ def _with_derived_frames(header: Header) -> bytes:
 def _name_predecessor(editor: Editor) -> None:
     """Refer to the original, in the place that this kind of image has for that."""
     header = editor.header
+    reference: Item = {
+        tags.REFERENCED_CLASS_UID: (b"UI", class_uid(header).encode("latin-1")),
+        tags.REFERENCED_INSTANCE_UID: (b"UI", instance_uid(header)),
+    }
+    was_lossy = header.text(tags.LOSSY_COMPRESSION) in ("01", "1")
+    purpose = _code(*(_LOSSY_PREDECESSOR if was_lossy else _UNCOMPRESSED_PREDECESSOR))
+    source: Item = {**reference, tags.PURPOSE_OF_REFERENCE: purpose}
     if has_functional_groups(header) and not class_uid(header).startswith(_SECONDARY_CAPTURES):
         with suppress(EOFError, ValueError):  # malformed groups leave only the top level
-            _add_derivation_group(editor)
-            _add_evidence(editor)
+            _add_derivation_group(editor, source)
+            _add_evidence(editor, reference)
             return
-    _add_source_image(editor, header)
+    editor.append_item(tags.SOURCE_IMAGE_SEQUENCE, source)
 
 
-def _add_derivation_group(editor: Editor) -> None:
+def _add_derivation_group(editor: Editor, source: Item) -> None:
     """Add to the Derivation Image functional group, which is shared or per frame, never both."""
     header, tag = editor.header, tags.PER_FRAME_GROUPS
     groups = items_of(header, tag)
@@ -204,51 +209,30 @@ def _add_derivation_group(editor: Editor) -> None:
         tag = tags.SHARED_GROUPS
         groups = items_of(header, tag)
     editors = [Editor(group) for group in groups] or [editor.new_item(tag)]
+    method = _code(*_LOSSY_COMPRESSION)
+    derivation = {tags.DERIVATION_CODE_SEQUENCE: method, tags.SOURCE_IMAGE_SEQUENCE: source}
     for group in editors:
-        derivation = group.new_item(tags.DERIVATION_IMAGE_SEQUENCE)
-        _add_code(derivation, tags.DERIVATION_CODE_SEQUENCE, _LOSSY_COMPRESSION)
-        _add_source_image(derivation, header)
         group.append_item(tags.DERIVATION_IMAGE_SEQUENCE, derivation)
     editor.put_items(tag, editors)
 
 
-def _add_evidence(editor: Editor) -> None:
+def _add_evidence(editor: Editor, reference: Item) -> None:
     """Say in which study and series the original is, as an enhanced image must for its sources."""
     header = editor.header
+    study: Item = {tags.STUDY_UID: (b"UI", header.value(tags.STUDY_UID))}
+    series: Item = {tags.SERIES_UID: (b"UI", header.value(tags.SERIES_UID))}
     if class_uid(header).startswith(_WITHOUT_EVIDENCE):
-        _add_series(editor, header, tags.REFERENCED_INSTANCE_SEQUENCE)
-        return
-    study = editor.new_item(tags.SOURCE_IMAGE_EVIDENCE)
-    study.put(tags.STUDY_UID, b"UI", header.value(tags.STUDY_UID))
-    _add_series(study, header, tags.REFERENCED_SOP_SEQUENCE)
-    editor.append_item(tags.SOURCE_IMAGE_EVIDENCE, study)
+        series = {**series, tags.REFERENCED_INSTANCE_SEQUENCE: reference}
+        editor.append_item(tags.REFERENCED_SERIES_SEQUENCE, series)
+    else:
+        series = {**series, tags.REFERENCED_SOP_SEQUENCE: reference}
+        study = {**study, tags.REFERENCED_SERIES_SEQUENCE: series}
+        editor.append_item(tags.SOURCE_IMAGE_EVIDENCE, study)
 
 
-def _add_series(parent: Editor, original: Header, instances_tag: int) -> None:
-    series = parent.new_item(tags.REFERENCED_SERIES_SEQUENCE)
-    series.put(tags.SERIES_UID, b"UI", original.value(tags.SERIES_UID))
-    series.append_item(instances_tag, _reference(series, instances_tag, original))
-    parent.append_item(tags.REFERENCED_SERIES_SEQUENCE, series)
-
-
-def _add_source_image(parent: Editor, original: Header) -> None:
-    was_lossy = original.text(tags.LOSSY_COMPRESSION) in ("01", "1")
-    purpose = _LOSSY_PREDECESSOR if was_lossy else _UNCOMPRESSED_PREDECESSOR
-    source = _reference(parent, tags.SOURCE_IMAGE_SEQUENCE, original)
-    _add_code(source, tags.PURPOSE_OF_REFERENCE, purpose)
-    parent.append_item(tags.SOURCE_IMAGE_SEQUENCE, source)
-
-
-def _reference(parent: Editor, tag: int, original: Header) -> Editor:
-    item = parent.new_item(tag)
-    item.put(tags.REFERENCED_CLASS_UID, b"UI", class_uid(original).encode("latin-1"))
-    item.put(tags.REFERENCED_INSTANCE_UID, b"UI", instance_uid(original))
-    return item
-
-
-def _add_code(parent: Editor, tag: int, code: tuple[bytes, bytes]) -> None:
-    item = parent.new_item(tag)
-    item.put(tags.CODE_VALUE, b"SH", code[0])
-    item.put(tags.CODING_SCHEME, b"SH", b"DCM")
-    item.put(tags.CODE_MEANING, b"LO", code[1])
-    parent.append_item(tag, item)
+def _code(value: bytes, meaning: bytes) -> Item:
+    return {
+        tags.CODE_VALUE: (b"SH", value),
+        tags.CODING_SCHEME: (b"SH", b"DCM"),
+        tags.CODE_MEANING: (b"LO", meaning),
+    }

@@ -5,15 +5,14 @@ from tsvq_codec.codestreams.recipe import make_recipe
 from tsvq_codec.errors import FormatError, LimitError
 from tsvq_codec.formats.dicom.decoding import frame_shape, to_samples
 from tsvq_codec.formats.dicom.encapsulated import find_frames, fragments_of, undecodable
-from tsvq_codec.formats.dicom.header import PIXEL_DATA, read_header
+from tsvq_codec.formats.dicom.header import read_header
 from tsvq_codec.formats.dicom.syntaxes import syntax_of
 from tsvq_codec.formats.image import Image, Unmodelled
 
 
 def frame_bounds(image: Image) -> list[int]:
     """Where in the file each frame's first fragment starts, and where the last frame ends."""
-    start = read_header(image.source).elements[PIXEL_DATA][1]
-    return find_frames(image.source, start, image.shape[0])
+    return find_frames(image.source, read_header(image.source).pixel_start, image.shape[0])
 
 
 def split_frame(image: Image, stored: bytes, threads: int = 1) -> tuple[bytes, bytes]:

@@ -20,7 +20,6 @@ from tsvq_codec.formats.image import Fidelity
 _JPEG_UID = "1.2.840.10008.1.2.4."  # how the UIDs of all kinds of JPEG begin
 RLE_UID = "1.2.840.10008.1.2.5"
 _END_OF_IMAGE = b"\xff\xd9"
-_SEQUENTIAL_HUFFMAN_FRAMES = (0xC0, 0xC1)  # baseline and extended
 _MOST_THREADS = 8  # of one decoder; their stacks count against its memory
 
 Decoder = Callable[[bytes, FrameShape, int], Parsed]  # the last argument is a number of threads
@@ -78,7 +77,7 @@ def _inspect_predictive(has_tolerance: bool, stream: bytes) -> Coding:
 
 
 def _inspect_lossy_jpeg(stream: bytes) -> Coding:
-    sequential = _frame_marker(stream) in _SEQUENTIAL_HUFFMAN_FRAMES
+    sequential = _frame_marker(stream) in markers.SEQUENTIAL_FRAMES
     return Coding(Fidelity.LOSSY, rebuildable=False, sequential_jpeg=sequential)
 
 
