@@ -129,7 +129,7 @@ def test_a_lossy_file_is_recoded_only_where_that_saves_bytes(name, method, here)
     original = shutil.copyfile(SHARED / f"formats/dicom/{name}.dcm", here / "a")
     assert judge(original, round_trip(original, "--transcode")[1], 0) == "identical"
     (here / "a.restored").unlink()
-    _, restored = round_trip(original, "--ratio", 200, "--recompress")
+    _, restored = round_trip(original, "--ratio", 400, "--recompress")
     data = pydicom.dcmread(restored)
     assert data.LossyImageCompressionMethod == [method, "TSVQ"]
     assert len(data.LossyImageCompressionRatio) == 2
