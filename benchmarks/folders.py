@@ -28,8 +28,11 @@ if __name__ == "__main__":
     with scratch():
         for kind in kinds:
             folders = sorted(filter(Path.is_dir, kind.iterdir()))
-            now, xz, ours = map(sum, zip(*map(sizes, folders), strict=True))
+            each = list(map(sizes, folders))
+            now, xz, ours = map(sum, zip(*each, strict=True))
+            savings = [1 - coded / before for before, _, coded in each]
+            least, most = min(savings), max(savings)
             print(
                 f"{kind.name:16}{len(folders):3} folders {now / 1e6:6.1f} MB: saves"
-                f" {1 - ours / now:.1%}; xz saves {1 - xz / now:.1%}; over xz {ours / xz:.3f}"
+                f" {1 - ours / now:.1%} ({least:.0%} to {most:.0%}); xz saves {1 - xz / now:.1%}"
             )

@@ -44,6 +44,10 @@ SKIP_EXISTING = option("skip_existing=True", "--skip-existing")
 UPDATE = option("update=True", "--update")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 class NoticeKind(Enum):
     """What happened to a file. The value is the start of the notice's text."""
 

@@ -214,8 +214,10 @@ def _in_words(target: Target) -> str:
 def _with_measured_bounds(archive: Archive, entries: Iterable[Entry]) -> dict[str, Entry]:
     """Bounded files from before targets were recorded, with the errors that their groups state."""
     old = [entry for entry in entries if entry.mode == "bounded" and entry.target is None]
+    if not old:
+        return {}
     largest: dict[str, int] = defaultdict(int)
-    for data in archive.records([entry.name for entry in old]).data if old else ():
+    for data in archive.records([entry.name for entry in old]).data:
         header = open_record(data).header
         for piece in data.pieces:
             errors = [error for _, _, error in header.errors[piece.in_group]] if header else []
@@ -248,8 +250,10 @@ def only_copies(archive: Archive, present: PresentFiles) -> list[str]:
             left.difference_update(by_hash.get(_hash_if_restored(file), ()))
         if file.identifiers.instance:
             by_instance[file.identifiers.instance].append(file)
+    if not by_instance:
+        return sorted(left)
     assembler = Assembler(archive)
-    for name, head in heads(archive, sorted(left) if by_instance else ()):
+    for name, head in heads(archive, sorted(left)):
         uids = _instances(archive.entries[name], head)
         versions = [file for uid in uids for file in by_instance.get(uid, ())]
         if any(_stands_for(file, assembler, name, head) for file in versions):

@@ -165,7 +165,8 @@ def plan_erasure(
         failed = {each.input for each in plan.failures}
         unsearched = [suspects[name] for name in sorted(suspects.keys() - failed)]
         plan.failures += search(unsearched, partial(_mentions, plan, traces, thread_count(threads)))
-    _look_at_drafts(plan, traces, archives)
+    if plan.erasures:
+        _look_at_drafts(plan, traces, archives)
     return plan
 
 
@@ -194,9 +195,7 @@ def _mentions(
 
 def _look_at_drafts(plan: ErasurePlan, traces: Traces, searched: Sequence[Input | Failure]) -> None:
     """A run that was killed may have left a copy of an archive beside it, whole or in part."""
-    places = (
-        [each.location for each in searched if isinstance(each, Input)] if plan.erasures else []
-    )
+    places = [each.location for each in searched if isinstance(each, Input)]
     for place in {place.parent: place for place in real_locations(places)}.values():
         for draft in place.drafts_beside():
             plan.erasures[0].notices.append(_DRAFT.about(str(draft)))

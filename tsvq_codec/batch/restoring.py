@@ -23,6 +23,8 @@ from tsvq_codec.storage.store import Location, StoredFile
 from tsvq_codec.threads import Progress
 from tsvq_codec.wire import Bytes
 
+_NO_SUCH_FILE = Notice(NoticeKind.LEFT_OUT, "the archive has no such file")
+
 
 class Restorer:
     """Damage is raised once all that is intact is in place. With no `selected`, it takes all."""
@@ -73,8 +75,8 @@ class Restorer:
                 raise
             message = "; ".join([str(error), *self._salvaged])
             raise DamageError(message, getattr(error, "lost", ())) from None
-        for name in selected.unmatched if selected else []:
-            report.notices.append(Notice(NoticeKind.LEFT_OUT, "the archive has no such file", name))
+        if selected:
+            report.notices += map(_NO_SUCH_FILE.about, selected.unmatched)
         report.notices += notices
         return report, self._receipts
 

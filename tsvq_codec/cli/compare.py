@@ -12,6 +12,7 @@ from tsvq_codec.cli.outputs import check_drawing, write_drawing
 from tsvq_codec.errors import UsageError
 from tsvq_codec.evaluation import wording
 from tsvq_codec.evaluation.comparison import Comparison, compare
+from tsvq_codec.messages import counted
 
 
 @click.command("compare")
@@ -85,7 +86,7 @@ def _lines(result: Comparison, verbose: bool) -> Iterator[str]:
     if verbose:
         yield from (f"{place(each)}: {figures(each)}" for each in result.slices)
     peak = f" (peak {fields['peak']:g}{' HU' if hounsfield else ''})" if fields["psnr"] else ""
-    yield f"{wording.counted(fields['slices'], 'slice')}{peak}: {figures(fields)}"
+    yield f"{counted(fields['slices'], 'slice')}{peak}: {figures(fields)}"
     yield from wording.fidelity_lines(fields, hounsfield)
     if fields["worst"] and fields["slices"] > 1:
         yield f"Worst is {place(fields['worst'])}: {figures(fields['worst'])}"

@@ -101,8 +101,9 @@ def _lines(facts: dict[str, Any], verbose: bool) -> Iterator[str]:
         if value is not None and value != []:
             label = key.upper() if key in ("psnr", "rmse") else _LABELS.get(key, key)
             yield f"  {label.replace('_psnr', ' PSNR').replace('_', ' '):<18} {_text(value)}"
-    for file in contents if verbose else ():
-        yield f"  {file['mode']:<9}{file['bytes']:>15,}  {file['name']}"
+    if verbose:
+        for file in contents:
+            yield f"  {file['mode']:<9}{file['bytes']:>15,}  {file['name']}"
 
 
 def _text(value: Any) -> str:

@@ -11,10 +11,10 @@ from tsvq_codec.batch.remove import Erasure, ErasurePlan, erase, plan_erasure
 from tsvq_codec.cli.batches import PATH, all_inputs, catalog_option
 from tsvq_codec.cli.console import json_option, print_json, quiet_option, say, threads_option
 from tsvq_codec.cli.list import file_line
-from tsvq_codec.cli.reporting import counted, report_failure
+from tsvq_codec.cli.reporting import report_failure
 from tsvq_codec.cli.selectors import selector_options
 from tsvq_codec.errors import InputError
-from tsvq_codec.messages import for_command
+from tsvq_codec.messages import counted, for_command
 from tsvq_codec.selection import Selection
 
 

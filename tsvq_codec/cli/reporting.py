@@ -8,7 +8,7 @@ from typing import Any
 
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.cli.console import print_json, progress_bar, say
-from tsvq_codec.messages import Notice, NoticeKind, for_command
+from tsvq_codec.messages import Notice, NoticeKind, counted, for_command
 from tsvq_codec.storage.locate import shown
 from tsvq_codec.threads import Progress
 
@@ -118,10 +118,6 @@ def _sizes(bytes_in: int, bytes_out: int, compressing: bool) -> str:
     saved = 1 - bytes_out / bytes_in
     change = f"{saved:.1%} saved" if saved >= 0 else f"{-saved:.1%} more"
     return f"{text}, ratio {bytes_in / bytes_out:.2f}, {change}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def summary_line(report: Report, compressing: bool = False) -> str:

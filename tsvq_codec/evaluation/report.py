@@ -6,6 +6,7 @@ from html import escape
 
 from tsvq_codec.evaluation import pictures, wording
 from tsvq_codec.evaluation.wording import Fields, Table
+from tsvq_codec.messages import counted
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -63,7 +64,7 @@ def _trust(checks: list[Fields]) -> Iterator[str]:
 def _sample(number: int, sample: Fields, crops: dict[str, bytes], names: bool) -> Iterator[str]:
     slices, _, rows, columns = sample["shape"]
     title = (
-        f"{number}. {sample['kind']}, {wording.counted(slices, 'slice')} of {rows} × {columns},"
+        f"{number}. {sample['kind']}, {counted(slices, 'slice')} of {rows} × {columns},"
         f" standing for {sample['weight']:.0%} of the pixel bytes"
     )
     yield f"<h3>{escape(title)}</h3>"

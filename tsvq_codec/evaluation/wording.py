@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tsvq_codec.messages import counted
+
 Fields = dict[str, Any]
 Table = list[list[str]]  # the first row is the heading
 
@@ -12,10 +14,6 @@ def size_text(count: float) -> str:
             break
         count /= 1000
     return f"{count:.3g} {unit}" if count < 999.5 else f"{count:,.0f} {unit}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def error_text(figures: Fields, hounsfield: bool) -> str:

@@ -5,11 +5,11 @@ import pytest
 
 import tsvq_codec
 from tests.pictures import scan
-from tsvq_codec.codecs.tree.codebook import PlainCodebook, nearer_child_planes
+from tsvq_codec.codecs.tree.codebook import PlainCodebook
 from tsvq_codec.codecs.tree.estimators import FixedWeights
 from tsvq_codec.trees.growing import grow
 from tsvq_codec.trees.pruning import nest
-from tsvq_codec.trees.tree import Tree
+from tsvq_codec.trees.tree import Tree, bisectors
 
 
 def plain_residuals(block, rate):
@@ -25,7 +25,7 @@ def plain_residuals(block, rate):
     tree = nest(grow(vectors, rate=rate * k, min_cell=2, max_leaves=3000)).tree
     tree = Tree(
         tree.splits,
-        nearer_child_planes(tree.codewords),
+        bisectors(tree.codewords[1::2], tree.codewords[2::2]),
         tree.codewords,
         tree.counts,
         tree.distortions,

@@ -53,8 +53,10 @@ class _StoredFrames(NamedTuple):
 
 def pixels_of(assembler: Assembler, name: str) -> NDArray[Any]:
     file = assembler.file(name)
+    if not file.frame_count:
+        return array_in(b"".join(assembler.parts(name)))
     head, frames, layout = b"", [], file.first_piece.layout
-    for copies in file.pieces() if file.frame_count else ():
+    for copies in file.pieces():
         decoded, index = assembler.decoded(copies)
         piece = decoded.pieces[index]
         if piece.jpeg:

@@ -13,7 +13,7 @@ from tsvq_codec.limits import MAX_BLOCK_SIDE
 from tsvq_codec.models.model import Model
 from tsvq_codec.models.tree_arrays import CLASSES_VERSION, read_plain_tree, read_statistics
 from tsvq_codec.trees.growing import MOST_POWER
-from tsvq_codec.trees.tree import Nodes, Reals, Tree, bisectors
+from tsvq_codec.trees.tree import Nodes, Reals, Tree
 
 # For a plane on its own, and for one with neighbouring slices.
 _PREDICTORS = "predictor", "series_predictor"
@@ -118,10 +118,6 @@ class ClassCodebook(Codebook):
         arrays = _not_empty(arrays | self.classes.arrays())
         version = TRELLIS_VERSION if self.classes.has_trellis else CLASSES_VERSION
         return Model.build("residuals", arrays, facts | {"distortion_power": self.power}, version)
-
-
-def nearer_child_planes(codewords: NDArray[np.float32]) -> NDArray[np.float32]:
-    return bisectors(codewords[1::2], codewords[2::2])
 
 
 def _not_empty(arrays: dict[str, Any]) -> dict[str, NDArray[Any]]:

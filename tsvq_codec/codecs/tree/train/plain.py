@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tsvq_codec.codecs.training_set import Training, TrainingGroup
-from tsvq_codec.codecs.tree.codebook import PlainCodebook, nearer_child_planes
+from tsvq_codec.codecs.tree.codebook import PlainCodebook
 from tsvq_codec.codecs.tree.encode.quantize import Original
 from tsvq_codec.codecs.tree.encode.subtrees import Setting, Subtrees
 from tsvq_codec.codecs.tree.estimators import Block, FixedWeights
@@ -19,7 +19,7 @@ from tsvq_codec.threads import thread_map
 from tsvq_codec.trees.growing import grow
 from tsvq_codec.trees.lloyd import nearest_distortion
 from tsvq_codec.trees.pruning import nest
-from tsvq_codec.trees.tree import Tree, Vectors
+from tsvq_codec.trees.tree import Tree, Vectors, bisectors
 
 _SAMPLE_VECTORS, _SAMPLE_PIXELS = 1 << 21, 1 << 24  # the sample's bounds
 _OVERGROWTH = 1.3  # of the budget, before pruning
@@ -134,7 +134,7 @@ def _grow(vectors: Vectors, budget: float, training: Training) -> Tree:
     if training.prune:
         tree = nest(tree).tree
         tree = tree.first(min(len(tree.splits), leaves - 1))
-    return replace(tree, planes=nearer_child_planes(tree.codewords))
+    return replace(tree, planes=bisectors(tree.codewords[1::2], tree.codewords[2::2]))
 
 
 def _subtree_errors(tree: Tree) -> np.ndarray:
