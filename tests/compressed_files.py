@@ -1,9 +1,9 @@
 """Compressed DICOM files, written by other people's encoders, and a way to take them apart."""
 
 import io
-import os
 import shutil
 import subprocess
+import sys
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -84,13 +84,15 @@ def by_pydicom_rle(data):
 def run_tool(command, source, suffixes=(".dcm", ".dcm")):
     """What a program writes for the bytes `source`. The test is skipped if it is missing."""
     name, *options = command.split()
-    if not shutil.which(name):
+    # The GDCM in Python's environment comes first, since Debian's is too old for HTJ2K.
+    program = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+    if not program:
         pytest.skip(f"{name} is missing: install the Debian package {PACKAGES[name[:3]]}")
     with TemporaryDirectory() as folder:
         given, made = Path(folder, f"in{suffixes[0]}"), Path(folder, f"out{suffixes[1]}")
         given.write_bytes(source)
         files = ["-i", given, "-o", made] if name.startswith("opj") else [given, made]
-        subprocess.run([name, *options, *map(os.fspath, files)], check=True, capture_output=True)
+        subprocess.run([program, *options, *files], check=True, capture_output=True)
         return made.read_bytes()
 
 

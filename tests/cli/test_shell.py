@@ -44,7 +44,8 @@ def test_plain_dicom_needs_no_library_but_numpy(scan):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help(command):
-    assert command in run("--help").stdout and "--json" in run(command, "-h").stdout
+    option = "--port" if command == "serve" else "--json"  # A server has no results to print.
+    assert command in run("--help").stdout and option in run(command, "-h").stdout
 
 
 def test_the_shell_can_complete_options():
