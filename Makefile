@@ -9,7 +9,7 @@ KERNELS := $(shell find tsvq_codec -name '*_kernel.py' -o -name '*.pxd')
 FUZZ_TESTS := tests/archive/test_fuzz.py tests/codestreams/test_fuzz.py \
 	tests/codestreams/test_lossy_jpeg.py
 
-SANITIZED := TSVQ_KERNELS=checked ASAN_OPTIONS=detect_leaks=0 \
+SANITIZED := TSVQ_KERNELS=checked ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0 \
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
 
 .PHONY: build demo test test-checked test-clang test-corpus test-dist test-vectorised

@@ -114,6 +114,7 @@ def test_max_leaves_holds_for_each_class(trained):
     assert 2 * trained("residuals", max_leaves=20).arrays["sizes"].max() + 1 == 17
 
 
+@pytest.mark.unchecked
 def test_a_higher_power_lowers_the_largest_errors(trained):
     group_input = GroupInput.of(scan((3, 1, 96, 96), 9), None)
     kurtoses = []

@@ -19,6 +19,7 @@ from tsvq_codec.models.builtin import default_model
 from tsvq_codec.models.model import Model
 
 
+@pytest.mark.unchecked
 def test_normal_vectors_come_nearer_to_their_bound_than_any_one_tree_can_bring_them(trained):
     """At high rates the best quantizer of two components stays 0.227 bits a component above it."""
     book = Codebook.of(trained("residuals", None))
