@@ -106,6 +106,8 @@ class Archive:
     @property
     def folders(self) -> list[Name]:
         """Parents first."""
+        if not self.is_folder:
+            return []
         return [entry.as_name for entry in self._listing().folders.values()]
 
     @property
