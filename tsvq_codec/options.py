@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from tsvq_codec.codecs.settings import Settings
 from tsvq_codec.errors import UsageError
-from tsvq_codec.limits import MAX_MODEL_BYTES
 from tsvq_codec.messages import (
     BY_STUDY,
     CATALOG,
@@ -36,7 +35,7 @@ ModelLike = Model | StrPath | None
 def as_model(model: ModelLike) -> Model | None:
     if model is None or isinstance(model, Model):
         return model
-    return Model(locate(model).read_bytes(MAX_MODEL_BYTES + 1))
+    return Model.load(model)
 
 
 def selection_in(arguments: Mapping[str, Any], literal: bool = False) -> Selection:

@@ -11,9 +11,9 @@ from typing import Any
 
 from tsvq_codec.errors import UsageError
 from tsvq_codec.formats.identifiers import Identifiers
+from tsvq_codec.storage.source import StrPaths
 
 Texts = str | Iterable[str]
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _DAY = r"\d{8}|\d{4}-\d\d-\d\d"
 _DAYS = re.compile(rf"(?P<day>{_DAY})|(?P<first>{_DAY})?-(?P<last>{_DAY})?", re.ASCII)
@@ -50,7 +50,7 @@ class Selection:
     literal: bool = False
 
     @classmethod
-    def given(cls, *, literal: bool = False, **selectors: Texts | Paths | None) -> "Selection":
+    def given(cls, *, literal: bool = False, **selectors: Texts | StrPaths | None) -> "Selection":
         """Each selector has one value or several, or is None where it is not given.
 
         An empty list or text is an error. A query that found no instances, or a shell variable that

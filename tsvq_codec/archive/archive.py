@@ -25,10 +25,9 @@ from tsvq_codec.errors import FormatError, LimitError, NewerFormatError
 from tsvq_codec.formats.identifiers import Identifiers
 from tsvq_codec.options import ModelLike, as_model
 from tsvq_codec.storage.locate import locate
-from tsvq_codec.storage.store import Location, StoredFile, StrPath
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, Location, StoredFile, StrPath
 from tsvq_codec.wire import Bytes
 
-SUFFIX = ".tsvq"
 MOST_BUFFERED_BYTES = 1 << 25  # of records that are fetched at once, since each request is slow
 
 Value = TypeVar("Value")
@@ -293,4 +292,4 @@ def open_archive(name: StrPath | Location, model: ModelLike = None) -> Iterator[
 
 def own_name(location: Location) -> str:
     """The name of the file in an archive of one file, which the archive itself does not record."""
-    return location.own_name.removesuffix(SUFFIX)
+    return location.own_name.removesuffix(ARCHIVE_SUFFIX)

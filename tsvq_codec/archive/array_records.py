@@ -26,6 +26,7 @@ from tsvq_codec.limits import MAX_FRAMES, MAX_GROUP_SLICES
 from tsvq_codec.vectors.background import Pixels
 from tsvq_codec.wire import Bytes, Reader, Writer
 
+NOT_AN_ARRAY = "this .tsvq file holds files, not an array: use decode_file"
 _MOST_INDEX_BYTES_A_GROUP = 6
 
 
@@ -66,7 +67,7 @@ class Axes(NamedTuple):
     @classmethod
     def of_kind(cls, kind: int) -> "Axes":
         if kind < ARRAY:
-            raise InputError("this .tsvq file holds files, not an array: use decode_file")
+            raise InputError(NOT_AN_ARRAY)
         stacked, channel = bool(kind & 8), kind & 7
         if channel > 3 + stacked:
             raise FormatError("damaged: an unknown kind of file")

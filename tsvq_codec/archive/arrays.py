@@ -17,6 +17,7 @@ from numpy.lib.format import MAGIC_PREFIX
 from numpy.typing import ArrayLike, NDArray
 
 from tsvq_codec.archive.array_records import (
+    NOT_AN_ARRAY,
     ArrayWriter,
     Axes,
     array_groups,
@@ -46,8 +47,6 @@ if TYPE_CHECKING:
     from tsvq_codec.container.entries import Entry
 
 PaddingLike = int | tuple[int, int] | None
-
-_NOT_AN_ARRAY = "this .tsvq file holds files, not an array: use decode_file"
 
 
 def encode(
@@ -300,13 +299,13 @@ def _decode_npy(file: BinaryIO | Bytes, models: ModelStore, threads: int) -> NDA
 
     archive = Archive(file, models)
     if archive.is_folder:
-        raise InputError(_NOT_AN_ARRAY)
+        raise InputError(NOT_AN_ARRAY)
     restoration, content = Restoration(archive, threads, [""], whole=True), b""
     for _, parts in restoration.files(deflate=False):
         content = b"".join(parts)
     restoration.raise_if_damaged(strict=True)
     if not content.startswith(MAGIC_PREFIX):
-        raise InputError(_NOT_AN_ARRAY)
+        raise InputError(NOT_AN_ARRAY)
     return array_in(content)
 
 

@@ -5,13 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tsvq_codec.errors import FormatError, ModelError
-from tsvq_codec.limits import MAX_MODEL_BYTES
 from tsvq_codec.messages import Message, option
-from tsvq_codec.models.model import ID_BYTES, Model
+from tsvq_codec.models.model import DIGEST_BYTES, ID_BYTES, Model
 from tsvq_codec.storage.locate import locate
 from tsvq_codec.storage.store import Location
-
-_DIGEST_BYTES = 32
 
 
 def copy_name(model_id: str) -> str:
@@ -37,7 +34,7 @@ class ModelStore:
             try:
                 with suppress(OSError):
                     named = location.name == copy_name(model_id) or _claims(location, model_id)
-                    if named and (model := _read(location)).id == model_id:
+                    if named and (model := Model.load(location)).id == model_id:
                         return _unpacked_once(model)
             except FormatError:
                 problem = f"{location} is damaged; "
@@ -57,13 +54,9 @@ class ModelStore:
                     yield location
 
 
-def _read(location: Location) -> Model:
-    return Model(location.read_bytes(MAX_MODEL_BYTES + 1))
-
-
 def _claims(location: Location, model_id: str) -> bool:
     with location.open() as file:
-        return file.read_at(max(0, file.size - _DIGEST_BYTES), ID_BYTES).hex() == model_id
+        return file.read_at(max(0, file.size - DIGEST_BYTES), ID_BYTES).hex() == model_id
 
 
 _recent: dict[str, Model] = {}

@@ -8,10 +8,10 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from tsvq_codec.archive.report import Failure
-from tsvq_codec.batch.inputs import SUFFIX, Destination, Input, mirror_of
+from tsvq_codec.batch.inputs import Destination, Input, mirror_of
 from tsvq_codec.storage.listing import parent_name
 from tsvq_codec.storage.locate import locate, path_names
-from tsvq_codec.storage.store import Location, StrPath, StrPaths
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, Location, StrPath, StrPaths
 from tsvq_codec.threads import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -53,7 +53,9 @@ class Scope(NamedTuple):
         places = tuple(f"{place.rstrip('/')}/" for place in catalog.places())
         within, others = [], []
         for name, location in zip(names, map(locate, names), strict=True):
-            is_in_place = not name.endswith(SUFFIX) and f"{location.resolved()}/".startswith(places)
+            is_in_place = not name.endswith(
+                ARCHIVE_SUFFIX
+            ) and f"{location.resolved()}/".startswith(places)
             if not location.is_stream and (is_in_place or catalog.archive(location)):
                 within.append(location)
             else:

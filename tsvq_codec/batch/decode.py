@@ -9,7 +9,6 @@ from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.archive.selection import Selected, pick
 from tsvq_codec.batch import cataloguing
 from tsvq_codec.batch.inputs import (
-    SUFFIX,
     Input,
     Outcome,
     check_arguments,
@@ -25,7 +24,7 @@ from tsvq_codec.options import DecodeOptions
 from tsvq_codec.selection import Selection
 from tsvq_codec.storage.locate import locate, scratch_folder, shown
 from tsvq_codec.storage.removal import Receipt, Writers, remove_archive
-from tsvq_codec.storage.store import Location, StrPath, Version
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, Location, StrPath, Version
 from tsvq_codec.threads import Progress, thread_count
 
 _NOT_SELECTED = "not selected"  # the mode of a report that a batch leaves out
@@ -60,7 +59,9 @@ def _archives(names: Sequence[str], options: DecodeOptions) -> list[Input | Outc
         return find_archives(names, options.output_dir)
     with cataloguing.opened(options.catalog) as catalog:
         # An archive that is named is opened in any case.
-        scope = cataloguing.Scope.of([name for name in names if not name.endswith(SUFFIX)], catalog)
+        scope = cataloguing.Scope.of(
+            [name for name in names if not name.endswith(ARCHIVE_SUFFIX)], catalog
+        )
         if scope.catalog is None or (names and not scope.within):
             return find_archives(names, options.output_dir)
         if options.output is None and options.output_dir is None:
@@ -68,7 +69,7 @@ def _archives(names: Sequence[str], options: DecodeOptions) -> list[Input | Outc
                 Message("with ", CATALOG, ", say where the files go: give ", OUTPUT_DIR)
             )
         known = list(scope.catalog.archives(options.selection, scope.within))
-        others = [*scope.others, *(name for name in names if name.endswith(SUFFIX))]
+        others = [*scope.others, *(name for name in names if name.endswith(ARCHIVE_SUFFIX))]
         return [
             *(Failure(each.location, each.problem) for each in known if each.problem),
             *scope.inputs((each for each in known if not each.is_missing), options.output_dir),
@@ -78,7 +79,7 @@ def _archives(names: Sequence[str], options: DecodeOptions) -> list[Input | Outc
 
 def _task(entry: Input, options: DecodeOptions, is_one_of_many: bool) -> DecodeTask:
     def restored_name(name: str) -> str:
-        stem = name.removesuffix(SUFFIX)
+        stem = name.removesuffix(ARCHIVE_SUFFIX)
         if stem in (name, "", ".", ".."):
             entry.location.open().close()  # A missing file is the more likely mistake.
             cause = "its name does not end in .tsvq, so name the output with "
@@ -88,7 +89,7 @@ def _task(entry: Input, options: DecodeOptions, is_one_of_many: bool) -> DecodeT
     reference = None if options.reference is None else locate(options.reference).absolute()
     if reference and entry.name_below:
         # A file that was found in a folder has its original at the same place below the reference.
-        reference /= entry.name_below.removesuffix(SUFFIX)
+        reference /= entry.name_below.removesuffix(ARCHIVE_SUFFIX)
     output = entry.output(options.output, restored_name)
     output.check_not_input(entry.location)
     task = DecodeTask.of(entry, output)

@@ -10,9 +10,7 @@ from tsvq_codec.errors import InputError, TsvqError, UsageError, describe_error
 from tsvq_codec.messages import OUTPUT, OUTPUT_DIR, RELATIVE_TO, Message, Notice, NoticeKind
 from tsvq_codec.storage.listing import Skipped, parent_name
 from tsvq_codec.storage.locate import locate, real_locations, shown
-from tsvq_codec.storage.store import FileStatus, Location, StrPath
-
-SUFFIX = ".tsvq"
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, FileStatus, Location, StrPath
 
 Outcome = Report | Failure
 Folders = tuple[tuple[Location, int], ...]  # to be made, parents first, with their modes
@@ -173,7 +171,9 @@ def find_archives(
 
     A folder with none is a failure, so that "verify, then delete" does not pass on an empty mount.
     """
-    expansion = Expansion(output_dir, None, lambda own: own.endswith(SUFFIX), (), must_search_all)
+    expansion = Expansion(
+        output_dir, None, lambda own: own.endswith(ARCHIVE_SUFFIX), (), must_search_all
+    )
     found = list(map(expansion.of, names))
     for name, entries in zip(names, found, strict=True):
         if all(isinstance(entry, Report) for entry in entries):

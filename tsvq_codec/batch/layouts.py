@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 from tsvq_codec.batch.inputs import (
-    SUFFIX,
     Destination,
     Expansion,
     Input,
@@ -34,7 +33,7 @@ from tsvq_codec.storage.sources import (
     names_bundle,
     without_bundle_suffix,
 )
-from tsvq_codec.storage.store import Location
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, Location
 
 NO_STUDY = "no-study"
 
@@ -98,7 +97,8 @@ def task_for(entry: Input, referenced: frozenset[bytes], options: EncodeOptions)
     is_argument = not entry.name_below
     is_bundle = is_argument and names_bundle(entry.location)
     output = entry.output(
-        options.output, lambda name: (without_bundle_suffix(name) if is_bundle else name) + SUFFIX
+        options.output,
+        lambda name: (without_bundle_suffix(name) if is_bundle else name) + ARCHIVE_SUFFIX,
     )
     task = EncodeTask.of(entry, output, _SMALL_BYTES)
     return replace(task, is_argument=is_argument, referenced=referenced)
@@ -143,7 +143,10 @@ def _plan_each_in_bundle(
         destination = top
         for parent in parents:
             destination = destination.below(parent)
-        name, output = f"{entry.name}/{file.name}", destination.folder / f"{own_name}{SUFFIX}"
+        name, output = (
+            f"{entry.name}/{file.name}",
+            destination.folder / f"{own_name}{ARCHIVE_SUFFIX}",
+        )
         yield _task_of_sources(
             name, bundle, output, destination, found.one(file, output), referenced
         )
@@ -217,7 +220,7 @@ def _task_of_study(
     uid: str, study: _Study, destination: Destination, referenced: frozenset[bytes]
 ) -> EncodeTask | Outcome:
     name = f"{study.argument} ({'no study' if uid == NO_STUDY else f'study {uid}'})"
-    output = destination.folder / f"{uid}{SUFFIX}"
+    output = destination.folder / f"{uid}{ARCHIVE_SUFFIX}"
     try:
         sources = Sources.of_parts(study.files, output)
     except (OSError, TsvqError) as error:
@@ -231,4 +234,4 @@ def _destination_of_studies(names: Sequence[str], options: EncodeOptions) -> Des
     inputs = [check_local(locate(name)) for name in names or ["."]]
     if len({each.real().parent for each in inputs}) > 1:
         raise UsageError(Message("these inputs lie in different folders: give ", OUTPUT_DIR))
-    return Destination(inputs[0].beside(lambda name: name + SUFFIX).parent)
+    return Destination(inputs[0].beside(lambda name: name + ARCHIVE_SUFFIX).parent)

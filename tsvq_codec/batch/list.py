@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tsvq_codec.archive.report import Failure, Report
 from tsvq_codec.batch import cataloguing
 from tsvq_codec.batch.inputs import (
-    SUFFIX,
     Input,
     check_arguments,
     failure,
@@ -21,7 +20,7 @@ from tsvq_codec.batch.inputs import (
 from tsvq_codec.container.entries import Entry, SeriesTotal, series_totals
 from tsvq_codec.errors import TsvqError
 from tsvq_codec.selection import Selection
-from tsvq_codec.storage.store import StrPath
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, REQUESTS_AT_ONCE, StrPath
 from tsvq_codec.threads import local_workers
 
 if TYPE_CHECKING:
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
     from tsvq_codec.archive.selection import Selected
 
 Found = TypeVar("Found")
-_REQUESTS_AT_ONCE = 16  # to an object store, where each takes far longer than its work
 _IDENTIFIERS = ("patient", "accession", "study", "series", "instance", "date", "modality", "issuer")
 
 
@@ -62,7 +60,7 @@ class ListedFile:
     @classmethod
     def of(cls, archive: str, entry: Entry) -> "ListedFile":
         texts = {name: getattr(entry.identifiers, name) or None for name in _IDENTIFIERS}
-        own_name = "" if archive == "-" else archive.rpartition("/")[2].removesuffix(SUFFIX)
+        own_name = "" if archive == "-" else archive.rpartition("/")[2].removesuffix(ARCHIVE_SUFFIX)
         sha256 = entry.sha256.hex() or None
         return cls(archive, entry.name or own_name, entry.size, sha256, entry.mode, **texts)
 
@@ -217,6 +215,6 @@ def search(
         return [*found, *(Failure(entry.name, fault) for fault in faults[:1])]
 
     is_remote = any(isinstance(entry, Input) and entry.location.is_remote for entry in entries)
-    with local_workers(_REQUESTS_AT_ONCE if is_remote else 1, len(entries)) as workers:
+    with local_workers(REQUESTS_AT_ONCE if is_remote else 1, len(entries)) as workers:
         for results in workers.map(look_in, entries):
             yield from results

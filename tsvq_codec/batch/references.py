@@ -6,11 +6,10 @@ What cannot be read is passed over here, and reported by its own task.
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tsvq_codec.batch.inputs import SUFFIX
 from tsvq_codec.errors import TsvqError
 from tsvq_codec.formats.dicom.references import may_refer, references_of
 from tsvq_codec.storage.sources import input_files
-from tsvq_codec.storage.store import Location
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, Location
 
 _INDEX_NAMES = ("DICOMDIR", "dicomdir", "DICOMDIR;1", "DICOMDIR.dcm")
 _INDEX_PATTERN = "[Dd][Ii][Cc][Oo][Mm][Dd][Ii][Rr]*"
@@ -62,7 +61,7 @@ def _references_near(folder: Location) -> set[bytes]:
     """
     found = references_above(folder)
     for name, start in folder.file_starts(_START_BYTES):
-        if not name.endswith(SUFFIX) and may_refer(start):
+        if not name.endswith(ARCHIVE_SUFFIX) and may_refer(start):
             found |= _references_at(folder / name)
     return found
 

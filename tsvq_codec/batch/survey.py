@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, field
 from operator import eq
 
-from tsvq_codec.archive.archive import SUFFIX, Archive, archive_in
+from tsvq_codec.archive.archive import Archive, archive_in
 from tsvq_codec.archive.match import PresentFiles, compare, late_notices, only_copies
 from tsvq_codec.batch.existing import Action, Existing, Found
 from tsvq_codec.container.framing import MAGIC
@@ -13,7 +13,7 @@ from tsvq_codec.errors import FormatError, InputError, TsvqError
 from tsvq_codec.formats.identify import FileInfo
 from tsvq_codec.messages import UPDATE, Message
 from tsvq_codec.options import EncodeOptions
-from tsvq_codec.storage.store import Location, StoredFile
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, Location, StoredFile
 
 UPDATE_ADDS = Message("; ", UPDATE, " adds to it")
 _PROBE_BYTES, _LEAST_ARCHIVE_BYTES, _DENSE_SHARE = 1 << 16, 200, 0.9
@@ -78,7 +78,7 @@ def survey(
     referenced: Set[bytes],
 ) -> Survey:
     """`files` are the present ones, and `is_folder` says whether they make a folder archive."""
-    all_new, has_suffix = PresentFiles(new=list(files)), file.location.name.endswith(SUFFIX)
+    all_new, has_suffix = PresentFiles(new=list(files)), file.location.name.endswith(ARCHIVE_SUFFIX)
     try:
         archive = archive_in(file, options.model)
     except FormatError as error:

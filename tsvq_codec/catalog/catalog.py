@@ -13,7 +13,7 @@ from tsvq_codec.catalog.database import ANY_OF, SERIES, Database
 from tsvq_codec.catalog.entering import Contents, keys_of
 from tsvq_codec.container.entries import FOLDER_MODE, Entry, SeriesTotal, series_totals
 from tsvq_codec.selection import Selection
-from tsvq_codec.storage.store import Location, StrPath, Version
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, Location, StrPath, Version
 
 _SECONDS_A_DAY = 86400
 _IS_TROUBLED = "(is_missing OR lost OR fault != '')"
@@ -247,7 +247,7 @@ def _key(location: Location | str) -> bytes:
 
 
 def _own_name(location: str) -> str:
-    return location.rpartition("/")[2].removesuffix(".tsvq")
+    return location.rpartition("/")[2].removesuffix(ARCHIVE_SUFFIX)
 
 
 def _study_of(total: SeriesTotal) -> tuple[str, str, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from tsvq_codec.archive.archive import SUFFIX, archive_in
+from tsvq_codec.archive.archive import archive_in
 from tsvq_codec.archive.report import Failure
 from tsvq_codec.catalog.catalog import Catalog, KnownArchive
 from tsvq_codec.catalog.contents import describe
@@ -15,11 +15,10 @@ from tsvq_codec.errors import TsvqError, UsageError, describe_error
 from tsvq_codec.messages import Message, option
 from tsvq_codec.storage.listing import Skipped
 from tsvq_codec.storage.locate import locate
-from tsvq_codec.storage.store import Location, Version
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, REQUESTS_AT_ONCE, Location, Version
 from tsvq_codec.threads import Progress, local_workers, no_progress, thread_count
 
-REQUESTS_AT_ONCE = 16  # to an object store, where each takes far longer than its work
-_RECORDS_AT_ONCE = 4  # of one archive there
+_RECORDS_AT_ONCE = 4  # of one archive in an object store
 _ARCHIVES_A_COMMIT = 16  # a commit waits for the disk, and an interruption loses no more than one
 _GONE_PLACE = Message(
     "this place is not there; if it has gone for good, name it with ",
@@ -131,7 +130,7 @@ def _stale_in(
         if isinstance(found, Skipped):
             if found.hides_files:
                 result.not_searched(place / found.name, f"not searched: {found.reason}")
-        elif found.name.endswith(SUFFIX) or not found.name:
+        elif found.name.endswith(ARCHIVE_SUFFIX) or not found.name:
             is_folder, known = bool(found.name), catalog.archive(str(found.location))
             if known:
                 seen.add(known.id)

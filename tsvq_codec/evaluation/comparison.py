@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tsvq_codec.archive.archive import SUFFIX, Archive, open_archive
+from tsvq_codec.archive.archive import Archive, open_archive
 from tsvq_codec.archive.read.files import Assembler
 from tsvq_codec.archive.read.restoration import Restoration
 from tsvq_codec.codecs.canvas import Range
@@ -30,7 +30,7 @@ from tsvq_codec.messages import Message
 from tsvq_codec.options import ModelLike, as_model
 from tsvq_codec.storage.locate import locate, shown
 from tsvq_codec.storage.source import Source, StrPath
-from tsvq_codec.storage.store import Location
+from tsvq_codec.storage.store import ARCHIVE_SUFFIX, Location
 from tsvq_codec.threads import Progress, local_workers, no_progress, thread_count, thread_map
 from tsvq_codec.trees.tree import Reals
 from tsvq_codec.vectors.background import Pixels, extent, find_background
@@ -191,8 +191,8 @@ class _Counterparts:
             for name in names:
                 if (other / name).stat():
                     self.entries[name] = other / name, None
-                elif (other / f"{name}{SUFFIX}").stat():
-                    self.entries[name] = other / f"{name}{SUFFIX}", ""
+                elif (other / f"{name}{ARCHIVE_SUFFIX}").stat():
+                    self.entries[name] = other / f"{name}{ARCHIVE_SUFFIX}", ""
             return
         held, is_archive = None, _is_archive(other)
         if is_archive:

@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -16,12 +15,14 @@ from tsvq_codec.limits import MAX_MODEL_BYTES
 from tsvq_codec.wire import Reader, Writer
 
 if TYPE_CHECKING:
+    from tsvq_codec.storage.source import StrPath
+    from tsvq_codec.storage.store import Location
     from tsvq_codec.trees import Tree
 
 MAGIC = b"\x89TSM"
 NEWEST_VERSION = 3  # a model has the lowest version that can decode its files
 ID_BYTES = 8
-_DIGEST_BYTES = 32
+DIGEST_BYTES = 32
 _KINDS = ("pixels", "residuals", "transform", "exact", "jpeg")
 _DTYPES = tuple(map(np.dtype, ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<f4", "<f8")))
 
@@ -50,7 +51,7 @@ class Model:
             raise FormatError("not a tsvq model")
         if len(data) > MAX_MODEL_BYTES:
             raise LimitError(f"a model may have at most {MAX_MODEL_BYTES} bytes")
-        body, digest = memoryview(data)[:-_DIGEST_BYTES], data[-_DIGEST_BYTES:]
+        body, digest = memoryview(data)[:-DIGEST_BYTES], data[-DIGEST_BYTES:]
         if hashlib.sha256(body).digest() != digest:
             raise FormatError("damaged or truncated model: its checksum does not match")
         reader = Reader(body[len(MAGIC) :])
@@ -84,7 +85,7 @@ class Model:
         return cls(bytes(writer.data + hashlib.sha256(writer.data).digest()))
 
     @classmethod
-    def load(cls, path: str | Path) -> "Model":
+    def load(cls, path: "StrPath | Location") -> "Model":
         """Read a model file, from a path or a URL."""
         from tsvq_codec.storage.locate import locate  # which coding an array can do without
 

@@ -20,11 +20,11 @@ from tsvq_codec.archive.read.cache import GroupCache
 from tsvq_codec.catalog.catalog import Catalog, restricted
 from tsvq_codec.catalog.database import FILES, STUDIES, Database
 from tsvq_codec.catalog.entering import key_of
-from tsvq_codec.catalog.refresh import REQUESTS_AT_ONCE, Refreshed, refresh
+from tsvq_codec.catalog.refresh import Refreshed, refresh
 from tsvq_codec.formats import gzipped
 from tsvq_codec.formats.dicom.header import has_preamble
 from tsvq_codec.storage.locate import locate
-from tsvq_codec.storage.store import Location, ObjectChangedError, Version
+from tsvq_codec.storage.store import REQUESTS_AT_ONCE, Location, ObjectChangedError, Version
 from tsvq_codec.threads import Progress, no_progress, thread_map
 
 Found = TypeVar("Found")

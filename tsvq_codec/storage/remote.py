@@ -21,6 +21,7 @@ from tsvq_codec.storage.listing import Skip, Skipped, is_excluded
 from tsvq_codec.storage.local import LocalPath
 from tsvq_codec.storage.permissions import Attributes
 from tsvq_codec.storage.store import (
+    ARCHIVE_SUFFIX,
     Draft,
     FileStatus,
     FolderDraft,
@@ -76,7 +77,7 @@ class Url(Location):
 
     @property
     def _names_archive(self) -> bool:
-        return self.name.endswith(".tsvq")
+        return self.name.endswith(ARCHIVE_SUFFIX)
 
     def open(self) -> StoredFile:
         return _RemoteFile(self)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tsvq_codec.errors import InputError
-from tsvq_codec.messages import Message, option
+from tsvq_codec.messages import RELATIVE_TO, Message
 from tsvq_codec.storage.listing import Listing, parent_name, walk, with_parents
 from tsvq_codec.storage.local import LocalPath
 from tsvq_codec.storage.permissions import Attributes, as_recorded
@@ -17,8 +17,6 @@ from tsvq_codec.storage.source import Source
 from tsvq_codec.storage.store import Location
 from tsvq_codec.storage.stream import StandardStream, standard_input
 from tsvq_codec.storage.zip_tar import BUNDLE_SUFFIX, is_bundle, unpacked
-
-_RELATIVE_TO = option("relative_to", "--relative-to")
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ class Sources:
 
 def _clash(first: Source, second: Source) -> InputError:
     text = f"{first.path} and {second.path} differ, but would have one name; "
-    return InputError(Message(text, _RELATIVE_TO, " keeps them apart"))
+    return InputError(Message(text, RELATIVE_TO, " keeps them apart"))
 
 
 @dataclass(kw_only=True)
@@ -155,7 +153,7 @@ class InputFiles(Listing):
         try:
             prefix = LocalPath(folder).below(outer)
         except InputError as error:
-            raise InputError(Message(f"{error}, the ", _RELATIVE_TO)) from None
+            raise InputError(Message(f"{error}, the ", RELATIVE_TO)) from None
         if not prefix:
             return found
 

@@ -38,6 +38,8 @@ Version = str
 # What a new file may replace: nothing (False), anything (True), or just one version.
 Replaces = bool | Version
 
+ARCHIVE_SUFFIX = ".tsvq"
+REQUESTS_AT_ONCE = 16  # to an object store, where each takes far longer than its work
 _MOST_ATTEMPTS = 100  # each failed one means that another run has succeeded
 
 

@@ -23,11 +23,11 @@ from tsvq_codec.archive.read.frames import (
 )
 from tsvq_codec.archive.read.records import (
     LOST,
-    MISSING,
     ArchivedFile,
     Copies,
     DataRecord,
     RecordMap,
+    first_intact,
 )
 from tsvq_codec.container.entries import FOLDER_MODE, Entry, series_of
 from tsvq_codec.container.pieces import Envelope
@@ -129,14 +129,14 @@ class Assembler:
 
     def decoded(self, copies: Copies) -> tuple[DecodedRecord, int]:
         """The first intact copy of a piece: its record, and its place there."""
-        return _first_intact(copies, self._decoded_record)
+        return _read_piece(copies, self._decoded_record)
 
     def head(self, name: str) -> bytes:
         """The bytes before the pixels, or the first piece of a stored file. Nothing is decoded."""
         return self.head_of(self.file(name))
 
     def head_of(self, file: ArchivedFile) -> bytes:
-        envelopes, index = _first_intact(file.places.get(0, []), self._envelopes)
+        envelopes, index = _read_piece(file.places.get(0, []), self._envelopes)
         return bytes(envelopes[index].head)
 
     def content(self, copies: Copies) -> Parts:
@@ -190,14 +190,8 @@ class Assembler:
         return self.remember(key, unpack, lambda decoded: decoded.held_bytes).envelopes
 
 
-def _first_intact(copies: Copies, read: Callable[[DataRecord], Value]) -> tuple[Value, int]:
-    error = FormatError(MISSING)
-    for place in copies:
-        try:
-            return read(place.record), place.index_in_record
-        except FormatError as damage:
-            error = damage
-    raise error
+def _read_piece(copies: Copies, read: Callable[[DataRecord], Value]) -> tuple[Value, int]:
+    return first_intact(copies, lambda place: (read(place.record), place.index_in_record))
 
 
 class _RestoredBytes:

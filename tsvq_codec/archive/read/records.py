@@ -22,7 +22,8 @@ from tsvq_codec.wire import Bytes
 LOST = (FormatError, LimitError, ModelError)
 MISSING = "damaged: a record is missing"
 
-Shared = TypeVar("Shared", Model, Dictionary)
+Place = TypeVar("Place")
+Value = TypeVar("Value")
 SharedKey = tuple[int, bytes]  # a record's type, and the hash of what it holds
 
 _MOST_DICTIONARIES_KEPT = 64
@@ -243,7 +244,7 @@ class SharedRecords:
         if model_id not in self._models:
             key = RecordType.MODEL, bytes.fromhex(model_id)
             try:
-                self._models[model_id] = self._first_intact(key, self.read_model)
+                self._models[model_id] = first_intact(self._places(key), self.read_model)
             except FormatError as damage:
                 try:
                     self._models[model_id] = self._store(model_id)
@@ -257,7 +258,7 @@ class SharedRecords:
         dictionary = self._dictionaries.get(dictionary_id)
         if dictionary is None:
             key = RecordType.DICTIONARY, dictionary_id
-            dictionary = self._first_intact(key, self.read_dictionary)
+            dictionary = first_intact(self._places(key), self.read_dictionary)
             if len(self._dictionaries) >= _MOST_DICTIONARIES_KEPT:
                 self._dictionaries = {}
             self._dictionaries[dictionary_id] = dictionary
@@ -280,11 +281,13 @@ class SharedRecords:
         record = reader.record_at(place.start, place.end - place.start)
         return unpack(reader.body(record), most_bytes).rest()
 
-    def _first_intact(self, key: SharedKey, read: Callable[[SharedPlace], Shared]) -> Shared:
-        error = FormatError(MISSING)
-        for place in self._places(key):
-            try:
-                return read(place)
-            except FormatError as damage:
-                error = damage
-        raise error
+
+def first_intact(places: Iterable[Place], read: Callable[[Place], Value]) -> Value:
+    """What `read` gives for the first copy that is not damaged."""
+    error = FormatError(MISSING)
+    for place in places:
+        try:
+            return read(place)
+        except FormatError as damage:
+            error = damage
+    raise error

@@ -7,12 +7,11 @@ import zstandard
 from tsvq_codec.codecs.coefficients.decoder import PlaneDecoder
 from tsvq_codec.codestreams.lossy_jpeg.recipe import MOST_SAMPLES_A_BYTE, Recipe
 from tsvq_codec.errors import FormatError, ModelError
-from tsvq_codec.limits import MAX_GROUP_SAMPLES
+from tsvq_codec.limits import MAX_GROUP_SAMPLES, MAX_JPEG_GROUP_FRAMES
 from tsvq_codec.models.builtin import builtin_model
 from tsvq_codec.models.model import ID_BYTES
 from tsvq_codec.wire import Bytes, Reader, Writer
 
-MAX_GROUP_FRAMES = 256
 MAX_GROUP_BYTES = 1 << 28
 MAX_RECIPE_BYTES = 2 * MAX_GROUP_BYTES
 STACK_SAMPLES = 1 << 22  # the most in a stack of more than one frame
@@ -44,7 +43,10 @@ class GroupFacts(NamedTuple):
     @classmethod
     def read(cls, reader: Reader) -> "GroupFacts":
         model_id = reader.raw(ID_BYTES).hex()
-        frames, size = reader.unsigned(MAX_GROUP_FRAMES, least=1), reader.unsigned(MAX_GROUP_BYTES)
+        frames, size = (
+            reader.unsigned(MAX_JPEG_GROUP_FRAMES, least=1),
+            reader.unsigned(MAX_GROUP_BYTES),
+        )
         pixels, pixel_bytes = reader.unsigned(), reader.unsigned()
         return cls(model_id, frames, size, pixels, pixel_bytes, reader.unsigned(MAX_GROUP_SAMPLES))
 

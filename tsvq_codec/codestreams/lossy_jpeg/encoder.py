@@ -7,10 +7,11 @@ import numpy as np
 import zstandard
 
 from tsvq_codec.codecs.coefficients.encoder import PlaneEncoder
-from tsvq_codec.codestreams.lossy_jpeg.decoder import MAX_GROUP_BYTES, MAX_GROUP_FRAMES, GroupFacts
+from tsvq_codec.codestreams.lossy_jpeg.decoder import MAX_GROUP_BYTES, GroupFacts
 from tsvq_codec.codestreams.lossy_jpeg.recipe import Recipe
 from tsvq_codec.codestreams.parsing.lossy_jpeg import ParsedFrame, parse_after
 from tsvq_codec.errors import FormatError, LimitError
+from tsvq_codec.limits import MAX_JPEG_GROUP_FRAMES
 from tsvq_codec.wire import Writer
 
 _LOOP_GROUP_BYTES, _TILE_GROUP_BYTES = 4 << 20, 2 << 20
@@ -27,7 +28,7 @@ def group_lengths(
     frame_bytes: Sequence[int], loop: bool, most_frames: int | None = None
 ) -> list[int]:
     """Cut a run of frames into groups of about equal work."""
-    most_frames = min(most_frames or MAX_GROUP_FRAMES, MAX_GROUP_FRAMES)
+    most_frames = min(most_frames or MAX_JPEG_GROUP_FRAMES, MAX_JPEG_GROUP_FRAMES)
     total, lengths, filled = sum(frame_bytes), [0], 0
     groups = max(1, -(-total // (_LOOP_GROUP_BYTES if loop else _TILE_GROUP_BYTES)))
     for size in frame_bytes:
@@ -47,8 +48,10 @@ def encode_frames(
     `tables` holds the tables that abbreviated frames leave out, as TIFF's JPEGTables does.
     """
     size = sum(map(len, frames))
-    if not 0 < len(frames) <= MAX_GROUP_FRAMES or size > MAX_GROUP_BYTES:
-        raise LimitError(f"a group may have {MAX_GROUP_FRAMES} frames and {MAX_GROUP_BYTES} bytes")
+    if not 0 < len(frames) <= MAX_JPEG_GROUP_FRAMES or size > MAX_GROUP_BYTES:
+        raise LimitError(
+            f"a group may have {MAX_JPEG_GROUP_FRAMES} frames and {MAX_GROUP_BYTES} bytes"
+        )
     firsts: dict[bytes, int] = {}
     originals = [firsts.setdefault(frame, number) for number, frame in enumerate(frames)]
     sizes: dict[int, tuple[int, int]] = {}

@@ -11,6 +11,7 @@ from tsvq_codec.codecs.group_header import is_wide
 from tsvq_codec.formats.dicom import exactness, tags
 from tsvq_codec.formats.dicom.encapsulated import (
     first_coding,
+    is_flagged_lossy,
     is_rebuildable,
     lossy_method,
     pixels_end,
@@ -62,7 +63,6 @@ def describe_dicom(source: Source, header: Header) -> Image:
         bits=bits if bits < allocated else 0,
         shift=shift,
     )
-    flagged = header.text(tags.LOSSY_COMPRESSION) in ("01", "1")
     coding = first_coding(source, header)
     return Image(
         source,
@@ -77,7 +77,7 @@ def describe_dicom(source: Source, header: Header) -> Image:
         never_lossy=never_lossy,
         continuous_tone=not not_tones,
         mammogram=exactness.is_mammogram(header),
-        already_lossy=flagged or lossy_method(header, coding) is not None,
+        already_lossy=is_flagged_lossy(header) or lossy_method(header, coding) is not None,
         recoded=not plain,
         compressed=header.syntax in SYNTAX_BY_UID or header.syntax == DEFLATED,
         rebuildable=is_rebuildable(header, coding),

@@ -59,6 +59,10 @@ def pixel_fidelity(header: Header, coding: Coding | None) -> Fidelity:
     return promised if coding.fidelity == Fidelity.UNCERTAIN else coding.fidelity
 
 
+def is_flagged_lossy(header: Header) -> bool:
+    return header.text(tags.LOSSY_COMPRESSION) in ("01", "1")
+
+
 def lossy_method(header: Header, coding: Coding | None) -> str | None:
     """The method's defined term, if the pixels are compressed with loss.
 

@@ -17,7 +17,12 @@ from tsvq_codec.formats.dicom.describe import (
     pixel_form,
 )
 from tsvq_codec.formats.dicom.editing import Editor
-from tsvq_codec.formats.dicom.encapsulated import decoded_as_rgb, first_coding, pixel_fidelity
+from tsvq_codec.formats.dicom.encapsulated import (
+    decoded_as_rgb,
+    first_coding,
+    is_flagged_lossy,
+    pixel_fidelity,
+)
 from tsvq_codec.formats.dicom.exactness import STORAGE, has_functional_groups
 from tsvq_codec.formats.dicom.header import (
     UNDEFINED,
@@ -176,7 +181,7 @@ def header_fidelity(source: Source) -> Fidelity:
     header = read_header(source)
     if header.pixel_tag is None:
         return Fidelity.NO_PIXELS
-    if header.text(tags.LOSSY_COMPRESSION) in ("01", "1"):
+    if is_flagged_lossy(header):
         return Fidelity.LOSSY
     # A flag that says 00 proves nothing, since some tools compress and leave it as it was.
     return pixel_fidelity(header, first_coding(source, header))

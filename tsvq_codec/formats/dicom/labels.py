@@ -13,6 +13,7 @@ from tsvq_codec.formats.dicom.editing import Editor, Item, items_of
 from tsvq_codec.formats.dicom.encapsulated import (
     decoded_as_rgb,
     first_coding,
+    is_flagged_lossy,
     lossy_method,
     pixels_end,
 )
@@ -190,7 +191,7 @@ def _name_predecessor(editor: Editor) -> None:
         tags.REFERENCED_CLASS_UID: (b"UI", class_uid(header).encode("latin-1")),
         tags.REFERENCED_INSTANCE_UID: (b"UI", instance_uid(header)),
     }
-    was_lossy = header.text(tags.LOSSY_COMPRESSION) in ("01", "1")
+    was_lossy = is_flagged_lossy(header)
     purpose = _code(*(_LOSSY_PREDECESSOR if was_lossy else _UNCOMPRESSED_PREDECESSOR))
     source: Item = {**reference, tags.PURPOSE_OF_REFERENCE: purpose}
     if has_functional_groups(header) and not class_uid(header).startswith(_SECONDARY_CAPTURES):
