@@ -98,8 +98,8 @@ class Archive:
     def names(self) -> list[str]:
         """Those of `entries`, and of the files that damage has left only the names of."""
         with suppress(FormatError):
-            if index := self._index():
-                return index.file_names()
+            index = self._index()
+            return index.file_names() if index else self.records().names
         return self._listing().names
 
     @property
